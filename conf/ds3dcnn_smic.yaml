@@ -1,0 +1,10 @@
+# DS-3DCNN on SMIC with CK+ as source domain, with our recommended settings.
+data:
+  class_path: mer_lightning.data.SMIC
+  init_args: {balance: true}
+source:
+  class_path: mer_lightning.data.CKPlus
+model:
+  class_path: mer_lightning.models.DS3DCNN
+  init_args: {domain_weight: 0.3, ramp: true, schedule: cosine, mirror: true}
+trainer: {max_epochs: 12}

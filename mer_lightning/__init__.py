@@ -1,0 +1,1 @@
+"""Train, tune and compare facial micro-expression recognisers."""

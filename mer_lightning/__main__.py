@@ -1,0 +1,4 @@
+from mer_lightning.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+"""What every reader returns."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+Split = Literal["train", "validation", "test"]
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    """One expression: a sequence of frames, or a still. What the dataset does not say stays None.
+
+    Attributes:
+        frames: Image files in order, a video file, or one grey picture (H, W) of uint8.
+        numbers: Each image file's frame number, so that a gap in them counts as time.
+        onset: Like `apex` and `offset`, a position in `frames` counted from 0. Both ends are inclusive.
+        units: FACS action units.
+        split: The dataset's official split.
+        cropped: The frames show only the face, so that detection is skipped.
+        macro: A macro-expression that ends at its peak.
+        flow_map: `frames` is one ready-made picture of flow and strain, not a face.
+    """
+
+    dataset: str
+    subject: str | None
+    id: str
+    emotion: str | None
+    frames: tuple[Path, ...] | Path | np.ndarray
+    numbers: tuple[int, ...] | None = None
+    fps: float | None = None
+    onset: int | None = None
+    apex: int | None = None
+    offset: int | None = None
+    units: frozenset[int] | None = None
+    split: Split | None = None
+    cropped: bool = False
+    macro: bool = False
+    flow_map: bool = False
+
+    @property
+    def name(self) -> str:
+        return "/".join(part for part in (self.dataset, self.subject, self.id) if part)
+
+    @property
+    def person(self) -> str | None:
+        """`dataset/subject`, the same however the subject is spelt."""
+        return f"{self.dataset}/{spelling_key(self.subject)}" if self.subject else None
+
+    @property
+    def group(self) -> str:
+        """What must never be on both sides of a fold: the person or, where people are unknown, the official split."""
+        return self.person or f"{self.dataset}/{self.split}"
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        if isinstance(self.frames, np.ndarray):
+            return ()
+        return self.frames if isinstance(self.frames, tuple) else (self.frames,)
+
+    @property
+    def still(self) -> bool:
+        return isinstance(self.frames, np.ndarray) or (isinstance(self.frames, tuple) and len(self.frames) == 1)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something a user should know about a clip.
+
+    An `unusable` clip stops a run unless the user agrees to skip it; an `excluded` one is left out by the dataset's
+    or the label scheme's own rules; a `repaired` one is used, changed as the message says.
+    """
+
+    clip: str
+    message: str
+    kind: Literal["unusable", "excluded", "repaired", "note"]
+
+
+@dataclass
+class Listing:
+    clips: list[Clip] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def spelling_key(name: str) -> str:
+    """Equal for names that differ only in letter case or leading zeros, such as `S01` and `s1`."""
+    return re.sub(r"(?<!\d)0+(?=\d)", "", name.strip().casefold())

@@ -1,0 +1,1 @@
+"""One module a subcommand of `mer`, each with a `main` that takes its arguments."""

@@ -1,0 +1,17 @@
+"""`mer prepare`: fill the cache, with the same settings as `mer train`."""
+
+from mer_lightning.experiment import process
+from mer_lightning.experiment.parser import parse
+from mer_lightning.experiment.ranks import Ranks
+from mer_lightning.progress import log
+
+
+def main(arguments: list[str]) -> None:
+    config = parse(arguments, "prepare")
+    process.configure(config.launch.threads)
+    data = config.datamodule()
+    corpus = data.load(Ranks(config.changed(trainer={"devices": 1, "num_nodes": 1})).device)
+    for problem in corpus.problems:
+        if problem.kind in ("unusable", "repaired"):
+            log.warning("%s: %s%s", problem.clip, problem.message, " (left out)" * (problem.kind == "unusable"))
+    print(f"{len(corpus.clips)} clips are ready; the cache is {data.cache}.")

@@ -1,0 +1,6 @@
+"""LightningDataModules: the one `ClipDataModule`, and a subclass a dataset that names its reader."""
+
+from mer_lightning.data.datasets import CASME2, FER2013, MEVIEW, SAMM, SMIC, CKPlus, Manifest, Maps, Pooled
+from mer_lightning.data.module import ClipDataModule
+
+__all__ = ["CASME2", "FER2013", "MEVIEW", "SAMM", "SMIC", "CKPlus", "ClipDataModule", "Manifest", "Maps", "Pooled"]

@@ -1,0 +1,254 @@
+"""The DataModule that every dataset shares."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+import torch
+from lightning import LightningDataModule
+
+from mer_lightning import readers
+from mer_lightning.clip import Clip, Listing, Problem
+from mer_lightning.data.batches import Batches, TrainingBatches, require_shared
+from mer_lightning.data.stills import with_neutral_frames
+from mer_lightning.data.store import Store
+from mer_lightning.errors import UserError, require
+from mer_lightning.evaluation.folds import Fold, Protocol, make_folds, select
+from mer_lightning.files import digest
+from mer_lightning.labels import ACTION_UNITS, Scheme, fixed_classes, relabel
+from mer_lightning.preprocess.cache import annotations, default_folder
+from mer_lightning.preprocess.prepare import Prepared, prepare
+from mer_lightning.preprocess.recipe import Recipe
+
+
+def root_variable(kind: str) -> str:
+    return f"MER_{kind.upper()}_ROOT"
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """The usable clips with their inputs: the first `targets` are to be scored, the rest are the source domain."""
+
+    clips: list[Clip]
+    prepared: list[Prepared]
+    targets: int
+    problems: list[Problem]
+
+    def fingerprint(self) -> str:
+        """Changes with any clip's pixels, annotations or label, but not when the files move."""
+        return digest(
+            [
+                [clip.name, clip.emotion, clip.split, sorted(clip.units or ()), annotations(clip), prepared.content]
+                for clip, prepared in zip(self.clips, self.prepared, strict=True)
+            ]
+        )
+
+
+class ClipDataModule(LightningDataModule):
+    """Reads a dataset, preprocesses it through the cache, and serves one fold of it.
+
+    A subclass sets `kind` and, unless that names a shipped reader, overrides `read`.
+    """
+
+    kind: ClassVar[str]
+
+    def __init__(
+        self,
+        root: str | None = None,
+        labels: Scheme | None = None,
+        batch_size: int = 8,
+        balance: bool = False,
+        skip_unusable: bool = False,
+        cache: str | None = None,
+        resident_gb: float | None = None,
+        recipe: Recipe | None = None,
+        source: "ClipDataModule | None" = None,
+    ) -> None:
+        """Nothing is read until it is needed.
+
+        Args:
+            root: The dataset's folder or file; by default the variable MER_<KIND>_ROOT.
+            labels: The classes: MEGC2019's three, the seven basic emotions, or the dataset's own. By default
+                `megc2019`, but `original` for FER2013 and manifests.
+            batch_size: Clips in a step, over all ranks together.
+            balance: Weigh each class equally in the loss, going by the training clips.
+            skip_unusable: Leave out, and list, clips that are missing, unreadable or faceless, instead of stopping.
+            cache: The cache's folder; by default the variable MER_CACHE, or ~/.cache/mer-lightning.
+            resident_gb: Inputs above this size stream from the cache; by default half the device's free memory.
+            recipe: The preprocessing.
+            source: A dataset that is trained on as the source domain, and never tested on.
+        """
+        super().__init__()
+        require(batch_size > 0, f"data.batch_size is {batch_size}, but must be positive.")
+        self.root = root or os.environ.get(root_variable(self.kind))
+        self.labels, self.batch_size, self.balance, self.skip_unusable = labels, batch_size, balance, skip_unusable
+        self.cache = Path(cache).expanduser() if cache else default_folder()
+        self.resident_gb, self.recipe, self.source = resident_gb, recipe or Recipe(), source
+        self._corpus: Corpus | None = None
+        self._store: Store | None = None
+        self._fold: Fold | None = None
+        self._seed = 0
+
+    def read(self, root: Path) -> Listing:
+        """The clips under `root`, with the dataset's own labels."""
+        return readers.READERS[self.kind](root)
+
+    def _read_all(self, flag: str) -> Listing:
+        if self.root is None:
+            without = ", or train without a source domain (--source null)" * (flag == "source")
+            raise UserError(
+                f"Where is the {self.kind} data? Give --{flag}.root or set {root_variable(self.kind)}{without}."
+            )
+        return readers.read(self.read, self.root)
+
+    @property
+    def scheme(self) -> Scheme:
+        return self.labels or readers.default_labels(self.kind)
+
+    @cached_property
+    def listings(self) -> tuple[Listing, Listing]:
+        """The clips to score and the source domain's, labelled with classes. No pixel of a clip is read yet."""
+        target = self._labelled(self._read_all("data"), self.scheme)
+        require(target.clips, f"None of the clips is in a {self.scheme} class. Try --data.labels original.")
+        if self.source is None:
+            return target, Listing()
+        listed = self._labelled(
+            self.source._read_all("source"), self.source.labels or self.labels or self.source.scheme
+        )
+        classes = fixed_classes(self.scheme) or {clip.emotion for clip in target.clips}
+        source = Listing([clip for clip in listed.clips if clip.emotion in classes], listed.problems)
+        source.problems += [
+            Problem(clip.name, f"'{clip.emotion}' is not a class of the data", "excluded")
+            for clip in listed.clips
+            if clip.emotion not in classes
+        ]
+        require(
+            len({clip.emotion for clip in source.clips}) > 1,
+            "The source shares fewer than two classes with the data. Give both the same with --data.labels.",
+        )
+        _refuse_overlap(target.clips, source.clips)
+        return target, source
+
+    def _labelled(self, listing: Listing, scheme: Scheme) -> Listing:
+        listing = relabel(listing, scheme)
+        return with_neutral_frames(listing) if self.recipe.inputs == "still" and scheme == "basic" else listing
+
+    def load(self, device: torch.device | None = None) -> Corpus:
+        """Preprocesses on `device` whatever the cache lacks. Stops on unusable clips, naming them all."""
+        if self._corpus is None:
+            target, source = self.listings
+            clips, problems = target.clips + source.clips, target.problems + source.problems
+            results = prepare(clips, self.recipe, self.cache, device or torch.device("cpu"))
+            usable = {i: result for i, result in enumerate(results) if isinstance(result, Prepared)}
+            problems += [result for result in results if isinstance(result, Problem)]
+            problems += [Problem(clips[i].name, note, "repaired") for i in usable for note in usable[i].notes]
+            unusable = [f"\n  {problem.clip}: {problem.message}" for problem in problems if problem.kind == "unusable"]
+            targets = sum(i < len(target.clips) for i in usable)
+            if unusable and not (self.skip_unusable and targets):
+                raise UserError(
+                    f"{len(unusable)} of the clips cannot be used:{''.join(unusable)}\n"
+                    "Repair them, or leave them out with --data.skip_unusable true."
+                )
+            self._corpus = Corpus([clips[i] for i in usable], list(usable.values()), targets, problems)
+        return self._corpus
+
+    def folds(self, protocol: Protocol | None = None, final: bool = False) -> list[Fold]:
+        corpus = self.load()
+        return make_folds(corpus.clips[: corpus.targets], protocol or Protocol(), final)
+
+    def hold_out(self, subject: str, seed: int = 0) -> None:
+        """Serves the fold that tests on this subject and trains on the others."""
+        self.serve(select(self.folds(), self.load().clips, [subject])[0], seed)
+
+    def serve(self, fold: Fold, seed: int = 0) -> None:
+        """Serves this fold from now on, with the source domain added to its training clips."""
+        corpus, self._seed = self.load(), seed
+        require_labels(corpus.clips)
+        self._fold = fold
+        classes = self.classes
+        source = [i for i in range(corpus.targets, len(corpus.clips)) if corpus.clips[i].emotion in classes]
+        self._fold = replace(fold, train=(*fold.train, *source))
+
+    @property
+    def fold(self) -> Fold:
+        if self._fold is None:
+            raise UserError("No fold is chosen. Call hold_out(subject) or serve(fold) on the DataModule first.")
+        return self._fold
+
+    def clips(self, rows: Sequence[int]) -> list[Clip]:
+        clips = self.load().clips
+        return [clips[row] for row in rows]
+
+    @property
+    def classes(self) -> list[str]:
+        """The model's outputs. Original labels come from the training side, so no test label can shape the model."""
+        seen = self.clips(self.fold.train + self.fold.validation)
+        return list(fixed_classes(self.scheme)) or sorted({clip.emotion for clip in seen if clip.emotion})
+
+    def store(self, device: torch.device | None = None) -> Store:
+        """The inputs, which stay where they are from fold to fold."""
+        if device is None:
+            device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+        if self._store is None or self._store.device != device:
+            self._store = Store(self.load(device).prepared, device, self.resident_gb)
+        return self._store
+
+    def setup(self, stage: str) -> None:
+        self.store()
+
+    def _labels(self, rows: Sequence[int]) -> torch.Tensor:
+        code: dict[str | None, int] = {name: i for i, name in enumerate(self.classes)}
+        return torch.tensor([code.get(clip.emotion, -1) for clip in self.clips(rows)], dtype=torch.long)
+
+    def train_dataloader(self) -> TrainingBatches:
+        trainer, rows = self.trainer, list(self.fold.train)
+        rank, ranks = (trainer.global_rank, trainer.world_size) if trainer else (0, 1)
+        require_shared(self.batch_size, ranks)
+        clips, domains = self.clips(rows), [int(row >= self.load().targets) for row in rows]
+        groups = [(domain, clip.emotion) for domain, clip in zip(domains, clips, strict=True)]
+        in_class, in_domain = Counter(groups), Counter(domains)
+        targets = {
+            "label": self._labels(rows),
+            "domain": torch.tensor(domains, dtype=torch.float32),
+            "weight": torch.tensor(
+                [in_domain[group[0]] / in_class[group] if self.balance else 1.0 for group in groups]
+            ),
+            "units": torch.tensor([[float(unit in (clip.units or ())) for unit in ACTION_UNITS] for clip in clips]),
+            "units_weight": torch.tensor([float(clip.units is not None) for clip in clips]),
+        }
+        return TrainingBatches(self.store(), rows, targets, self.batch_size, self._seed, self._epoch, rank, ranks)
+
+    def _epoch(self) -> int:
+        return self.trainer.current_epoch if self.trainer else 0
+
+    def batches(self, rows: Sequence[int], labelled: bool = False) -> Batches:
+        return Batches(self.store(), list(rows), {"label": self._labels(rows)} if labelled else {}, self.batch_size)
+
+    def val_dataloader(self) -> Batches | list[Batches]:
+        return self.batches(self.fold.validation, labelled=True) if self.fold.validation else []
+
+    def test_dataloader(self) -> Batches:
+        return self.batches(self.fold.test, labelled=True)
+
+    def predict_dataloader(self) -> Batches:
+        return self.batches(self.fold.test)
+
+
+def _refuse_overlap(targets: list[Clip], sources: list[Clip]) -> None:
+    """Every subject of the data is a test subject of some fold, so none may be in the source."""
+    groups, files = {clip.group for clip in targets}, {clip.files[0].resolve() for clip in targets if clip.files}
+    for clip in sources:
+        require(
+            clip.group not in groups and not (clip.files and clip.files[0].resolve() in files),
+            f"The source domain has {clip.name}, whose subject is also tested on. Use a source of other people; if "
+            "two manifests only happen to share a subject's name, give each a dataset column.",
+        )
+
+
+def require_labels(clips: Sequence[Clip]) -> None:
+    unlabelled = [clip.name for clip in clips if clip.emotion is None]
+    require(not unlabelled, f"Training needs a label for every clip, and these have none: {', '.join(unlabelled)}.")

@@ -1,0 +1,37 @@
+"""Where model inputs are held during training."""
+
+from collections.abc import Sequence
+
+import psutil
+import torch
+
+from mer_lightning.preprocess.prepare import Prepared
+from mer_lightning.preprocess.recipe import Tensors
+
+
+class Store:
+    """All clips' inputs on the device if they fit in half its free memory, and else streamed from the cache."""
+
+    def __init__(self, prepared: Sequence[Prepared], device: torch.device, limit_gb: float | None = None) -> None:
+        self.device, self._prepared = device, prepared
+        first = prepared[0].load()
+        free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+        limit = free / 2 if limit_gb is None else limit_gb * 1e9
+        self._held: Tensors | None = None
+        if len(prepared) * sum(tensor.nbytes for tensor in first.values()) <= limit:
+            self._held = {
+                name: tensor.new_empty(len(prepared), *tensor.shape, device=device) for name, tensor in first.items()
+            }
+            for row, one in enumerate(prepared):
+                for name, tensor in one.load().items():
+                    self._held[name][row] = tensor
+
+    @property
+    def streaming(self) -> bool:
+        return self._held is None
+
+    def take(self, rows: torch.Tensor) -> Tensors:
+        if self._held is not None:
+            return {name: tensor.index_select(0, rows) for name, tensor in self._held.items()}
+        loaded = [self._prepared[row].load() for row in rows.tolist()]
+        return {name: torch.stack([one[name] for one in loaded]).to(self.device) for name in loaded[0]}

@@ -1,0 +1,1 @@
+"""Folds, metrics and statistics, from plain rows. Nothing here knows a model."""

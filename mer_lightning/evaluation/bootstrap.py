@@ -1,0 +1,48 @@
+"""Uncertainty from resampling whole subjects, since one person's clips are not independent."""
+
+import numpy as np
+
+RESAMPLES = 2000
+
+
+def scores(confusion: np.ndarray) -> dict[str, np.ndarray]:
+    """UF1, UAR and accuracy of any number of confusion matrices (..., true, predicted) at once.
+
+    Class means are over the classes that have a true clip.
+    """
+    hits, true, predicted = np.diagonal(confusion, axis1=-2, axis2=-1), confusion.sum(-1), confusion.sum(-2)
+    present = (true > 0).sum(-1)
+    return {
+        "uf1": (2 * hits / np.maximum(true + predicted, 1)).sum(-1) / present,
+        "uar": (hits / np.maximum(true, 1)).sum(-1) / present,
+        "accuracy": hits.sum(-1) / true.sum(-1),
+    }
+
+
+def draw_subjects(class_counts: np.ndarray, both_sides: bool = False) -> np.ndarray:
+    """How often each person is drawn in each resample: (resamples, people), from counts (people, classes).
+
+    A resample that lacks a class is redrawn; with `both_sides`, also one whose undrawn people lack a class. If that
+    is next to impossible, fewer resamples come back, or none.
+    """
+    people, rng = len(class_counts), np.random.default_rng(0)
+    counts, kept = class_counts[:, class_counts.any(0)], np.empty((0, people))
+    for _ in range(25):
+        draws = rng.multinomial(people, np.full(people, 1 / people), RESAMPLES).astype(float)
+        valid = (draws @ counts).all(1)
+        if both_sides:
+            valid &= ((draws == 0) @ counts).all(1)
+        kept = np.concatenate([kept, draws[valid]])
+        if len(kept) >= RESAMPLES:
+            break
+    return kept[:RESAMPLES]
+
+
+def resampled(counts: np.ndarray, draws: np.ndarray) -> dict[str, np.ndarray]:
+    """Each resample's scores, averaged over seeds, from counts (seeds, people, true, predicted)."""
+    return {name: values.mean(1) for name, values in scores(np.tensordot(draws, counts, (1, 1))).items()}
+
+
+def interval(samples: np.ndarray) -> list[float]:
+    """The central 95%."""
+    return np.percentile(samples, [2.5, 97.5]).tolist()

@@ -1,0 +1,1 @@
+"""Settings, the run folder, training one fold, launching many, and tracking."""

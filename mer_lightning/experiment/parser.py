@@ -1,0 +1,138 @@
+"""From presets, files and flags to a Config. Constructor signatures are the schema."""
+
+import inspect
+import os
+import pydoc
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jsonargparse import ArgumentError, ArgumentParser
+from lightning import Trainer
+
+from mer_lightning.data import ClipDataModule
+from mer_lightning.data.module import root_variable
+from mer_lightning.errors import UserError, require
+from mer_lightning.evaluation.folds import Protocol
+from mer_lightning.experiment import settings as keys
+from mer_lightning.experiment.config import Config
+from mer_lightning.experiment.launch_settings import Launch, Tracking
+from mer_lightning.files import digest
+from mer_lightning.models import Classifier
+from mer_lightning.preprocess.recipe import Recipe
+
+_PACKAGE = Path(__file__).parents[1]
+PRESETS = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # a wheel, or a checkout
+
+# The others would break a fold's isolation, its resuming or its score, or are handled by the run.
+_TRAINER_FLAGS = {
+    "accelerator",
+    "accumulate_grad_batches",
+    "benchmark",
+    "detect_anomaly",
+    "deterministic",
+    "devices",
+    "gradient_clip_algorithm",
+    "gradient_clip_val",
+    "limit_train_batches",
+    "max_epochs",
+    "max_steps",
+    "num_nodes",
+    "precision",
+    "profiler",
+    "strategy",
+    "sync_batchnorm",
+}
+
+
+def presets() -> list[str]:
+    return sorted(path.relative_to(PRESETS).with_suffix("").as_posix() for path in PRESETS.rglob("*.yaml"))
+
+
+def config_file(name: str) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    preset = name.removeprefix("conf/").removesuffix(".yaml")
+    require(preset in presets(), f"--config {name} is neither a file nor one of the presets: {', '.join(presets())}.")
+    return PRESETS / f"{preset}.yaml"
+
+
+def build_parser(command: str) -> ArgumentParser:
+    parser = ArgumentParser(prog=f"mer {command}", exit_on_error=False, usage="%(prog)s --config PRESET [options]")
+    parser.add_argument("--config", action="config", help=f"A file, or a preset: {', '.join(presets())}. Repeatable.")
+    parser.add_argument("--out", type=str | None, help="The run folder; by default one in runs/ named by the settings.")
+    parser.add_argument("--seed", type=int, default=0, help="The first seed.")
+    parser.add_argument("--repeats", type=int, default=1, help="How many seeds to run.")
+    flag = {"type": bool, "nargs": "?", "const": True}
+    parser.add_argument("--final", default=False, help="Fit one model on all subjects, and score nothing.", **flag)
+    parser.add_argument("--keep_weights", default=True, help="Keep each finished fold's model.", **flag)
+    parser.add_subclass_arguments(ClipDataModule, "data", required=True, skip={"recipe", "source"})
+    parser.add_subclass_arguments(
+        ClipDataModule,
+        "source",
+        skip={"recipe", "source", "batch_size", "balance", "skip_unusable", "cache", "resident_gb"},
+    )
+    parser.add_class_arguments(Recipe, "preprocess")
+    parser.add_subclass_arguments(Classifier, "model", required=True, skip={"classes", "recipe", "adaptation"})
+    parser.add_class_arguments(Protocol, "protocol")
+    parser.add_class_arguments(Trainer, "trainer", skip={*inspect.signature(Trainer).parameters} - _TRAINER_FLAGS)
+    # Lightning's defaults would start DDP on any machine with two GPUs, and train for 1000 epochs.
+    parser.set_defaults({"trainer.devices": 1, "trainer.max_epochs": 20})
+    parser.add_class_arguments(Launch, "launch")
+    parser.add_class_arguments(Tracking, "wandb")
+    return parser
+
+
+def parse(arguments: Sequence[str], command: str = "train") -> Config:
+    """Later files and flags win. Paths come back absolute, and `out` is always set."""
+    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--config=") else [word])]
+    files = [i + 1 for i, word in enumerate(words[:-1]) if word == "--config"]
+    for i in files:
+        words[i] = str(config_file(words[i]))
+    require(files or words, f"Say what to {command}, with --config and a file or a preset: {', '.join(presets())}.")
+    parser = build_parser(command)
+    try:
+        # jsonargparse leaves nulls out by default, and `magnify: null` would then come back as the default.
+        settings = yaml.safe_load(parser.dump(parser.parse_args(words), skip_unset=False, skip_none=False))
+    except ArgumentError as error:
+        raise UserError(f"{error}\nSee mer {command} --help, and docs/configuration.md.") from error
+    for section in ("data", "source"):
+        _roots_from_environment(settings[section])
+    _absolute_paths(settings)
+    if not settings["out"]:
+        paths = [value for key, value in keys.flatten(settings).items() if keys.matches(key, keys.PATHS)]
+        name = Path(words[files[0]]).stem if files else "run"
+        settings["out"] = f"runs/{name}-{digest([keys.defining(settings), paths])[:8]}"
+    settings["out"] = str(Path(settings["out"]).expanduser().absolute())
+    return _checked(Config(settings))
+
+
+def _roots_from_environment(spec: dict[str, Any] | None) -> None:
+    if spec:
+        given = spec["init_args"]
+        kind = getattr(pydoc.locate(spec["class_path"]), "kind", None)
+        require(kind, f"{spec['class_path']} names no dataset. Choose one, as in --data SAMM.")
+        given["root"] = given.get("root") or os.environ.get(root_variable(str(kind)))
+        for kind, root in (given.get("roots") or {}).items():
+            given["roots"][kind] = root or os.environ.get(root_variable(kind))
+
+
+def _absolute_paths(section: dict[str, Any], prefix: str = "") -> None:
+    for name, value in section.items():
+        if isinstance(value, dict):
+            _absolute_paths(value, prefix if name == "init_args" else f"{prefix}{name}.")
+        elif value and keys.matches(prefix + name, (*keys.PATHS, "data.cache")):
+            section[name] = str(Path(value).expanduser().absolute())
+
+
+def _checked(config: Config) -> Config:
+    """Each section checks its own values when it is built."""
+    _ = config.recipe, config.protocol, config.launch, config.datamodule()
+    trainer = config["trainer"]
+    require(config["seed"] >= 0 and config["repeats"] >= 1, "--seed must be 0 or more, and --repeats 1 or more.")
+    require((trainer["max_epochs"] or 0) >= 1, f"trainer.max_epochs is {trainer['max_epochs']}, but must be 1 or more.")
+    require(0 not in (trainer["max_steps"], trainer["limit_train_batches"]), "These trainer settings allow no step.")
+    require(trainer["strategy"] in ("auto", "ddp"), f"trainer.strategy is {trainer['strategy']}; use auto or ddp.")
+    require(config["keep_weights"] or not config["final"], "--final with --keep_weights false would leave nothing.")
+    return config

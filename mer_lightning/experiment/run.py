@@ -1,0 +1,160 @@
+"""The run folder, which is the record of an experiment. docs/runs.md describes its files."""
+
+import platform
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from filelock import FileLock, Timeout
+
+from mer_lightning.errors import require
+from mer_lightning.experiment.settings import differing
+from mer_lightning.files import read_csv, read_json, write_json, write_text
+
+FORMAT_VERSION = 1
+CLIP_COLUMNS = ("dataset", "subject", "clip")
+_PACKAGES = ("mer-lightning", "torch", "lightning", "kornia", "numpy", "torchvision", "torchmetrics", "wandb")
+
+
+@dataclass(frozen=True)
+class Job:
+    """One fold of one seed."""
+
+    run: Path
+    seed: int
+    fold: str
+
+    @property
+    def name(self) -> str:
+        return f"seed_{self.seed}/{self.fold}"
+
+    @property
+    def folder(self) -> Path:
+        return self.run / self.name
+
+    def predictions(self) -> list[dict[str, str]] | None:
+        """None unless the fold is finished, with exactly one whole row for each of its test clips."""
+        try:
+            whole = (self.folder / "predictions.csv").read_bytes().endswith(b"\n")
+            rows, clips = read_csv(self.folder / "predictions.csv"), read_csv(self.folder / "test.csv")
+            listed, expected = ([[row[name] for name in CLIP_COLUMNS] for row in table] for table in (rows, clips))
+        except (OSError, ValueError, KeyError, AttributeError):
+            return None
+        return rows if whole and listed == expected else None
+
+    @property
+    def finished(self) -> bool:
+        return self.predictions() is not None
+
+    @contextmanager
+    def claim(self) -> Iterator[bool]:
+        """Yields whether this process now has the fold to itself. The system frees the claim of a killed process."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.folder / ".lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            lock.release()
+
+    def state(self) -> Literal["done", "running", "failed", "interrupted", "waiting"]:
+        if self.finished:
+            return "done"
+        if not (self.folder / "log.txt").exists():
+            return "waiting"
+        with self.claim() as free:
+            return "running" if not free else "failed" if (self.folder / "error.txt").exists() else "interrupted"
+
+
+class Run:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        require(self.exists(folder), f"{folder} is not a run folder: it has no run.json.")
+        self.record = read_json(folder / "run.json")
+        found = self.record["format_version"]
+        require(found <= FORMAT_VERSION, f"{folder} has format {found}, which needs a newer mer-lightning.")
+
+    @staticmethod
+    def exists(folder: Path) -> bool:
+        return (folder / "run.json").is_file()
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return yaml.load((self.folder / "config.yaml").read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [Job(self.folder, seed, fold) for seed in self.record["seeds"] for fold in self.record["folds"]]
+
+    def slurm_jobs(self) -> dict[str, dict[str, str]]:
+        """The SLURM `job` and its `log` for each fold of the latest submission."""
+        path = self.folder / "slurm.json"
+        return read_json(path) if path.exists() else {}
+
+    @classmethod
+    def check(cls, settings: dict[str, Any], fingerprint: str | None = None) -> None:
+        """Refuses a folder that holds another experiment, or anything else."""
+        folder = Path(settings["out"])
+        if not cls.exists(folder):
+            require(not folder.is_file(), f"--out {folder} is a file, but must be a folder.")
+            if not (folder / ".lock").exists():
+                ours = ("config.yaml", "metrics.json", "predictions.csv", "problems.csv", "report.html")
+                taken = [name for name in ours if (folder / name).exists()]
+                require(
+                    not taken, f"{folder} is not a run, and its {', '.join(taken)} would be lost. Use another --out."
+                )
+            return
+        run = cls(folder)
+        differences = "".join(f"\n  {line}" for line in differing(run.settings, settings))
+        require(not differences, f"{folder} holds a run with other settings:{differences}\nUse another --out.")
+        require(
+            fingerprint in (None, run.record["fingerprint"]),
+            f"{folder} holds a run on other data: clips, labels, frames or initial weights differ. Use another --out.",
+        )
+
+    @classmethod
+    def open(cls, settings: dict[str, Any], plan: dict[str, Any]) -> "Run":
+        """Creates the folder, or takes up a used one. `plan` has the fingerprint, seeds, folds and classes."""
+        folder = Path(settings["out"])
+        cls.check(settings)
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".lock"):
+            cls.check(settings, plan["fingerprint"])
+            record = {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex[:10], **plan, **environment()}
+            if cls.exists(folder):
+                earlier = cls(folder)
+                record = earlier.record | {"seeds": sorted({*earlier.record["seeds"], *plan["seeds"]})}
+                # config.yaml repeats all that was asked of this folder.
+                before, now = earlier.settings["protocol"]["only"], settings["protocol"]["only"]
+                only = before and now and list(dict.fromkeys(before + now))
+                settings = settings | {
+                    "repeats": len(record["seeds"]),
+                    "protocol": settings["protocol"] | {"only": only},
+                }
+            write_text(folder / "config.yaml", yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
+            write_json(folder / "run.json", record)
+        return cls(folder)
+
+
+def environment() -> dict[str, Any]:
+    import cv2
+    import torch
+
+    versions = {"python": platform.python_version(), "opencv": cv2.__version__} | {n: version(n) for n in _PACKAGES}
+    hardware = {
+        "system": platform.platform(),
+        "cpu": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
+        "threads": torch.get_num_threads(),
+        "gpus": [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())],
+    }
+    return {"versions": versions, "hardware": hardware}

@@ -1,0 +1,119 @@
+"""Taking up a run in one process, and training its folds there."""
+
+import hashlib
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import torch
+
+from mer_lightning.data import ClipDataModule
+from mer_lightning.data.module import require_labels
+from mer_lightning.evaluation.folds import make_folds, select
+from mer_lightning.experiment.config import Config
+from mer_lightning.experiment.fold import train_fold
+from mer_lightning.experiment.ranks import Ranks
+from mer_lightning.experiment.run import Job, Run
+from mer_lightning.experiment.tracking import Tracker
+from mer_lightning.files import digest, write_csv
+from mer_lightning.labels import fixed_classes
+from mer_lightning.models.checkpoint import KEY, read_checkpoint, refuse_seen, the_checkpoint_in
+from mer_lightning.progress import bar, log
+
+_POLL_SECONDS = 2
+
+
+class Runner:
+    """One process's hold on a run: its data, its ranks and its tracker. Creating it checks and preprocesses."""
+
+    def __init__(self, config: Config, ranks: Ranks, opened: bool = False) -> None:
+        """With `opened`, another process has set up the folder, and this one only checks that it sees the same data."""
+        self.config, self.ranks, self.data = config, ranks, config.datamodule()
+        protocol = config.protocol
+        Run.check(config.settings)
+        _check_early(config, self.data)
+        corpus = self.data.load(ranks.device)
+        folds = self.data.folds(protocol, config["final"])
+        self.folds = {fold.name: fold for fold in folds}
+        chosen = select(folds, corpus.clips, None if config["final"] else protocol.only)
+        self.jobs = [Job(config.out, seed, fold.name) for seed in config.seeds for fold in chosen]
+        _check_initial_weights(config, {clip.group for fold in chosen for clip in self.data.clips(fold.test)})
+        plan = {
+            "fingerprint": digest([corpus.fingerprint(), *map(_file_hash, _other_inputs(config))]),
+            "seeds": config.seeds,
+            "folds": list(self.folds),
+            "classes": sorted({*fixed_classes(self.data.scheme), *(str(clip.emotion) for clip in corpus.clips)}),
+        }
+        Run.check(config.settings, plan["fingerprint"])
+        if ranks.first and not opened:
+            Run.open(config.settings, plan)
+            write_csv(config.out / "problems.csv", map(asdict, corpus.problems), ("clip", "kind", "message"))
+        ranks.agree(None)
+        self.run = Run(config.out)
+        self.tracker = Tracker(self.run, config.tracking if ranks.first else replace(config.tracking, mode="disabled"))
+
+    def describe(self) -> None:
+        corpus = self.data.load()
+        people = len({clip.person for clip in corpus.clips[: corpus.targets]} - {None})
+        source = len(corpus.clips) - corpus.targets
+        log.info(
+            "%s: %d clips%s%s; %d of %d folds to train, on %s.",
+            self.run.folder,
+            corpus.targets,
+            f" of {people} subjects" * bool(people),
+            f" and {source} source clips" * bool(source),
+            sum(not job.finished for job in self.jobs),
+            len(self.run.jobs),
+            self.ranks.device.type,
+        )
+        if kinds := Counter(problem.kind for problem in corpus.problems):
+            log.info("problems.csv lists: %s.", ", ".join(f"{count} {kind}" for kind, count in kinds.items()))
+
+    def train(self, jobs: Sequence[Job], wait: bool = True, go_on: Callable[[], bool] = lambda: True) -> None:
+        """Trains each job that is neither finished nor claimed, and with `wait`, sees the claimed ones through."""
+        ranks = self.ranks
+        todo = ranks.agree([job for job in jobs if not job.finished])
+        with bar("Folds", len(jobs), len(jobs) - len(todo)) as advance:
+            while todo:
+                for job in list(todo):
+                    with job.claim() if ranks.first else nullcontext(False) as claimed:
+                        finished, claimed = ranks.agree((job.finished, claimed))
+                        if claimed and not finished and go_on():
+                            train_fold(self.config, self.data, self.folds[job.fold], job, ranks, self.tracker)
+                    if claimed or finished:
+                        todo.remove(job)
+                        advance()
+                if not wait:
+                    break
+                if todo:
+                    time.sleep(_POLL_SECONDS)
+
+
+def _check_early(config: Config, data: ClipDataModule) -> None:
+    """Finds the mistakes that need no pixels, before minutes go into preprocessing."""
+    clips = data.listings[0].clips
+    for clip in clips:
+        data.recipe.check(clip)
+    require_labels(clips)
+    make_folds(clips, config.protocol, config["final"])
+    with torch.device("meta"):
+        config.model(list(fixed_classes(data.scheme)) or sorted({str(clip.emotion) for clip in clips}))
+
+
+def _check_initial_weights(config: Config, tested: set[str]) -> None:
+    """Each fold would refuse them too, but perhaps only after hours."""
+    if path := config["model"]["init_args"].get("initial_weights"):
+        refuse_seen(read_checkpoint(the_checkpoint_in(Path(path)))[KEY]["trained_on"], tested)
+
+
+def _other_inputs(config: Config) -> list[Path]:
+    weights, yunet = config["model"]["init_args"].get("initial_weights"), config.recipe.align.yunet
+    return [the_checkpoint_in(Path(path)) for path in (weights, yunet) if path]
+
+
+def _file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,70 @@
+"""Emotion names, and the schemes that group them into classes."""
+
+from dataclasses import replace
+from typing import Literal
+
+from mer_lightning.clip import Clip, Listing, Problem
+from mer_lightning.errors import UserError
+
+Scheme = Literal["megc2019", "basic", "original"]
+
+MEGC2019 = ("negative", "positive", "surprise")
+BASIC = ("anger", "disgust", "fear", "happiness", "sadness", "surprise", "neutral")  # in the order of FER2013's codes
+ACTION_UNITS = (1, 2, 4, 5, 6, 7, 9, 10, 12, 14, 15, 17, 20, 23, 24, 25, 26, 27)  # those of the emotion prototypes
+_NEGATIVE = ("anger", "contempt", "disgust", "fear", "sadness", "repression", "contempt/disgust")
+_KNOWN = {*MEGC2019, *BASIC, *_NEGATIVE, "other"}
+_CLASSES = {
+    "megc2019": {name: name for name in MEGC2019} | dict.fromkeys(_NEGATIVE, "negative") | {"happiness": "positive"},
+    "basic": {name: name for name in BASIC},
+}
+_SYNONYMS = {
+    "angry": "anger",
+    "disgusted": "disgust",
+    "fearful": "fear",
+    "happy": "happiness",
+    "others": "other",
+    "sad": "sadness",
+    "surprised": "surprise",
+}
+# Two clips without a usable apex, and three that only the 2019 sheet calls surprise.
+_CASME2_LEFT_OUT = {"sub04/EP12_01f", "sub05/EP09_05f", "sub24/EP07_01", "sub24/EP07_04f", "sub24/EP10_03"}
+
+
+def emotion_name(text: str) -> str:
+    """One spelling for what datasets call `Happy`, `happiness` and so on."""
+    name = " ".join(text.casefold().split())
+    return _SYNONYMS.get(name, name)
+
+
+def relabel(listing: Listing, scheme: Scheme) -> Listing:
+    """Replaces each emotion with its class. Clips that have none become problems."""
+    if scheme == "original":
+        return listing
+    result = Listing(problems=list(listing.problems))
+    for clip in listing.clips:
+        if clip.emotion is None:
+            result.clips.append(clip)
+        elif clip.emotion not in _KNOWN:
+            raise UserError(
+                f"{clip.name} is labelled '{clip.emotion}', but the {scheme} classes are made from "
+                f"{', '.join(sorted(_CLASSES[scheme]))}. Correct the label, or use the original labels "
+                "(--data.labels original)."
+            )
+        elif scheme == "megc2019" and _left_out_of_megc2019(clip):
+            result.problems.append(Problem(clip.name, "MEGC2019 leaves this clip out", "excluded"))
+        elif clip.emotion not in _CLASSES[scheme]:
+            result.problems.append(Problem(clip.name, f"'{clip.emotion}' is in no {scheme} class", "excluded"))
+        else:
+            result.clips.append(replace(clip, emotion=_CLASSES[scheme][clip.emotion]))
+    return result
+
+
+def _left_out_of_megc2019(clip: Clip) -> bool:
+    if clip.dataset != "casme2":
+        return False
+    return clip.emotion in ("fear", "sadness") or f"{clip.subject}/{clip.id}" in _CASME2_LEFT_OUT
+
+
+def fixed_classes(scheme: Scheme) -> tuple[str, ...]:
+    """A scheme's classes in sorted order; none for the original labels, which depend on the data."""
+    return tuple(sorted({*_CLASSES.get(scheme, {}).values()}))

@@ -1,0 +1,51 @@
+"""Reading checkpoints. They hold only tensors and plain data, and nothing in them is ever unpickled as an object."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mer_lightning.errors import UserError, require
+
+FORMAT_VERSION = 1
+KEY = "mer_lightning"  # what we add to Lightning's own keys
+FILE_NAME = "model.ckpt"
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    require(path.is_file(), f"{path} does not exist. Give a run folder or one of its {FILE_NAME} files.")
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # a damaged file can fail in the archive, in the unpickler or in a tensor
+        raise UserError(f"{path} is damaged, or holds objects other than tensors and plain data.") from error
+    require(isinstance(checkpoint, dict) and KEY in checkpoint, f"{path} is not a checkpoint of mer-lightning.")
+    version = checkpoint[KEY]["format_version"]
+    require(version <= FORMAT_VERSION, f"{path} has format {version}, which needs a newer mer-lightning.")
+    return checkpoint
+
+
+def checkpoints_in(path: Path) -> list[Path]:
+    """`path` itself, or the finished models of a run, seed or fold folder."""
+    if not path.is_dir():
+        return [path]
+    found = [file for depth in ("", "*/", "seed_*/*/") for file in sorted(path.glob(depth + FILE_NAME))]
+    found = [file for file in found if file.with_name("predictions.csv").exists()]
+    require(found, f"{path} holds no finished model. Was it trained with --keep_weights false?")
+    return found
+
+
+def the_checkpoint_in(path: Path) -> Path:
+    found = checkpoints_in(path)
+    require(len(found) == 1, f"{path} holds {len(found)} models. Name one of them, such as {found[0]}.")
+    return found[0]
+
+
+def refuse_seen(trained_on: Iterable[str], tested: Iterable[str]) -> None:
+    """Both are values of `Clip.group`."""
+    seen = sorted(set(trained_on) & set(tested))
+    require(
+        not seen,
+        f"These weights have seen {', '.join(seen)}, which is held out for testing here. Start from weights that were "
+        "trained on other people.",
+    )

@@ -1,0 +1,251 @@
+"""What all models share: losses and their logging, optimisers, prediction, and the record of who was trained on."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import torch
+from lightning import LightningModule, __version__
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from mer_lightning.data import ClipDataModule
+from mer_lightning.errors import Diverged, require
+from mer_lightning.evaluation import bootstrap
+from mer_lightning.labels import MEGC2019
+from mer_lightning.models import checkpoint as checkpoints
+from mer_lightning.preprocess.recipe import Kind, Recipe, Tensors
+
+_STEPS_BETWEEN_CHECKS = 100  # each check waits for the device
+
+
+class Classifier(LightningModule):
+    """A subclass names the `inputs` that it needs, and its `forward` takes a batch and returns logits (B, classes).
+
+    Its settings must be plain data, and it must call `save_hyperparameters()` if it has any of its own.
+    """
+
+    inputs: ClassVar[tuple[Kind, ...]]
+
+    def __init__(
+        self,
+        optimizer: Literal["sgd", "adamw"] = "sgd",
+        lr: float = 0.01,
+        momentum: float = 0.0,
+        weight_decay: float = 0.0,
+        schedule: Literal["constant", "cosine", "one_cycle"] = "constant",
+        label_smoothing: float = 0.0,
+        mirror: bool = False,
+        initial_weights: str | None = None,
+        classes: Sequence[str] = MEGC2019,
+        recipe: dict[str, Any] | None = None,
+        adaptation: bool = False,
+    ) -> None:
+        """The last three arguments are set by the run, from its data.
+
+        Args:
+            optimizer: With no weight decay, `adamw` is Adam.
+            lr: The learning rate, or its peak.
+            momentum: SGD's momentum.
+            weight_decay: The optimiser's weight decay.
+            schedule: `cosine` decays the rate to zero; `one_cycle` first raises it, over a fifth of the steps.
+            label_smoothing: The share of each target that is spread over all classes.
+            mirror: Mirror half the training clips, and average each prediction with that of the mirror image.
+            initial_weights: A checkpoint, or a run with one model, to start from.
+            classes: The names of the outputs.
+            recipe: `Recipe.to_dict()` of the preprocessing.
+            adaptation: Whether there is a source domain.
+        """
+        super().__init__()
+        self.recipe = Recipe.from_dict(recipe) if recipe else Recipe(inputs=self.inputs[0], magnify=None)
+        require(
+            self.recipe.inputs in self.inputs,
+            f"{type(self).__name__} needs preprocess.inputs '{self.inputs[0]}', not '{self.recipe.inputs}'.",
+        )
+        require(0 < lr < math.inf, f"model.lr is {lr}, but must be positive.")
+        require(min(momentum, weight_decay) >= 0, "model.momentum and model.weight_decay must be 0 or more.")
+        require(0 <= label_smoothing < 1, f"model.label_smoothing is {label_smoothing}, but must be from 0 to below 1.")
+        require(optimizer == "sgd" or not momentum, "model.momentum applies only to the optimizer sgd.")
+        require(len(classes) >= 2, f"The training clips have only the class {', '.join(classes)}; two are needed.")
+        self.save_hyperparameters(logger=False)
+        self.classes = list(classes)
+        self.trained_on: list[str] = []
+        self.fps = 0.0
+        self._sums: Tensors = {}
+        self._confusion = torch.zeros(())
+
+    def mirrored(self, batch: Tensors) -> Tensors:
+        """The inputs of the left-right mirror image, with horizontal motion reversed."""
+        flipped = {name: batch[name].flip(-1) for name in ("video", "flow", "map", "still") if name in batch}
+        if "flow" in flipped:
+            flipped["flow"][:, :, 0::2].neg_()
+        if "map" in flipped:  # each channel runs from its least to its greatest value
+            flipped["map"][:, 0] = 1 - flipped["map"][:, 0]
+        return flipped
+
+    def mirror_some(self, batch: Tensors) -> Tensors:
+        if not self.hparams["mirror"]:
+            return batch
+        chosen = torch.rand(len(batch["label"]), device=self.device) < 0.5
+        return batch | {
+            name: torch.where(chosen.view(-1, *[1] * (image.ndim - 1)), image, batch[name])
+            for name, image in self.mirrored(batch).items()
+        }
+
+    def emotion_losses(self, logits: Tensor, batch: Tensors) -> Tensor:
+        """Each clip's cross-entropy: (B,)."""
+        smoothing = self.hparams["label_smoothing"]
+        return cross_entropy(logits.float(), batch["label"], reduction="none", label_smoothing=smoothing)
+
+    def emotion_terms(self, logits: Tensor, batch: Tensors) -> Tensors:
+        loss = (batch["weight"] * self.emotion_losses(logits, batch)).sum()
+        accuracy = (batch["share"] * (logits.argmax(1) == batch["label"])).sum()
+        return {"loss": loss, "emotion_loss": loss, "accuracy": accuracy}
+
+    def terms(self, batch: Tensors) -> Tensors:
+        """The `loss` to minimise, and whatever else is logged, for a batch from `TrainingBatches`."""
+        return self.emotion_terms(self(self.mirror_some(batch)), batch)
+
+    def training_step(self, batch: Tensors, index: int) -> Tensor:
+        terms = self.terms(batch)
+        # Lightning's per-step logging costs more than a small model's step, so the epoch's sums stay on the device.
+        for name, value in terms.items():
+            self._sums[name] = self._sums.get(name, 0) + value.detach()
+        if (index + 1) % _STEPS_BETWEEN_CHECKS == 0:
+            self._checked_sums()
+        return terms["loss"]
+
+    def _checked_sums(self) -> dict[str, float]:
+        sums = self.trainer.strategy.reduce(torch.stack(list(self._sums.values())), reduce_op="mean").tolist()
+        if not all(map(math.isfinite, sums)):
+            raise Diverged(
+                f"The loss is not finite in epoch {self.current_epoch + 1}, so training has stopped without a score. "
+                "Lower model.lr or model.domain_weight, or set trainer.gradient_clip_val."
+            )
+        return dict(zip(self._sums, sums, strict=True))
+
+    def on_train_epoch_end(self) -> None:
+        steps = self.trainer.fit_loop.epoch_loop.batch_progress.current.processed
+        if self._sums:
+            self.log_dict({f"train/{name}": total / steps for name, total in self._checked_sums().items()})
+        self._sums = {}
+
+    def probabilities(self, batch: Tensors) -> Tensor:
+        views = [batch, batch | self.mirrored(batch)] if self.hparams["mirror"] else [batch]
+        return torch.stack([self(view).float().softmax(1) for view in views]).mean(0)
+
+    def predict_step(self, batch: Tensors, index: int = 0) -> Tensors:
+        """`probabilities` (B, classes), and whatever else the model can say of each clip."""
+        return {"probabilities": self.probabilities(batch)}
+
+    def on_validation_epoch_start(self) -> None:
+        # The last row is for labels that the training side lacks.
+        self._confusion = torch.zeros(len(self.classes) + 1, len(self.classes) + 1, device=self.device)
+        self._loss = torch.zeros((), device=self.device)
+
+    def validation_step(self, batch: Tensors, index: int) -> None:
+        probabilities, labels = self.predict_step(batch)["probabilities"], batch["label"]
+        self._confusion.index_put_((labels, probabilities.argmax(1)), self._confusion.new_ones(()), accumulate=True)
+        chance = probabilities.gather(1, labels.clamp(min=0)[:, None])[:, 0] * (labels >= 0)
+        self._loss -= chance.clamp(min=1e-12).log().sum()
+
+    def on_validation_epoch_end(self) -> None:
+        scores = {name: float(value) for name, value in bootstrap.scores(self._confusion.cpu().numpy()).items()}
+        side = "test" if self.trainer.testing else "validation"
+        scores["loss"] = float(self._loss / self._confusion.sum())
+        self.log_dict({f"{side}/{name}": value for name, value in scores.items()})
+
+    def on_test_epoch_start(self) -> None:
+        self.on_validation_epoch_start()
+
+    def test_step(self, batch: Tensors, index: int) -> None:
+        self.validation_step(batch, index)
+
+    def on_test_epoch_end(self) -> None:
+        self.on_validation_epoch_end()
+
+    def make_optimizer(self) -> torch.optim.Optimizer:
+        lr, decay = self.hparams["lr"], self.hparams["weight_decay"]
+        if self.hparams["optimizer"] == "sgd":
+            return torch.optim.SGD(self.parameters(), lr, self.hparams["momentum"], weight_decay=decay)
+        # Lightning cannot clip the scaled gradients of a fused optimiser.
+        return torch.optim.AdamW(self.parameters(), lr, weight_decay=decay, fused=not self.trainer.gradient_clip_val)
+
+    def configure_optimizers(self) -> Any:
+        optimizer, schedule = self.make_optimizer(), self.hparams["schedule"]
+        if schedule == "constant":
+            return optimizer
+        steps = self.trainer.estimated_stepping_batches
+        rising = int(steps / 5) if schedule == "one_cycle" else 0
+
+        def factor(step: int) -> float:
+            if step < rising:
+                return (step + 1) / rising
+            return (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
+
+        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+    def setup(self, stage: str) -> None:
+        data = getattr(self.trainer, "datamodule", None)
+        if stage != "fit" or not isinstance(data, ClipDataModule):
+            return
+        require(data.classes == self.classes, f"The model has the classes {self.classes}, the data {data.classes}.")
+        require(
+            data.recipe.shapes() == self.recipe.shapes(),
+            "The model was built for other inputs than the data's. Pass it recipe=data.recipe.to_dict().",
+        )
+        self.recipe, self.hparams["recipe"] = data.recipe, data.recipe.to_dict()
+        if self.hparams["initial_weights"]:
+            self._start_from(checkpoints.the_checkpoint_in(Path(self.hparams["initial_weights"])))
+        else:
+            self.pretrain()
+        fold, corpus = data.fold, data.load()
+        checkpoints.refuse_seen(self.trained_on, (clip.group for clip in data.clips(fold.test)))
+        self.trained_on = sorted({*self.trained_on, *(clip.group for clip in data.clips(fold.train + fold.validation))})
+        self.fps = statistics.median(corpus.prepared[row].fps for row in fold.train if row < corpus.targets)
+        self.fit_statistics(data)
+
+    def pretrain(self) -> None:
+        """Loads pretrained weights. Called before training only, so that prediction needs just the checkpoint."""
+
+    def fit_statistics(self, data: ClipDataModule) -> None:
+        """Fills buffers from the clips of `data.fold.train`."""
+
+    def _start_from(self, path: Path) -> None:
+        checkpoint, own = checkpoints.read_checkpoint(path), self.state_dict()
+        same_classes = list(checkpoint["hyper_parameters"]["classes"]) == self.classes
+        weights = {
+            name: tensor
+            for name, tensor in checkpoint["state_dict"].items()
+            if name in own and (same_classes or not name.endswith(("emotions.weight", "emotions.bias")))
+        }
+        fits = weights and all(tensor.shape == own[name].shape for name, tensor in weights.items())
+        require(
+            fits, f"{path} holds a {checkpoint[checkpoints.KEY]['class_path']}, whose weights do not fit this model."
+        )
+        self.load_state_dict(weights, strict=False)
+        self.trained_on = checkpoint[checkpoints.KEY]["trained_on"]
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint[checkpoints.KEY] = {
+            "format_version": checkpoints.FORMAT_VERSION,
+            "class_path": f"{type(self).__module__}.{type(self).__qualname__}",
+            "trained_on": self.trained_on,
+            "fps": self.fps,
+        }
+
+    def on_load_checkpoint(self, checkpoint: Mapping[str, Any]) -> None:
+        record, data = checkpoint[checkpoints.KEY], getattr(self._trainer, "datamodule", None)
+        if isinstance(data, ClipDataModule):
+            checkpoints.refuse_seen(record["trained_on"], (clip.group for clip in data.clips(data.fold.test)))
+        self.trained_on, self.fps = record["trained_on"], record["fps"]
+
+    def for_prediction(self) -> dict[str, Any]:
+        """A checkpoint with only what prediction needs. `load_from_checkpoint` reads it."""
+        state = {name: tensor.cpu() for name, tensor in self.state_dict().items()}
+        checkpoint = {"state_dict": state, "hyper_parameters": dict(self.hparams)}
+        self.on_save_checkpoint(checkpoint)
+        return checkpoint | {"pytorch-lightning_version": __version__}

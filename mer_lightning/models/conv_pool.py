@@ -1,0 +1,87 @@
+"""A one-channel 3D convolution with 3x3x3 max-pooling, computed the quick way.
+
+The time taps become the channels of a 2D convolution, and outputs that the pooling would discard are not computed.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import conv2d, embedding_bag, max_pool3d
+
+POOL = 3
+
+
+class ConvPool(nn.Conv3d):
+    """Equals `max_pool3d(nn.Conv3d(1, filters, (taps, 3, 3), (stride, 1, 1))(x), 3)`, and has the same parameters."""
+
+    def __init__(self, filters: int, taps: int, stride: int) -> None:
+        super().__init__(1, filters, (taps, 3, 3), (stride, 1, 1))
+
+    def pooled_size(self, frames: int, height: int, width: int) -> tuple[int, int, int]:
+        steps = (frames - self.kernel_size[0]) // self.stride[0] + 1
+        return max(steps, 0) // POOL, (height - 2) // POOL, (width - 2) // POOL
+
+    def forward(self, input: Tensor) -> Tensor:
+        """(B, 1, T, H, W) -> (B, filters, t, h, w)."""
+        assert self.bias is not None
+        steps, rows, columns = self.pooled_size(*input.shape[2:])
+        taps, stride = self.kernel_size[0], self.stride[0]
+        used = input[:, 0, : (steps * POOL - 1) * stride + taps, : rows * POOL + 2, : columns * POOL + 2]
+        if input.is_cpu and not input.requires_grad and not torch.is_autocast_enabled("cpu"):
+            pooled = _InPieces.apply(used, self.weight[:, 0], stride)
+        else:
+            windows = used.unfold(1, taps, stride).flatten(0, 1)
+            pooled = max_pool3d(_convolve(windows, self.weight[:, 0], len(input)), POOL)
+        return pooled + self.bias.view(-1, 1, 1, 1)
+
+
+def _convolve(windows: Tensor, weight: Tensor, clips: int) -> Tensor:
+    """Windows in time (clips·T, H, W, taps) -> (clips, filters, T, H − 2, W − 2), channels last in memory."""
+    return conv2d(windows.permute(0, 3, 1, 2), weight).unflatten(0, (clips, -1)).transpose(1, 2)
+
+
+@lru_cache(maxsize=8)
+def _patch_starts(height: int, width: int) -> Tensor:
+    """For each output of a piece's convolution, where its patch starts in the piece's input."""
+    return torch.arange(POOL * height * width, dtype=torch.int32).view(POOL, height, width)[:, :-2, :-2].flatten()
+
+
+class _InPieces(torch.autograd.Function):
+    """For CPUs: works on one pooled time step of one clip at a time, whose convolution fits the processor's cache.
+
+    Only the maxima get a gradient, so the weights' gradient is a weighted sum of the input patches under them.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, input: Tensor, weight: Tensor, stride: int) -> Tensor:
+        filters, taps = weight.shape[:2]
+        clips, _, height, width = input.shape
+        windows = input.unfold(1, taps, stride).contiguous()
+        pieces = windows.view(-1, POOL, height, width, taps)
+        size = len(pieces) // clips, (height - 2) // POOL, (width - 2) // POOL
+        pooled = input.new_empty(clips, filters, *size)
+        maxima = torch.empty(len(pieces), filters, size[1] * size[2], dtype=torch.int32)
+        weight = weight.contiguous(memory_format=torch.channels_last)
+        for i, piece in enumerate(pieces):
+            values, places = max_pool3d(_convolve(piece, weight, 1), POOL, return_indices=True)
+            pooled[i // size[0], :, i % size[0]] = values[0, :, 0]
+            maxima[i] = places[0].flatten(1)
+        ctx.save_for_backward(pieces, maxima)
+        return pooled
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, None]:
+        pieces, maxima = ctx.saved_tensors
+        _, _, height, width, taps = pieces.shape
+        filters, steps = gradient.shape[1:3]
+        total = gradient.new_zeros(3, filters, 3 * taps)
+        for i, piece in enumerate(pieces):
+            starts = _patch_starts(height, width).index_select(0, maxima[i].flatten()).view(filters, -1)
+            weights = gradient[i // steps, :, i % steps].reshape(filters, -1).contiguous()
+            # One row of a patch is 3·taps neighbouring numbers, so the table's rows overlap.
+            table = piece.as_strided((POOL * height * width - 2, 3 * taps), (taps, 1))
+            for row in range(3):
+                total[row] += embedding_bag(starts, table[row * width :], mode="sum", per_sample_weights=weights)
+        return None, total.view(3, filters, 3, taps).permute(1, 3, 0, 2), None

@@ -1,0 +1,168 @@
+"""Inception-V3 with an auxiliary classifier that trains on small pictures, and a head for action units."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from kornia.augmentation import RandomAffine, RandomErasing
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, interpolate
+
+from mer_lightning.data import ClipDataModule
+from mer_lightning.errors import UserError, require
+from mer_lightning.labels import ACTION_UNITS
+from mer_lightning.models.classifier import Classifier
+from mer_lightning.preprocess.recipe import Kind, Tensors
+
+IMAGENET = "timm/inception_v3.tv_in1k"
+
+
+@cache
+def _weights_file(source: str) -> Path:
+    path = Path(source).expanduser()
+    if path.exists() or path.suffix in (".safetensors", ".pth", ".pt", ".bin"):
+        require(path.is_file(), f"model.pretrained names {source}, which is not a file.")
+        return path
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:  # a compute node often has the shared cache, but no network
+        cached = try_to_load_from_cache(source, "model.safetensors")
+        return Path(cached if isinstance(cached, str) else hf_hub_download(source, "model.safetensors"))
+    except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
+        raise UserError(
+            f"The weights {source} could not be fetched from Hugging Face ({type(error).__name__}). Download their "
+            "model.safetensors elsewhere and give it as --model.pretrained, or train from scratch with "
+            "--model.pretrained null."
+        ) from error
+
+
+class Auxiliary(nn.Module):
+    """torchvision's auxiliary head, which needs 299 pixels, with adaptive pooling.
+
+    Its last normalisation is per clip, since over a 1x1 map a batch of one has no batch statistics.
+    """
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.AdaptiveAvgPool2d(5),
+            nn.Conv2d(768, 128, 1, bias=False),
+            nn.BatchNorm2d(128, eps=0.001),
+            nn.ReLU(),
+            nn.Flatten(),
+            nn.Linear(128 * 5 * 5, 768, bias=False),
+            nn.LayerNorm(768),
+            nn.ReLU(),
+        )
+        self.emotions = nn.Linear(768, classes)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.emotions(self.layers(features))
+
+
+class Inception(Classifier):
+    """For stills. A subclass overrides `picture` to show the network something else."""
+
+    inputs: tuple[Kind, ...] = ("still",)  # type: ignore[misc]
+    knows_units: Tensor
+
+    def __init__(
+        self,
+        pretrained: str | None = IMAGENET,
+        size: int = 127,
+        auxiliary_weight: float = 0.4,
+        units_weight: float = 1.0,
+        augment: float = 0.0,
+        dropout: float = 0.5,
+        **settings: Any,
+    ) -> None:
+        """Inception-V3.
+
+        Args:
+            pretrained: A Hugging Face repository or a file of ImageNet weights; null starts from random ones.
+            size: The side in pixels at which the network sees its pictures.
+            auxiliary_weight: The weight of the auxiliary classifier's loss.
+            units_weight: The weight of the action units' loss, on the clips that have them.
+            augment: The strength, from 0 to 1, of random shifts, zooms and erasing; for stills also turns and contrast.
+            dropout: The rate before the heads.
+        """
+        from torchvision.models import Inception3  # seconds to import, which other models need not wait for
+
+        super().__init__(**settings)
+        self.save_hyperparameters(logger=False)
+        require(107 <= size <= 512, f"model.size is {size}, but Inception-V3 trains on 107 to 512 pixels.")
+        require(0 <= augment <= 1, f"model.augment is {augment}, but must be from 0 to 1.")
+        require(0 <= dropout < 1, f"model.dropout is {dropout}, but must be from 0 to below 1.")
+        layers = dict(Inception3(aux_logits=False, init_weights=False, dropout=dropout).named_children())
+        del layers["fc"]
+        self.network = nn.ModuleDict(layers)
+        self.auxiliary = Auxiliary(len(self.classes))
+        self.emotions, self.units = nn.Linear(2048, len(self.classes)), nn.Linear(2048, len(ACTION_UNITS))
+        self.register_buffer("knows_units", torch.tensor(False))
+        # Turning a picture of flow would have to turn its vectors as well.
+        degrees = 15 * augment if self.recipe.inputs == "still" else 0.0
+        shift, zoom = (0.1 * augment,) * 2, (1 - 0.15 * augment, 1 + 0.15 * augment)
+        self.augment = nn.Sequential(
+            RandomAffine(degrees, shift, zoom, padding_mode="border", p=0.8), RandomErasing((0.02, 0.2), p=augment / 2)
+        )
+        self.to(memory_format=torch.channels_last)
+
+    def pretrain(self) -> None:
+        if source := self.hparams["pretrained"]:
+            path = _weights_file(source)
+            try:
+                weights = load_file(path) if path.suffix != ".pth" else torch.load(path, "cpu", weights_only=True)
+                self.network.load_state_dict(
+                    {k: v for k, v in weights.items() if not k.startswith(("fc.", "AuxLogits"))}
+                )
+            except Exception as error:
+                raise UserError(f"{path} does not hold torchvision's Inception-V3 as .safetensors or .pth.") from error
+
+    def fit_statistics(self, data: ClipDataModule) -> None:
+        coded = any(clip.units is not None for clip in data.clips(data.fold.train))
+        self.knows_units.fill_(coded and self.hparams["units_weight"] > 0)
+
+    def picture(self, batch: Tensors) -> Tensor:
+        """(B, 1 or 3, H, W), from about −1 to 1."""
+        picture = batch["still"] / 127.5 - 1
+        if self.training and (strength := self.hparams["augment"]):
+            contrast, brightness = (torch.rand(2, len(picture), 1, 1, 1, device=self.device) - 0.5) * 0.6 * strength
+            picture = picture * (1 + contrast) + brightness
+        return picture
+
+    def heads(self, batch: Tensors) -> Tensors:
+        """Logits of `emotions`, `units` and, in training, the `auxiliary` classifier."""
+        with torch.autocast(self.device.type, enabled=False):  # sampling grids need full precision
+            features = interpolate(self.picture(batch), (self.hparams["size"],) * 2, mode="bicubic")
+            if self.training and self.hparams["augment"]:
+                features = self.augment(features)
+        features, heads = features.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last), {}
+        for name, layer in self.network.items():
+            features = layer(features)
+            if name == "Mixed_6e" and self.training:
+                heads["auxiliary"] = self.auxiliary(features)
+        return heads | {"emotions": self.emotions(features.flatten(1)), "units": self.units(features.flatten(1))}
+
+    def forward(self, batch: Tensors) -> Tensor:
+        return self.heads(batch)["emotions"]
+
+    def terms(self, batch: Tensors) -> Tensors:
+        return self.head_terms(self.heads(self.mirror_some(batch)), batch)
+
+    def head_terms(self, heads: Tensors, batch: Tensors) -> Tensors:
+        terms = self.emotion_terms(heads["emotions"], batch)
+        units = binary_cross_entropy_with_logits(heads["units"].float(), batch["units"], reduction="none").mean(1)
+        terms["auxiliary_loss"] = (batch["weight"] * self.emotion_losses(heads["auxiliary"], batch)).sum()
+        terms["units_loss"] = (batch["units_weight"] * units).sum()
+        for name in ("auxiliary", "units"):
+            terms["loss"] = terms["loss"] + self.hparams[f"{name}_weight"] * terms[f"{name}_loss"]
+        return terms
+
+    def predict_step(self, batch: Tensors, index: int = 0) -> Tensors:
+        views = [self.heads(view) for view in ([batch, self.mirrored(batch)] if self.hparams["mirror"] else [batch])]
+        result = {"probabilities": torch.stack([heads["emotions"].float().softmax(1) for heads in views]).mean(0)}
+        if self.knows_units:
+            result["units"] = torch.stack([heads["units"].float().sigmoid() for heads in views]).mean(0)
+        return result

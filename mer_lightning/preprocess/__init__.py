@@ -1,0 +1,1 @@
+"""From clips to model inputs. Frames are grey, from 0 to 255, and laid out as (B, C, T, H, W)."""

@@ -1,0 +1,93 @@
+"""Levelling and cropping faces. A clip gets one transform, since one a frame would turn jitter into motion."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+from kornia.geometry.transform import warp_perspective
+from torch import Tensor
+from torch.nn.functional import avg_pool2d, interpolate
+
+from mer_lightning.errors import require
+
+EYE_DISTANCE, EYE_LINE = 0.42, 0.3  # as shares of a crop's height; close to the crops that SMIC ships
+
+
+@dataclass
+class Align:
+    """Face alignment.
+
+    Args:
+        size: Height and width of the aligned frames in pixels.
+        crop: Crop to the face; otherwise the whole picture is only turned to level the eyes.
+        yunet: YuNet's ONNX file, to detect faces with it instead of Haar cascades.
+        register: Also remove head motion, by fitting this transform to rigid points of each frame, and drop the
+            frames that show no face.
+    """
+
+    size: tuple[int, int] = (144, 120)
+    crop: bool = True
+    yunet: str | None = None
+    register: Literal["homography", "similarity"] | None = None
+
+    def __post_init__(self) -> None:
+        require(16 <= min(self.size) <= max(self.size) <= 512, "preprocess.align.size must be from 16 to 512 pixels.")
+
+    def weights(self) -> bytes:
+        if self.yunet is None:
+            return b""
+        require(Path(self.yunet).is_file(), f"preprocess.align.yunet names {self.yunet}, which is not a file.")
+        return Path(self.yunet).read_bytes()
+
+
+def usual_eyes(height: int, width: int) -> np.ndarray:
+    """Where the eyes are in a crop: (2, 2)."""
+    half = EYE_DISTANCE * height / 2
+    return np.array([[(width - 1) / 2 + side * half, EYE_LINE * height] for side in (-1, 1)])
+
+
+def stretch(source: Sequence[float], target: Sequence[float]) -> np.ndarray:
+    """The (3, 3) transform that resizes a picture of one (height, width) to another."""
+    y, x = np.divide(target, source)
+    return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
+
+
+def similarity(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The (3, 3) turn, scaling and shift that takes two points (2, 2) onto two others."""
+    (left, right), (to_left, to_right) = source @ [1, 1j], target @ [1, 1j]
+    turn = (to_right - to_left) / (right - left)
+    shift = to_left - turn * left
+    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag], [0, 0, 1]])
+
+
+def levelling(eyes: np.ndarray, shape: Sequence[int], align: Align) -> np.ndarray:
+    """The (3, 3) transform from a frame of `shape` with these eyes to the aligned frame."""
+    if align.crop:
+        return similarity(eyes, usual_eyes(*align.size))
+    level = eyes.mean(0) + np.array([[-0.5, 0], [0.5, 0]]) * np.linalg.norm(eyes[1] - eyes[0])
+    return stretch(shape, align.size) @ similarity(eyes, level)
+
+
+def warp(frames: Sequence[np.ndarray], matrix: np.ndarray, size: Sequence[int], device: torch.device) -> Tensor:
+    """Frames of one shape, each (H, W) uint8, through one (3, 3) transform: (T, *size) from 0 to 255."""
+    corners = np.linalg.inv(matrix) @ [[-1, size[1], -1, size[1]], [-1, -1, size[0], size[0]], [1, 1, 1, 1]]
+    corners, limit = corners[:2] / corners[2], np.array(frames[0].shape[::-1])
+    left, top = np.clip(corners.min(1) - 2, 0, limit - 2).astype(int)
+    right, bottom = np.clip(corners.max(1) + 3, [left + 2, top + 2], limit).astype(int)
+    region = torch.from_numpy(np.stack([frame[top:bottom, left:right] for frame in frames])).to(device)
+    # Sampling finely and averaging keeps a large face from aliasing, which would look like motion.
+    factor = min(8, math.ceil(1 / np.linalg.svd(matrix[:2, :2] / matrix[2, 2])[1].min() - 0.5)) or 1
+    fine = size[0] * factor, size[1] * factor
+    moved = stretch(size, fine) @ matrix @ [[1, 0, left], [0, 1, top], [0, 0, 1]]
+    transform = torch.tensor(moved[None], dtype=torch.float32, device=device)
+    return avg_pool2d(warp_perspective(region[None].float(), transform, fine, padding_mode="border"), factor)[0]
+
+
+def resize(frames: Tensor, size: Sequence[int]) -> Tensor:
+    """The last two axes, with anti-aliasing."""
+    flat = frames.reshape(1, -1, *frames.shape[-2:]).float()
+    return interpolate(flat, tuple(size), mode="bilinear", antialias=True).view(*frames.shape[:-2], *size)

@@ -1,0 +1,52 @@
+"""Separable image filters as a matrix for the rows and one for the columns.
+
+At the size of a face crop, two matrix products beat a one-channel convolution on a CPU, and on a GPU they stay in
+full precision where cuDNN would round to TF32. Borders, blurs and resampling fold into the same matrices.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Border = Literal["edge", "reflect"]
+
+
+@lru_cache(maxsize=256)
+@torch.inference_mode(False)
+def correlation(size: int, taps: tuple[float, ...], border: Border, device: torch.device) -> Tensor:
+    """The (size, size) matrix that slides `taps` along an axis."""
+    padded = np.pad(np.eye(size), ((len(taps) // 2,) * 2, (0, 0)), border)
+    matrix = sum(tap * padded[i : i + size] for i, tap in enumerate(taps))
+    return torch.tensor(matrix, dtype=torch.float32, device=device)
+
+
+def separable(images: Tensor, down: Sequence[float], across: Sequence[float], border: Border = "edge") -> Tensor:
+    """Filters the last two axes."""
+    height, width = images.shape[-2:]
+    rows = correlation(height, tuple(down), border, images.device)
+    return rows @ (images @ correlation(width, tuple(across), border, images.device).T)
+
+
+def gaussian(radius: int, sigma: float) -> np.ndarray:
+    taps = np.exp(-(np.arange(-radius, radius + 1) ** 2) / (2 * sigma**2))
+    return taps / taps.sum()
+
+
+def sample(images: Tensor, flow: Tensor) -> Tensor:
+    """Images (N, C, H, W) read at each pixel plus its flow (N, 2, H, W), bilinearly."""
+    height, width = images.shape[-2:]
+    x, y = displaced(flow)
+    grid = torch.stack([x * (2 / (width - 1)) - 1, y * (2 / (height - 1)) - 1], -1)
+    return torch.nn.functional.grid_sample(images, grid, padding_mode="border", align_corners=True)
+
+
+def displaced(flow: Tensor) -> tuple[Tensor, Tensor]:
+    """Where each pixel lands: x and y, each (N, H, W)."""
+    height, width = flow.shape[-2:]
+    return flow[:, 0] + torch.arange(width, device=flow.device), flow[:, 1] + torch.arange(height, device=flow.device)[
+        :, None
+    ]

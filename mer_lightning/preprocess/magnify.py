@@ -1,0 +1,77 @@
+"""Eulerian video magnification (Wu et al. 2012): L' = L + αB on the middle levels of a Laplacian pyramid."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import torch
+from kornia.geometry.transform import pyrdown, pyrup
+from torch import Tensor
+
+from mer_lightning.errors import require
+
+
+@dataclass
+class Magnify:
+    """Motion magnification; null turns it off.
+
+    Args:
+        alpha: The amplification α.
+        low_hz: The lower edge of the band-pass, which is the difference of two first-order low-passes.
+        high_hz: Its upper edge.
+        levels: Pyramid levels. All but the finest, which is mostly noise, and the residual are amplified.
+    """
+
+    alpha: float = 20.0
+    low_hz: float = 0.8
+    high_hz: float = 8.0
+    levels: int = 4
+
+    def __post_init__(self) -> None:
+        require(0 <= self.alpha < math.inf, f"preprocess.magnify.alpha is {self.alpha}, but must be 0 or more.")
+        require(0 <= self.low_hz < self.high_hz, "preprocess.magnify needs 0 <= low_hz < high_hz.")
+        require(3 <= self.levels <= 6, f"preprocess.magnify.levels is {self.levels}, but must be from 3 to 6.")
+
+
+def magnify(frames: Tensor, times: Tensor, settings: Magnify) -> Tensor:
+    """Frames (B, C, T, H, W) from 0 to 255, taken at `times` (B, T) in seconds, with their motion amplified."""
+    if settings.alpha == 0:
+        return frames
+    band_pass = _low_pass(times, settings.high_hz) - _low_pass(times, settings.low_hz)
+    change = (band_pass[:, None] @ (frames - frames[:, :, :1]).flatten(3)).view(frames.shape)
+    # Filtering in time and in space commute, and the middle levels add up to the difference of two blurs.
+    band = _blur(change, 1) - _blur(change, settings.levels - 1)
+    return band.mul_(settings.alpha).add_(frames).clamp_(0, 255)
+
+
+def _low_pass(times: Tensor, hz: float) -> Tensor:
+    """The weight (B, T, T) of each frame in each output of a recursive low-pass that starts at the first frame.
+
+    The recursion is y += (1 − exp(−2πf·dt))·(x − y), so uneven spacing counts and a repeated frame changes nothing.
+    """
+    rate = 2 * math.pi * hz
+    gain = torch.cat([torch.ones_like(times[:, :1]), -torch.expm1(-rate * times.diff())], 1)
+    age = (times[:, :, None] - times[:, None, :]).clamp(min=0)
+    return (gain[:, None] * torch.exp(-rate * age)).tril()
+
+
+def _blur(frames: Tensor, depth: int) -> Tensor:
+    """What is left after going `depth` levels down the pyramid and up again."""
+    (down, up), (left, right) = (_pyramid_matrices(size, depth, frames.device) for size in frames.shape[-2:])
+    return up @ ((down @ (frames @ left.T)) @ right.T)
+
+
+@lru_cache(maxsize=32)
+def _pyramid_matrices(size: int, depth: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """kornia's `pyrdown` and `pyrup` along one axis, as matrices, from what they do to each basis vector."""
+
+    def images(matrix: Tensor) -> Tensor:
+        return matrix[:, None, :, None].repeat(1, 1, 1, 8)
+
+    down = torch.nn.functional.pad(torch.eye(size), (0, -size % 2**depth), mode="reflect")
+    for _ in range(depth):
+        down = pyrdown(images(down))[:, 0, :, 0]
+    up = torch.eye(down.shape[1])
+    for _ in range(depth):
+        up = pyrup(images(up))[:, 0, :, 0]
+    return down.T.contiguous().to(device), up.T[:size].contiguous().to(device)

@@ -1,0 +1,57 @@
+"""Which frames of a clip are used."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from mer_lightning.errors import require
+
+
+@dataclass
+class Window:
+    """The choice of frames.
+
+    Args:
+        span: `rise` spreads the frames from onset to apex, and `whole` from onset to offset. `apex` takes
+            consecutive frames around the apex, and `first` from the onset.
+        frames: How many. A short clip repeats frames.
+        missing_apex: For a clip with no apex: its middle frame, or the frame that has moved furthest from the first.
+        reduce_macro: End each macro-expression at its middle frame, which becomes its apex.
+        fps: The rate at which frames count as consecutive; null is each clip's own.
+    """
+
+    span: Literal["rise", "whole", "apex", "first"] = "rise"
+    frames: int = 18
+    missing_apex: Literal["middle", "spotted"] = "middle"
+    reduce_macro: bool = True
+    fps: float | None = None
+
+    def __post_init__(self) -> None:
+        require(2 <= self.frames <= 512, f"preprocess.window.frames is {self.frames}, but must be from 2 to 512.")
+        require(self.fps is None or self.fps > 0, f"preprocess.window.fps is {self.fps}, but must be positive.")
+
+
+def choose_frames(window: Window, times: np.ndarray, onset: int, apex: int | None, macro: bool = False) -> list[int]:
+    """Positions, never falling, in a clip that runs from `onset` to the last of `times` (in seconds)."""
+    offset = len(times) - 1
+    middle = onset + (offset - onset + 1) // 2
+    if macro and window.reduce_macro:
+        apex = offset = middle
+    elif apex is None or (apex == onset and window.span == "rise"):  # a rise of no length would show no motion
+        apex = middle
+    if window.span in ("rise", "whole"):
+        if window.span == "whole" and offset - onset < window.frames:
+            return [min(onset + i, offset) for i in range(window.frames)]
+        wanted = np.linspace(times[onset], times[apex if window.span == "rise" else offset], window.frames)
+    elif window.fps is None:
+        start = apex - window.frames // 2 if window.span == "apex" else onset
+        start = max(onset, min(start, offset + 1 - window.frames))
+        return [min(start + i, offset) for i in range(window.frames)]
+    else:
+        steps = np.arange(window.frames) / window.fps
+        begin = times[apex] - steps[window.frames // 2] if window.span == "apex" else times[onset]
+        wanted = max(times[onset], min(begin, times[offset] - steps[-1])) + steps
+    # Rounding first keeps a frame that falls exactly halfway from going either way with the container's clock.
+    exact = np.interp(wanted, times, np.arange(len(times))).round(3)
+    return np.floor(exact + 0.5).clip(onset, offset).astype(int).tolist()

@@ -1,0 +1,95 @@
+"""From annotated frame numbers and action units to a Clip, reporting whatever does not fit."""
+
+import re
+from bisect import bisect_left
+from dataclasses import replace
+from pathlib import Path
+
+from mer_lightning.clip import Clip, Listing, Problem, spelling_key
+from mer_lightning.errors import UnusableClip, UserError
+from mer_lightning.labels import emotion_name
+from mer_lightning.readers import folders
+from mer_lightning.readers.sheets import Row, read_table, whole_number
+
+_SHEET_COLUMNS = {
+    "onsetframe": "onset",
+    "apexframe": "apex",
+    "offsetframe": "offset",
+    "actionunits": "units",
+    "estimatedemotion": "emotion",
+}
+
+
+def action_units(text: str) -> frozenset[int] | None:
+    """The units that free text such as `L20+21` states for certain, or None if it states none.
+
+    Of alternatives (`R14A or 17A`) none is certain, and `ref(7B)` describes the face before the movement.
+    """
+    text = re.sub(r"ref\s*\([^)]*\)", "", text.casefold())
+    units = set()
+    for term in re.split(r"[+,;]", re.sub(r"(?<=\d)\.0\b", "", text)):
+        numbers = {int(digits) for digits in re.findall(r"(?<![0-9])[0-9]{1,2}(?![0-9])", term)} - {0}
+        if len(numbers) == 1 or not re.search(r"or|/", term):
+            units |= numbers
+    return frozenset(units) or None
+
+
+def add_frames(
+    listing: Listing, clip: Clip, folder: Path, onset: int | None = None, apex: str = "", offset: int | None = None
+) -> None:
+    """Lists `clip` with the images of `folder` from `onset` to `offset`, which are numbers in the file names."""
+    try:
+        frames = folders.numbered_frames(folder)
+        first, last = min(frames) if onset is None else onset, max(frames) if offset is None else offset
+        numbers = tuple(number for number in frames if first <= number <= last)
+        if len(numbers) < min(2, max(last - first + 1, 1)):
+            raise UnusableClip(f"it spans frames {first} to {last}, but {folder} holds {min(frames)} to {max(frames)}")
+    except UnusableClip as error:
+        listing.problems.append(Problem(clip.name, str(error), "unusable"))
+        return
+    if missing := last - first + 1 - len(numbers):
+        message = f"{missing} of frames {first} to {last} are not on disk; the other {len(numbers)} are used"
+        listing.problems.append(Problem(clip.name, message, "repaired"))
+    number, position = whole_number(apex), None
+    if number is not None and first <= number <= last:
+        position = min(bisect_left(numbers, number), len(numbers) - 1)
+    elif apex:
+        message = f"its apex '{apex}' is not among frames {first} to {last}; it is treated as having no apex"
+        listing.problems.append(Problem(clip.name, message, "repaired"))
+    if clip.macro:
+        position = len(numbers) - 1
+    listing.clips.append(replace(clip, frames=tuple(frames[n] for n in numbers), numbers=numbers, apex=position))
+
+
+def read_coded_clips(sheet: Path, tree: Path, subjects: str, spelling: str, template: Clip) -> Listing:
+    """Joins a sheet like SAMM's or CASME II's to `tree/subject/clip` folders.
+
+    Args:
+        subjects: A pattern that subject folders match.
+        spelling: A format for the subject's number.
+        template: What all the clips share.
+    """
+    listing, on_disk = Listing(), dict(folders.clip_folders(tree, subjects))
+    listed: dict[tuple[int, str], Row] = {}
+    for row in read_table(sheet, ("subject", "filename", "onset", "apex", "offset", "emotion"), _SHEET_COLUMNS):
+        if not any(row[column] for column in ("filename", "onset", "offset")):
+            continue  # a note or a total under the table
+        key = folders.subject_number(row.text("subject")), spelling_key(row.text("filename"))
+        if key in listed:
+            raise UserError(f"{row.place} repeats the clip {row['filename']} of {listed[key].place}. Remove one.")
+        listed[key] = row
+        clip = replace(
+            template,
+            subject=spelling.format(key[0]),
+            id=on_disk[key].name if key in on_disk else row["filename"],
+            emotion=emotion_name(row.text("emotion")),
+            units=action_units(row["units"]),
+        )
+        if key in on_disk:
+            add_frames(listing, clip, on_disk[key], row.integer("onset"), row["apex"] or "blank", row.integer("offset"))
+        else:
+            listing.problems.append(Problem(clip.name, f"it is in the sheet, but has no folder in {tree}", "unusable"))
+    for key in on_disk.keys() - listed.keys():
+        name = f"{template.dataset}/{spelling.format(key[0])}/{on_disk[key].name}"
+        listing.problems.append(Problem(name, f"it has a folder, but no row in {sheet.name}", "excluded"))
+    return listing

@@ -1,0 +1,112 @@
+"""A table of the user's own video files, frame folders or pictures."""
+
+import math
+import re
+from collections import defaultdict
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+
+from mer_lightning.clip import Clip, Listing, Problem, spelling_key
+from mer_lightning.errors import UserError, require
+from mer_lightning.labels import emotion_name
+from mer_lightning.readers import folders
+from mer_lightning.readers.annotations import action_units, add_frames
+from mer_lightning.readers.sheets import SUFFIXES, Row, read_table
+
+_OPTIONAL = ("label", "clip", "dataset", "fps", "onset", "apex", "offset", "units", "cropped", "macro")
+_ALIASES = {name: name for name in _OPTIONAL} | {
+    "file": "path",
+    "video": "path",
+    "emotion": "label",
+    "onsetframe": "onset",
+    "apexframe": "apex",
+    "offsetframe": "offset",
+    "actionunits": "units",
+    "framerate": "fps",
+}
+_FLAGS = dict.fromkeys(("true", "yes", "y", "1", "1.0"), True) | dict.fromkeys(("false", "no", "n", "0", "0.0"), False)
+
+
+def read(root: Path) -> Listing:
+    """`root` is the table, or a folder with one named `manifest`. Paths are relative to the table."""
+    if root.is_dir():
+        tables = [path for path in folders.files(root, r"manifest\..*") if path.suffix.lower() in SUFFIXES]
+        root = folders.the_one(tables, root, "a manifest.csv")
+    rows = read_table(root, ("path", "subject"), _ALIASES)
+    listing, spellings = Listing(), defaultdict(set)
+    for row in rows:
+        spellings[_person(row)].add(_subject(row))
+    for row in rows:
+        path = root.parent / Path(row.text("path").replace("\\", "/")).expanduser()
+        onset, apex, offset = (row.integer(name) if row[name] else None for name in ("onset", "apex", "offset"))
+        marks = [mark for mark in (onset, apex, offset) if mark is not None]
+        require(marks == sorted(marks), f"{row.place}: onset, apex and offset must be in that order, not {marks}.")
+        stem = path.name if path.is_dir() else path.stem
+        clip = Clip(
+            dataset=_person(row)[0],
+            subject=min(spellings[_person(row)]),
+            id=row["clip"] or (stem if onset is None else f"{stem}_{onset}"),
+            emotion=emotion_name(row["label"]) or None,
+            frames=(),
+            fps=_fps(row),
+            units=action_units(row["units"]),
+            cropped=_flag(row, "cropped"),
+            macro=_flag(row, "macro"),
+        )
+        if clip.subject != _subject(row):
+            message = f"its subject '{row['subject']}' is taken to be the same person as '{clip.subject}'"
+            listing.problems.append(Problem(clip.name, message, "repaired"))
+        if path.is_dir():
+            require(clip.fps, f"{row.place}: a folder of frames needs its frame rate, in a column named fps.")
+            add_frames(listing, clip, path, onset, "" if apex is None else str(apex), offset)
+        elif not path.exists():
+            hint = "; write paths relative to the manifest" if re.match(r"[A-Za-z]:|\\\\", row["path"]) else ""
+            listing.problems.append(Problem(clip.name, f"{path} does not exist{hint}", "unusable"))
+        elif path.suffix.lower() in folders.IMAGE_SUFFIXES:
+            listing.clips.append(replace(clip, frames=(path,)))
+        else:
+            listing.clips.append(replace(clip, frames=path, onset=onset, apex=apex, offset=offset))
+    _refuse_shared_frames(listing.clips)
+    return listing
+
+
+def _subject(row: Row) -> str:
+    return re.sub(r"^(\d+)\.0$", r"\1", " ".join(row.text("subject").split()))
+
+
+def _person(row: Row) -> tuple[str, str]:
+    return row["dataset"].casefold() or "manifest", spelling_key(_subject(row))
+
+
+def _fps(row: Row) -> float | None:
+    if not row["fps"]:
+        return None
+    # Three decimals after a comma could as well be thousands.
+    valid = re.fullmatch(r"[0-9]+(\.[0-9]+|,[0-9]{1,2})?", row["fps"]) and float(row["fps"].replace(",", "."))
+    require(valid, f"{row.place}: the fps is '{row['fps']}', but must be a positive number such as 29.97.")
+    return float(row["fps"].replace(",", "."))
+
+
+def _flag(row: Row, column: str) -> bool:
+    text = row[column].casefold() or "false"
+    require(text in _FLAGS, f"{row.place}: {column} is '{row[column]}', but must be true or false.")
+    return _FLAGS[text]
+
+
+def _refuse_shared_frames(clips: list[Clip]) -> None:
+    """The same frames under two subjects would be trained on and tested on."""
+    by_file = defaultdict(list)
+    for clip in clips:
+        by_file[(clip.files[0].parent if clip.numbers else clip.files[0]).resolve()].append(clip)
+    for path, sharing in by_file.items():
+        for one, other in combinations(sharing, 2):
+            (start, end), (other_start, other_end) = _span(one), _span(other)
+            if one.person != other.person and start <= other_end and other_start <= end:
+                raise UserError(f"{one.name} and {other.name} are the same frames of {path}. Give them one subject.")
+
+
+def _span(clip: Clip) -> tuple[float, float]:
+    if clip.numbers:
+        return clip.numbers[0], clip.numbers[-1]
+    return clip.onset or 0, math.inf if clip.offset is None else clip.offset

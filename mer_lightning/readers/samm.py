@@ -1,0 +1,20 @@
+"""SAMM: `SAMM/006/006_1_2/006_05562.jpg`, with its FACS sheet inside or beside it."""
+
+from pathlib import Path
+
+from mer_lightning.clip import Clip, Listing
+from mer_lightning.readers import folders
+from mer_lightning.readers.annotations import read_coded_clips
+
+
+def _is_tree(folder: Path) -> bool:
+    return any(folders.subfolders(subject, r"\d+_\d+_\d+") for subject in folders.subfolders(folder, r"\d+"))
+
+
+def read(root: Path) -> Listing:
+    trees = folders.search(folders.folder_of(root), _is_tree)
+    uncropped = [tree for tree in trees if not folders.says_cropped(tree)]
+    tree = folders.the_one(uncropped or trees, root, "SAMM's folders, such as 006/006_1_2")
+    sheet = folders.find_sheet(root, tree, r"samm(?!.*long).*", "SAMM_Micro_FACS_Codes_v2.xlsx")
+    template = Clip("samm", None, "", None, (), fps=200, cropped=folders.says_cropped(tree))
+    return read_coded_clips(sheet, tree, r"\d+", "{:03}", template)

@@ -1,0 +1,129 @@
+"""Tables as people save them: xlsx or CSV, any usual separator, title rows, stray spaces, other letter case."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mer_lightning.errors import UserError, require
+from mer_lightning.files import from_cell
+
+MAX_BYTES = 200_000_000
+MAX_ROWS = 1_000_000
+SUFFIXES = (".xlsx", ".xlsm", ".csv", ".tsv", ".txt", ".xls", ".ods")
+_MAX_TITLE_ROWS = 100
+_MAX_COLUMNS = 200
+
+Grid = list[list[str]]
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row's cells by column name. A column that the table lacks reads as an empty cell."""
+
+    cells: dict[str, str]
+    place: str
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    def text(self, column: str) -> str:
+        require(self[column], f"{self.place}: the {column} is empty. Fill it in, or remove the row.")
+        return self[column]
+
+    def integer(self, column: str) -> int:
+        number = whole_number(self.text(column))
+        if number is None:
+            raise UserError(f"{self.place}: the {column} is '{self[column]}', but must be a whole number in digits.")
+        return number
+
+
+def whole_number(text: str) -> int | None:
+    """Reads `12`, `012` and `12.0`. Not `1,234` or `1.000`, whose meaning depends on the country."""
+    match = re.fullmatch(r"\+?([0-9]{1,15})(?:[.,]00?)?", text.strip())
+    return int(match[1]) if match else None
+
+
+def column_key(title: str) -> str:
+    return re.sub(r"[\W_]", "", title.casefold())
+
+
+def grids(path: Path, max_bytes: int = MAX_BYTES) -> Iterator[Grid]:
+    """Each way of reading the file as cells: one for every worksheet, or for every separator."""
+    require(path.is_file(), f"{path} is not a file. Give a table saved as .xlsx or .csv.")
+    require(path.suffix.lower() not in (".xls", ".ods"), f"{path} is in a format not read here. Save it as .xlsx.")
+    _check_bytes(path, path.stat().st_size, max_bytes)
+    for rows in _worksheets(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _separated(path):
+        grid: Grid = []
+        for row in rows:
+            require(len(grid) < MAX_ROWS, f"{path} has more than the limit of {MAX_ROWS:,} rows.")
+            grid.append(["" if cell is None else from_cell(str(cell).strip()) for cell in row])
+        yield grid
+
+
+def _check_bytes(path: Path, size: int, limit: int = MAX_BYTES) -> None:
+    require(size <= limit, f"{path} holds {size:,} bytes, more than the limit of {limit:,} for a table.")
+
+
+def _worksheets(path: Path) -> Iterator[Iterator[Sequence[object]]]:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_bytes(path, sum(member.file_size for member in archive.infolist()))
+        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+    except (zipfile.BadZipFile, KeyError) as error:
+        raise UserError(f"{path} is damaged, or not an Excel workbook. Save it again as .xlsx or .csv.") from error
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # some programs state a range that leaves rows out
+        yield (row[:_MAX_COLUMNS] for row in sheet.iter_rows(values_only=True))
+
+
+def _separated(path: Path) -> Iterator[Iterator[Sequence[object]]]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from error
+    require("\0" not in text, f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.")
+
+    def rows(separator: str) -> Iterator[list[str]]:
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        try:
+            yield from reader
+        except csv.Error as error:
+            raise UserError(f"{path}, line {reader.line_num}, is not valid CSV: {error}.") from error
+
+    return (rows(separator) for separator in ",;\t|")
+
+
+def read_table(
+    path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None, max_bytes: int = MAX_BYTES
+) -> list[Row]:
+    """The rows under the first line that names every required column.
+
+    Columns are named in lower case without spaces or punctuation; `aliases` gives other titles for them.
+    """
+    closest: list[str] = []
+    for grid in grids(path, max_bytes):
+        for line, cells in enumerate(grid[:_MAX_TITLE_ROWS], 1):
+            columns = [(aliases or {}).get(column_key(cell), column_key(cell)) for cell in cells]
+            if set(required) <= set(columns):
+                return list(_rows(path, grid, line, columns, {*required, *(aliases or {}).values()}))
+            closest = max(closest, columns, key=lambda names: len(set(names) & set(required)))
+    missing = [name for name in required if name not in closest]
+    raise UserError(f"{path} has no column {', '.join(missing)}. Its header must name {', '.join(required)}.")
+
+
+def _rows(path: Path, grid: Grid, header: int, columns: list[str], used: set[str]) -> Iterator[Row]:
+    for name in used:
+        require(columns.count(name) <= 1, f"{path}, row {header}, has two columns for the {name}. Remove one.")
+    for line, cells in enumerate(grid[header:], header + 1):
+        place = f"{path}, row {line}"
+        if path.suffix.lower() not in (".xlsx", ".xlsm"):
+            require(not any(cells[len(columns) :]), f"{place} has more cells than the header. Is a quote missing?")
+        row = Row(dict(zip(columns, cells, strict=False)), place)
+        if any(row[name] for name in used) and cells != grid[header - 1]:
+            yield row
