@@ -3,6 +3,7 @@
 import inspect
 import os
 import pydoc
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -94,7 +95,8 @@ def parse(arguments: Sequence[str], command: str = "train") -> Config:
     parser = build_parser(command)
     try:
         # jsonargparse leaves nulls out by default, and `magnify: null` would then come back as the default.
-        settings = yaml.safe_load(parser.dump(parser.parse_args(words), skip_unset=False, skip_none=False))
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            settings = yaml.safe_load(parser.dump(parser.parse_args(words), skip_unset=False))
     except ArgumentError as error:
         raise UserError(f"{error}\nSee mer {command} --help, and docs/configuration.md.") from error
     for section in ("data", "source"):

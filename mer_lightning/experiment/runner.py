@@ -8,8 +8,6 @@ from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 
-import torch
-
 from mer_lightning.data import ClipDataModule
 from mer_lightning.data.module import require_labels
 from mer_lightning.evaluation.folds import make_folds, select
@@ -34,7 +32,8 @@ class Runner:
         self.config, self.ranks, self.data = config, ranks, config.datamodule()
         protocol = config.protocol
         Run.check(config.settings)
-        _check_early(config, self.data)
+        if not opened:
+            _check_early(config, self.data)
         corpus = self.data.load(ranks.device)
         folds = self.data.folds(protocol, config["final"])
         self.folds = {fold.name: fold for fold in folds}
@@ -99,8 +98,7 @@ def _check_early(config: Config, data: ClipDataModule) -> None:
         data.recipe.check(clip)
     require_labels(clips)
     make_folds(clips, config.protocol, config["final"])
-    with torch.device("meta"):
-        config.model(list(fixed_classes(data.scheme)) or sorted({str(clip.emotion) for clip in clips}))
+    config.model(list(fixed_classes(data.scheme)) or sorted({str(clip.emotion) for clip in clips}))
 
 
 def _check_initial_weights(config: Config, tested: set[str]) -> None:

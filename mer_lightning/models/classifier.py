@@ -190,7 +190,10 @@ class Classifier(LightningModule):
 
     def setup(self, stage: str) -> None:
         data = getattr(self.trainer, "datamodule", None)
-        if stage != "fit" or not isinstance(data, ClipDataModule):
+        if not isinstance(data, ClipDataModule):
+            return
+        if stage != "fit":
+            checkpoints.refuse_seen(self.trained_on, (clip.group for clip in data.clips(data.fold.test)))
             return
         require(data.classes == self.classes, f"The model has the classes {self.classes}, the data {data.classes}.")
         require(

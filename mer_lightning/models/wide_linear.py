@@ -10,19 +10,40 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+Factors = list[tuple[Tensor, Tensor]]
+
+
+def _rows_at_once(weight: Tensor) -> int:
+    """Given few rows, a CPU's BLAS streams through them instead of packing a copy first, which halves its time."""
+    return 8 if weight.is_cpu else len(weight)
+
+
+class _KeepFactors(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, input: Tensor, weight: Tensor, bias: Tensor, factors: Factors) -> Tensor:
+        ctx.save_for_backward(input, weight)
+        ctx.factors = factors
+        return nn.functional.linear(input, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor, None]:
+        input, weight = ctx.saved_tensors
+        ctx.factors.append((gradient, input))
+        to_input, rows = torch.zeros_like(input), _rows_at_once(weight)
+        for part, own in zip(weight.split(rows), gradient.split(rows, 1), strict=True):
+            to_input.addmm_(own, part)
+        return to_input, None, gradient.sum(0), None
+
 
 class WideLinear(nn.Linear):
     """`nn.Linear`, unless a `FactoredSGD` has taken over its weights."""
 
-    factors: list[tuple[Tensor, Tensor]] | None = None
+    factors: Factors | None = None
 
     def forward(self, input: Tensor) -> Tensor:
-        if self.factors is None or not torch.is_grad_enabled():
+        if self.factors is None:
             return super().forward(input)
-        factors = self.factors
-        output = nn.functional.linear(input, self.weight.detach(), self.bias)
-        output.register_hook(lambda gradient: factors.append((gradient, input.detach())))
-        return output
+        return _KeepFactors.apply(input, self.weight.detach(), self.bias, self.factors)
 
 
 class FactoredSGD(torch.optim.SGD):
@@ -43,7 +64,9 @@ class FactoredSGD(torch.optim.SGD):
         with torch.no_grad():
             for layer in self._layers:
                 for i, (gradient, input) in enumerate(layer.factors or ()):
-                    layer.weight.addmm_(gradient.T, input, beta=1 if i else 1 - lr * decay, alpha=-lr)
+                    rows = _rows_at_once(layer.weight)
+                    for part, own in zip(layer.weight.split(rows), gradient.T.split(rows), strict=True):
+                        part.addmm_(own, input, beta=1 if i else 1 - lr * decay, alpha=-lr)
                 layer.factors = []
         return loss
 

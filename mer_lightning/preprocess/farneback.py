@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from mer_lightning.errors import require
-from mer_lightning.preprocess.filters import displaced, gaussian, sample, separable
+from mer_lightning.preprocess.filters import gaussian, lands_inside, sample, separable
 
 _SMALLEST_LEVEL = 32
 _BORDER_TRUST = (0.14, 0.14, 0.4472, 0.4472, 0.4472)
@@ -100,9 +100,7 @@ def _trust(size: int, device: torch.device) -> Tensor:
 def _equations(before: Tensor, after: Tensor, flow: Tensor) -> Tensor:
     """Each pixel's terms of the normal equations for its displacement: (N, 5, H, W)."""
     height, width = flow.shape[-2:]
-    x, y = displaced(flow)
-    inside = ((x >= 0) & (x < width - 1) & (y >= 0) & (y < height - 1))[:, None]
-    moved = sample(after, flow)
+    inside, moved = lands_inside(flow), sample(after, flow)
     trust = _trust(height, flow.device)[:, None] * _trust(width, flow.device)
     xx, yy, xy = (torch.where(inside, (before[:, 2:] + moved[:, 2:]) / 2, before[:, 2:]) * trust).unbind(1)
     bx, by = ((before[:, :2] - moved[:, :2] * inside) * (trust / 2)).unbind(1)

@@ -39,14 +39,20 @@ def gaussian(radius: int, sigma: float) -> np.ndarray:
 def sample(images: Tensor, flow: Tensor) -> Tensor:
     """Images (N, C, H, W) read at each pixel plus its flow (N, 2, H, W), bilinearly."""
     height, width = images.shape[-2:]
-    x, y = displaced(flow)
+    x, y = _displaced(flow)
     grid = torch.stack([x * (2 / (width - 1)) - 1, y * (2 / (height - 1)) - 1], -1)
     return torch.nn.functional.grid_sample(images, grid, padding_mode="border", align_corners=True)
 
 
-def displaced(flow: Tensor) -> tuple[Tensor, Tensor]:
+def _displaced(flow: Tensor) -> tuple[Tensor, Tensor]:
     """Where each pixel lands: x and y, each (N, H, W)."""
     height, width = flow.shape[-2:]
     return flow[:, 0] + torch.arange(width, device=flow.device), flow[:, 1] + torch.arange(height, device=flow.device)[
         :, None
     ]
+
+
+def lands_inside(flow: Tensor) -> Tensor:
+    """Whether each pixel's flow ends within the image: (N, 1, H, W)."""
+    (height, width), (x, y) = flow.shape[-2:], _displaced(flow)
+    return ((x >= 0) & (x < width - 1) & (y >= 0) & (y < height - 1))[:, None]

@@ -5,7 +5,7 @@ from kornia.filters import spatial_gradient
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from mer_lightning.preprocess.filters import gaussian, sample, separable
+from mer_lightning.preprocess.filters import gaussian, lands_inside, sample, separable
 
 _BINOMIAL = (1 / 16, 4 / 16, 6 / 16, 4 / 16, 1 / 16)
 _DAMPING = 0.5  # in (grey levels per pixel)²: where there is less texture, the coarser level's estimate stands
@@ -35,7 +35,8 @@ def lucas_kanade(first: Tensor, second: Tensor, levels: int = 3, sigma: float = 
         determinant = (xx * yy - xy * xy)[:, None]
         for _ in range(iterations):
             # Neighbours were warped by their own flow, so the window solves for the whole flow, not an increment.
-            change = (dx * flow[:, 0] + dy * flow[:, 1])[:, None] + before - sample(after, flow)
+            change = (dx * flow[:, 0] + dy * flow[:, 1])[:, None] + (before - sample(after, flow)) * lands_inside(flow)
             bx, by = (separable(gradient * change, window, window) + _DAMPING * flow).unbind(1)
-            flow = torch.stack([yy * bx - xy * by, xx * by - xy * bx], 1) / determinant
+            solved = torch.stack([yy * bx - xy * by, xx * by - xy * bx], 1) / determinant
+            flow = flow + (solved - flow).clamp(-1, 1)  # the linearisation holds for about a pixel
     return flow

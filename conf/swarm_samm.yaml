@@ -1,0 +1,19 @@
+# The swarm-selected Inception-V3 on SAMM, with our recommended settings.
+data:
+  class_path: mer_lightning.data.SAMM
+  init_args: {batch_size: 16, balance: true}
+preprocess:
+  inputs: frames
+  align: {size: [127, 127], register: homography}
+  window: {span: whole, frames: 64, reduce_macro: false}
+  magnify: null
+model:
+  class_path: mer_lightning.models.SwarmInception
+  init_args:
+    optimizer: adamw
+    label_smoothing: 0.1
+    lr: 0.0006
+    weight_decay: 0.05
+    schedule: one_cycle
+    mirror: true
+trainer: {max_epochs: 10}

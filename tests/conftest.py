@@ -1,0 +1,84 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+# Before anything imports wandb: tests never reach the real service, nor use the developer's login or datasets.
+for name in [name for name in os.environ if name.startswith(("WANDB_", "MER_")) and "TEST" not in name]:
+    del os.environ[name]
+os.environ.update(
+    WANDB_MODE="disabled", WANDB_BASE_URL="http://127.0.0.1:9", WANDB_ERROR_REPORTING="false", OMP_NUM_THREADS="1"
+)
+
+from mer_lightning.cli import main  # noqa: E402
+from mer_lightning.drawn_faces import write_dataset  # noqa: E402
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("there is no CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    os.environ.update(MER_CACHE=str(home / "cache"), NETRC=str(home / "netrc"))
+    os.environ.update({f"WANDB_{name}_DIR": str(home / name) for name in ("CONFIG", "CACHE", "DATA")})
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "MER_TEST_DATA" not in os.environ:
+        pytest.skip("MER_TEST_DATA is not set")
+    return Path(os.environ["MER_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def faces(tmp_path_factory):
+    """Manifests of drawn micro- and macro-expressions. Copy them before changing them."""
+    folder = tmp_path_factory.mktemp("faces")
+    return write_dataset(folder / "micro", 3, 3), write_dataset(folder / "macro", 2, 3, macro=True)
+
+
+@pytest.fixture
+def own_faces(faces, tmp_path):
+    return shutil.copytree(faces[0].parent, tmp_path / "own") / "manifest.csv"
+
+
+@pytest.fixture(scope="session")
+def tiny(faces):
+    """The arguments of a DS-3DCNN run with adaptation that takes a fraction of a second."""
+    return [
+        *("--config", "demo", f"--data.root={faces[0]}", f"--source.root={faces[1]}", "--data.batch_size=4"),
+        *("--preprocess.align.size=[24,20]", "--preprocess.video_size=[8,8]", "--trainer.max_epochs=2"),
+        "--trainer.accelerator=cpu",
+    ]
+
+
+@pytest.fixture
+def mer(capsys):
+    """Runs a command in this process, and returns its standard output."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        main([str(argument) for argument in arguments])
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
+def refusal(mer):
+    """Runs a command that must fail with a plain message, and returns that."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as caught:
+            mer(*arguments)
+        assert isinstance(caught.value.code, str)
+        return caught.value.code
+
+    return run

@@ -1,0 +1,94 @@
+import pytest
+import torch
+from lightning import Trainer
+
+from mer_lightning.data import SAMM, SMIC, CKPlus, Manifest, Maps
+from mer_lightning.data.batches import TrainingBatches
+from mer_lightning.errors import UserError
+from mer_lightning.models import DS3DCNN
+from mer_lightning.preprocess.recipe import Recipe
+from tests import layouts
+from tests.models.test_ds3dcnn import QUIET, SMALL
+
+
+@pytest.fixture
+def data(faces):
+    data = Manifest(str(faces[0]), recipe=SMALL, source=Manifest(str(faces[1])), batch_size=4)
+    data.hold_out("s1")
+    return data
+
+
+def test_data_and_model_work_with_a_plain_trainer(data, tmp_path):
+    model = DS3DCNN(recipe=SMALL.to_dict(), adaptation=True)
+    trainer = Trainer(max_epochs=2, accelerator="cpu", default_root_dir=tmp_path, enable_progress_bar=False)
+    trainer.fit(model, data)
+    assert trainer.global_step == 6
+    assert {"train/emotion_loss", "train/domain_loss", "train/domain_accuracy"} <= {*trainer.callback_metrics}
+    loaded = DS3DCNN.load_from_checkpoint(trainer.checkpoint_callback.best_model_path)
+    (predicted,) = Trainer(accelerator="cpu", **QUIET).predict(loaded, data)
+    correct = predicted["probabilities"].argmax(1) == next(iter(data.test_dataloader()))["label"]
+    assert trainer.test(model, data, verbose=False)[0]["test/accuracy"] == pytest.approx(correct.float().mean().item())
+    data.hold_out("s2")
+    with pytest.raises(UserError, match="have seen drawn/s2"):
+        Trainer(max_epochs=3, accelerator="cpu", **QUIET).fit(
+            loaded, data, ckpt_path=trainer.checkpoint_callback.best_model_path
+        )
+    with pytest.raises(UserError, match="have seen drawn/s2"):
+        trainer.test(model, data)
+
+
+def test_the_official_layouts_load(tmp_path):
+    samm = SAMM(str(layouts.samm(tmp_path, "SAMM_CROP")), recipe=SMALL)
+    maps = Maps(str(layouts.maps(tmp_path)), recipe=Recipe("map", magnify=None))
+    stills = CKPlus(str(layouts.ckplus48(tmp_path / "ck")), recipe=Recipe("still", magnify=None))
+    for data, subject, clips in (
+        (samm, "6", 2),
+        (SMIC(str(layouts.smic(tmp_path)), recipe=SMALL), "s1", 2),
+        (maps, "6", 2),
+        (stills, "S10", 9),
+    ):
+        data.hold_out(subject)
+        assert len(data.fold.test) == clips
+        batch = next(iter(data.train_dataloader()))
+        assert {name: batch[name].shape[1:] for name in data.recipe.shapes()} == data.recipe.shapes()
+
+
+def test_streaming_serves_the_same_batches(data, faces):
+    streamed = Manifest(str(faces[0]), recipe=SMALL, source=Manifest(str(faces[1])), batch_size=4, resident_gb=0)
+    streamed.hold_out("s1")
+    assert streamed.store().streaming and not data.store().streaming
+    torch.testing.assert_close(list(streamed.train_dataloader()), list(data.train_dataloader()), atol=0, rtol=0)
+
+
+def test_batches_are_on_the_stores_device(data):
+    store = data.store(torch.device("meta"))
+    batches = TrainingBatches(**vars(data.train_dataloader()) | {"store": store})
+    assert all(tensor.is_meta for batch in batches for tensor in batch.values())
+
+
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_the_ranks_parts_add_up_to_the_global_batch(data, ranks):
+    whole = data.train_dataloader()
+    whole.rows, whole.targets["weight"] = whole.rows[:9], torch.arange(1.0, 13)
+    parts = [TrainingBatches(**vars(whole) | {"rank": rank, "ranks": ranks}) for rank in range(ranks)]
+    for batch, *shards in zip(whole, *parts, strict=True):
+        for name in ("weight", "share"):
+            expected = torch.zeros(15).index_add_(0, batch["row"], batch[name])
+            summed = sum(torch.zeros(15).index_add_(0, shard["row"], shard[name]) for shard in shards)
+            torch.testing.assert_close(summed / ranks, expected)
+            assert expected.sum() == pytest.approx(1)
+
+
+def test_balance_weighs_classes_equally(tmp_path):
+    data = Maps(str(layouts.maps(tmp_path)), recipe=Recipe("map", magnify=None), balance=True)
+    data.hold_out("s1")
+    (batch,) = data.train_dataloader()
+    assert torch.zeros(3).index_add_(0, batch["label"], batch["weight"]).tolist() == pytest.approx([1 / 3] * 3)
+
+
+def test_a_source_with_a_test_subject_is_refused_even_under_another_name(faces, own_faces):
+    renamed = own_faces.with_name("renamed.csv")
+    renamed.write_text(own_faces.read_text().replace(",drawn,", ",other,"))
+    for source in (faces[0], renamed):
+        with pytest.raises(UserError, match="also tested on"):
+            Manifest(str(own_faces), source=Manifest(str(source))).load()

@@ -1,0 +1,59 @@
+import json
+
+import pytest
+import torch
+
+from mer_lightning.errors import UserError
+from mer_lightning.experiment.parser import parse, presets
+
+
+@pytest.mark.parametrize("preset", presets())
+def test_every_preset_loads_and_survives_a_dump_and_reload(preset, tmp_path):
+    config = parse([*["--config", "demo"] * (preset == "slurm"), "--config", preset])
+    (tmp_path / "c.yaml").write_text(config.to_yaml())
+    assert parse(["--config", str(tmp_path / "c.yaml")]) == config
+    with torch.device("meta"):
+        assert config.model(["a", "b"]).recipe == config.recipe
+
+
+def test_nulls_survive_and_later_settings_win(tmp_path):
+    (tmp_path / "args.json").write_text(
+        json.dumps({"model.domain_weight": 5, "preprocess.magnify": None, "model.lr": 1e-05})
+    )
+    config = parse(
+        ["--config=ds3dcnn_smic", "--model.domain_weight=9", "--config", str(tmp_path / "args.json"), "--source=null"]
+    )
+    (tmp_path / "c.yaml").write_text(config.to_yaml())
+    again = parse(["--config", str(tmp_path / "c.yaml")])
+    assert (again.recipe.magnify, again["source"]) == (None, None)
+    assert [again["model"]["init_args"][name] for name in ("domain_weight", "lr", "ramp")] == [5, 1e-5, True]
+
+
+def test_the_default_folder_follows_the_experiment_not_its_execution():
+    def out(*flags):
+        return parse(["--config=ds3dcnn_smic", "--data.root=a", *flags]).out
+
+    assert out() == out("--launch.workers=2", "--repeats=3", "--protocol.only=[s1]") != out("--model.lr=0.1")
+
+
+def test_roots_come_from_the_environment(monkeypatch, refusal):
+    assert "--data.root or set MER_SMIC_ROOT" in refusal("train", "--config=ds3dcnn_smic")
+    monkeypatch.setenv("MER_SMIC_ROOT", "/data/smic")
+    assert parse(["--config=ds3dcnn_smic"])["data"]["init_args"]["root"] == "/data/smic"
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--preprocess.magnify.alfa=3", "alfa"),
+        ("--model.domain_wieght=3", "domain_wieght"),
+        ("--source.batch_size=3", "batch_size"),
+        ("--preprocess.magnify.alpha=-1", "must be 0 or more"),
+        ("--protocol.name=random", "random"),
+        ("--trainer.max_epochs=0", "1 or more"),
+        ("--config=nothing", "neither a file nor one of the presets"),
+    ],
+)
+def test_a_mistake_is_an_error(flag, message):
+    with pytest.raises(UserError, match=message):
+        parse(["--config=ds3dcnn_smic", flag])

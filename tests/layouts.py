@@ -1,0 +1,148 @@
+"""Each dataset's real layout, with invented rows."""
+
+import cv2
+import numpy as np
+import openpyxl
+
+from tests.helpers import save_image, save_video, texture
+
+SAMM_HEADER = [
+    *("Subject", "Filename", "Inducement Code", "Onset Frame", "Apex Frame", "Offset Frame", "Duration", "Micro"),
+    *("Action Units", "Estimated Emotion", "Objective Classes", "Notes"),
+]
+# Clip, onset, apex, offset, action units, emotion.
+SAMM_CLIPS = [
+    ("006_1_2", 9997, 10000, 10003, "4+7", "Anger"),
+    ("006_5_10", 83, 84, 88, 12, "Happiness"),
+    ("007_3_1", 200, 203, 205, "1+2", "Surprise"),
+    ("007_3_2", 300, 303, 305, "A12", "Other"),
+    ("032_3_1", 4896, 1930, 4902, "R14A or 17A or 24A", "Contempt"),
+]
+
+
+def frames(folder, pattern, numbers, size=(20, 16)):
+    image = texture(*size, seed=sum(folder.name.encode())).clip(0, 255).astype(np.uint8)
+    for i, number in enumerate(numbers):
+        save_image(folder / pattern.format(number), np.roll(image, i // 2, 1))
+
+
+def workbook(path, table):
+    book = openpyxl.Workbook()
+    for row in table:
+        book.active.append(row)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    book.save(path)
+    return path
+
+
+def samm_table():
+    title = [["SAMM", None, None, None, "Subject and frame numbers follow."], *[[]] * 4, ["Symbol Key:"], *[[]] * 7]
+    body = [
+        [clip[:3], clip, 1, onset, apex, offset, "=F15-D15+1", "Micro - 1/2", units, emotion, 7]
+        for clip, onset, apex, offset, units, emotion in SAMM_CLIPS
+    ]
+    return [*title, SAMM_HEADER, *body]
+
+
+def samm(parent, name="SAMM"):
+    for clip, onset, _, offset, _, _ in SAMM_CLIPS:
+        frames(parent / name / clip[:3] / clip, clip[:3] + "_{:04}.jpg", range(onset, offset + 1))
+    workbook(parent / name / "SAMM_Micro_FACS_Codes_v2.xlsx", samm_table())
+    return parent / name
+
+
+def smic(parent, cropped=True):
+    root, prefix = (parent / "SMIC_all_cropped", "reg_") if cropped else (parent / "SMIC_all_raw", "")
+    clips = {"s1": ["negative/s1_ne_01", "positive/s1_po_01"], "s11": ["surprise/s11_sur_01", "negative/s11_ne_01"]}
+    for camera, subjects in (("HS", ["s1", "s11"]), ("VIS", ["s11"]), ("NIR", ["s11"])):
+        for subject in subjects:
+            folder, pattern = root / camera / subject, prefix + "image{:06}.bmp"
+            for clip in clips[subject]:
+                frames(folder / "micro" / clip, pattern, range(999_997, 1_000_003))
+            frames(folder / "non_micro" / f"{subject}_n1", pattern, range(3))
+    (root / "HS/s1/micro/surprise").mkdir()
+    (root / "readme.pdf").touch()
+    return root
+
+
+def ckplus(parent, images="cohn-kanade-images", emotions="Emotion", codes="FACS", size=(20, 16)):
+    root = parent / "CK+"
+    sequences = [("S005", 1, 3), ("S005", 2, None), ("S010", 1, 5), ("S010", 2, None), ("S895", 2, 7), ("S999", 1, 6)]
+    for subject, number, code in sequences:
+        place, stem = f"{subject}/{number:03}", f"{subject}_{number:03}"
+        frames(root / images / place, stem + "_{:08}.png", range(1, 8), size)
+        (root / images / place / ".DS_Store").touch()
+        (root / codes / place).mkdir(parents=True)
+        (root / codes / place / f"{stem}_00000007_facs.txt").write_text("   9.0000000e+00   4.0000000e+00\n")
+        if code or subject == "S005":  # an unlabelled sequence's folder is empty or missing
+            (root / emotions / place).mkdir(parents=True)
+        if code:
+            (root / emotions / place / f"{stem}_00000007_emotion.txt").write_text(f"   {code:.7e}\n")
+    return root
+
+
+def ckplus48(parent):
+    for copy in ("CK+48", "ck/CK+48"):
+        for subject in ("S010", "S011", "S138"):
+            for sequence, emotion in enumerate(("anger", "happy", "contempt"), 1):
+                frames(parent / copy / emotion, f"{subject}_{sequence:03}_{{:08}}.png", (5, 6, 7), (48, 48))
+    return parent
+
+
+def casme2(parent, clips, edition="20140508", tree="Cropped"):
+    """`clips` are (subject number, name, apex, emotion), each on frames 99 to 101."""
+    header = ["Subject", "Filename", None, "OnsetFrame", "ApexFrame", "OffsetFrame", None, "Action Units"]
+    table = [[*header, "Estimated Emotion"]]
+    for subject, name, apex, emotion in clips:
+        pattern = "reg_img{}.jpg" if tree == "Cropped" else "img{}.jpg"
+        frames(parent / tree / f"sub{subject:02}" / name, pattern, range(1 if tree == "CASME2-RAW" else 99, 102))
+        table.append([f"{subject:02}", name, None, 99, apex, 101, None, "?", emotion])
+    workbook(parent / f"CASME2-coding-{edition}.xlsx", table)
+    return parent
+
+
+def meview(parent, face=None):
+    table = [["subject", "clip", *[None] * 11, "FINAL"], [None, None, *["onset", "offset"] * 7]]
+    cuts = [(1, 1, "contempt/disgust"), (1, 2, None), (2, 1, "happy"), (3, 1, "surprise"), (16, 10, "anger")]
+    image = texture(32, 32).clip(0, 255).astype(np.uint8) if face is None else face
+    for subject, clip, emotion in cuts:
+        save_video(parent / "cuts" / f"sub{subject:02}-{clip}.mp4", (np.roll(image, i, 1) for i in range(8)), 25)
+        table.append([subject, clip, 1, 2, *[None] * 9, 3, 7, *[None] * 4, emotion])
+    workbook(parent / "MEVIEW_v2.xlsx", table)
+    return parent
+
+
+def maps(parent, per_subject=False):
+    listed = [("casme2", "sub01", "EP02_01f", 1), ("casme2", "sub02", "EP02_01f", 0), ("smic", "s01", "s01_ne_01", 0)]
+    listed += [("samm", "6", "006_1_2", 0), ("samm", "6", "006_1_3", 2)]
+    for i, (_, subject, clip, label) in enumerate(listed):
+        image = np.random.default_rng(i).integers(0, 256, (28, 28, 3), np.uint8)
+        name = f"{subject.zfill(3)}_{clip} .png"
+        for holder in {row[1].zfill(3) for row in listed} if per_subject else [None]:
+            side = "u_test" if holder == subject.zfill(3) else "u_train"
+            save_image(parent / "norm_u_v_os" / (f"{holder}/{side}/{label}/{name}" if holder else name), image)
+    (parent / "combined_3class_gt.csv").write_bytes("".join(f"{d},{s},{c},{n}\r\n" for d, s, c, n in listed).encode())
+    return parent
+
+
+def fer_rows():
+    """(code, pixels, usage). The last image repeats the first under another label, and the second is blank."""
+    images = [texture(48, 48, seed=i).clip(0, 255).astype(np.uint8) for i in range(14)]
+    images[1], images[-1] = np.zeros((48, 48), np.uint8), images[0]
+    usages = ["Training"] * 7 + ["PublicTest"] * 3 + ["PrivateTest"] * 4
+    return [(i % 7, image, usage) for i, (image, usage) in enumerate(zip(images, usages, strict=True))]
+
+
+def fer_csv(parent, name="fer2013.csv", columns="emotion,pixels,Usage"):
+    lines = [columns]
+    for code, image, usage in fer_rows():
+        cells = {"emotion": code, "pixels": " ".join(map(str, image.ravel())), "Usage": usage}
+        if "Usage" in columns or usage == "Training":
+            lines.append(",".join(str(cells[column.strip()]) for column in columns.split(",")))
+    parent.mkdir(parents=True, exist_ok=True)
+    (parent / name).write_text("\n".join(lines) + "\n")
+    return parent / name
+
+
+def png(image):
+    return cv2.imencode(".png", image)[1].tobytes()

@@ -1,0 +1,108 @@
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from mer_lightning.clip import Clip
+from mer_lightning.errors import UnusableClip
+from mer_lightning.preprocess.align import Align, levelling, usual_eyes, warp
+from mer_lightning.preprocess.detect import find_face
+from mer_lightning.preprocess.faces import extract_faces
+from mer_lightning.preprocess.lucas_kanade import lucas_kanade
+from mer_lightning.preprocess.window import Window
+from tests.helpers import rows, save_image, texture
+
+CPU = torch.device("cpu")
+
+
+def portrait(real_data, number=0):
+    name, *marks = rows(real_data / "portraits/eyes.csv")[number].values()
+    return cv2.imread(str(real_data / "portraits" / name), 0), np.array(marks, float).reshape(2, 2)
+
+
+def placed(image, eyes, degrees=0.0, scale=1.0, shift=(0, 0), size=(960, 650)):
+    matrix = cv2.getRotationMatrix2D(tuple(eyes.mean(0)), degrees, scale)
+    matrix[:, 2] += shift
+    moved = cv2.warpAffine(image, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    return moved, eyes @ matrix[:, :2].T + matrix[:, 2]
+
+
+def faces_of(tmp_path, frames, align, **fields):
+    paths = tuple(save_image(tmp_path / f"{i}.png", frame) for i, frame in enumerate(frames))
+    return extract_faces(Clip("d", "s", "c", None, paths, fps=30, **fields), align, Window("whole", len(paths)), CPU)
+
+
+@pytest.mark.parametrize("yunet", [False, True])
+@pytest.mark.parametrize(
+    ("number", "degrees", "scale", "shift"), [(0, 0, 1.4, (150, 0)), (5, 10, 1, (0, 0)), (9, -8, 0.45, (530, -200))]
+)
+def test_the_makers_pupil_marks_land_where_eyes_belong(real_data, yunet, number, degrees, scale, shift):
+    frame, eyes = placed(*portrait(real_data, number), degrees, scale, shift)
+    face = find_face(frame, str(real_data / "yunet/yunet_n_dynamic.onnx") if yunet else None)
+    matrix = levelling(face.eyes, frame.shape, Align())
+    assert np.abs(eyes @ matrix[:2, :2].T + matrix[:2, 2] - usual_eyes(144, 120)).max() < 7.5  # 1/8 of their distance
+
+
+def test_warp_agrees_with_opencv():
+    image = texture(300, 400, sigma=6).clip(0, 255).astype(np.uint8)
+    for crop in (True, False):
+        matrix = levelling(np.array([[130.0, 100], [260, 115]]), image.shape, Align(crop=crop))
+        expected = cv2.warpPerspective(image, matrix, (120, 144), borderMode=cv2.BORDER_REPLICATE)
+        assert np.abs(warp([image], matrix, (144, 120), CPU)[0].numpy() - expected).mean() < 1
+
+
+def test_a_clip_gets_one_transform_so_its_motion_survives(real_data, tmp_path):
+    image, eyes = portrait(real_data)
+    frames = faces_of(tmp_path, [placed(image, eyes, shift=(dx, 0))[0] for dx in (0, 0, 3)], Align()).frames.float()
+    assert torch.equal(frames[0], frames[1])
+    moved = lucas_kanade(frames[:1, None], frames[2:, None])[0, 0].median()
+    assert moved == pytest.approx(3 * 0.42 * 144 / np.linalg.norm(eyes[1] - eyes[0]), rel=0.1)
+
+
+def test_the_largest_of_several_faces_is_taken_and_reported(real_data, tmp_path):
+    large, eyes = portrait(real_data)
+    frame = np.hstack([placed(*portrait(real_data, 3), scale=0.7, size=(675, 675))[0], large])
+    assert np.abs(find_face(frame).eyes - eyes - [675, 0]).max() < 15
+    assert faces_of(tmp_path, [frame] * 2, Align()).notes == ["it shows 2 faces, and the largest is used"]
+
+
+@pytest.mark.parametrize("register", [None, "homography"])
+def test_a_clip_with_no_face_is_unusable(tmp_path, register):
+    with pytest.raises(UnusableClip, match="no face"):
+        faces_of(tmp_path, [np.full((200, 200), 90, np.uint8)] * 3, Align(register=register))
+
+
+@pytest.mark.parametrize("kind", ["homography", "similarity"])
+def test_registration_removes_head_motion_keeps_a_brow_raise_and_drops_faceless_frames(real_data, tmp_path, kind):
+    image, eyes = portrait(real_data)
+    distance, (cx, cy) = np.linalg.norm(eyes[1] - eyes[0]), eyes.mean(0)
+    x, y = np.meshgrid(np.arange(675, dtype=np.float32), np.arange(675, dtype=np.float32))
+    lift = 3 * np.exp(-(((y - cy) / distance + 0.4) ** 4) / 0.25**4) * (abs(x - cx) < distance)
+    raised = cv2.remap(image, x, (y + lift).astype(np.float32), cv2.INTER_CUBIC)
+    blank = np.full((650, 960), 128, np.uint8)
+    frames = [
+        blank,
+        placed(image, eyes)[0],
+        placed(image, eyes, 4, 1, (9, -6))[0],
+        blank,
+        placed(raised, eyes, 4, 1, (9, -6))[0],
+    ]
+    faces = faces_of(tmp_path, frames, Align((127, 127), register=kind))
+    assert faces.positions.tolist() == [1, 2, 4, 4, 4]
+    assert "2 of the 5 frames" in faces.notes[0]
+    head, brows = lucas_kanade(faces.frames[[0, 0], None].float(), faces.frames[1:3, None].float())
+    assert head[:, 15:110, 25:102].norm(dim=0).mean() < 0.15
+    assert brows[1, 14:22, 30:97].mean() == pytest.approx(-3 * 0.42 * 127 / distance, rel=0.25)
+    assert brows[:, 85:110, 40:87].norm(dim=0).mean() < 0.4
+
+
+def test_crops_may_differ_in_size_and_depth(tmp_path):
+    image = texture(60, 50, sigma=5).clip(0, 255).astype(np.uint8)
+    frames = [
+        image,
+        cv2.resize(image, (55, 66)),
+        image.astype(np.uint16) * 257,
+        cv2.cvtColor(image, cv2.COLOR_GRAY2BGRA),
+    ]
+    faces = faces_of(tmp_path, frames, Align((48, 40)), cropped=True).frames.float()
+    assert (faces - faces[0]).abs().mean((1, 2)).max() < 1

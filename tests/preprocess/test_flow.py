@@ -1,0 +1,64 @@
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from mer_lightning.preprocess.farneback import Farneback, farneback, optical_flow
+from mer_lightning.preprocess.lucas_kanade import lucas_kanade
+from mer_lightning.preprocess.recipe import flow_stream
+from tests.helpers import shifted, texture
+
+
+def batch(*images):
+    return torch.from_numpy(np.stack(images))[:, None].float()
+
+
+def assert_agrees_with_opencv(first, second, s):
+    arguments = s.pyramid_scale, s.levels, s.window, s.iterations, s.polynomial_size, s.sigma, 0
+    expected = np.stack(
+        [cv2.calcOpticalFlowFarneback(a, b, None, *arguments) for a, b in zip(first, second, strict=True)]
+    )
+    for ours in (farneback, optical_flow):
+        flow = ours(batch(*first), batch(*second), s).permute(0, 2, 3, 1).numpy()
+        difference = np.linalg.norm(flow - expected, axis=-1).mean()
+        assert difference < min(0.01, 0.02 * np.linalg.norm(expected, axis=-1).mean())
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["single_face.mp4", "face_noface.mov", "WolfgangLanger_Pexels.mp4", "lbbc2a.mpg", "swiz3n.mpg", "still_face.mp4"],
+)
+def test_farneback_agrees_with_opencv_on_real_video(real_data, name):
+    video = cv2.VideoCapture(str(real_data / "videos" / name))
+    frames = [cv2.cvtColor(video.read()[1], cv2.COLOR_BGR2GRAY) for _ in range(26)]
+    frames = [cv2.resize(frame, (120, 144), interpolation=cv2.INTER_AREA) for frame in frames]
+    assert_agrees_with_opencv(frames[0:24:4], frames[2:26:4], Farneback())
+
+
+@pytest.mark.parametrize("settings", [Farneback(), Farneback(2, 0.7, 4, 9, 2, 7, 1.5), Farneback(levels=0)])
+def test_farneback_agrees_with_opencv_on_odd_sizes_and_settings(settings):
+    image = texture(131, 157)
+    assert_agrees_with_opencv([image], [shifted(image, 1.3, -0.6)], settings)
+
+
+@pytest.mark.parametrize("size", [0.25, 0.5, 1, 2, 4])
+def test_lucas_kanade_recovers_known_shifts(size):
+    image, shifts = texture(127, 127), [(size, 0), (0, -size), (-0.6 * size, 0.8 * size)]
+    flow = lucas_kanade(batch(*[image] * 3), batch(*(shifted(image, *shift) for shift in shifts)))
+    errors = (flow - torch.tensor(shifts)[..., None, None]).norm(dim=1)[:, 10:-10, 10:-10]
+    assert errors.mean((1, 2)).max() < 0.1
+
+
+def test_the_flow_stream_interleaves_u_and_v():
+    frames = batch(*(shifted(texture(64, 64), 0.3 * i, -0.1 * i) for i in range(10))).transpose(0, 1)[None]
+    stream = flow_stream(frames, Farneback())
+    assert stream[0, 0, :, 16:-16, 16:-16].mean((1, 2)).tolist() == pytest.approx([0.6, -0.2] * 4, abs=0.03)
+
+
+@pytest.mark.parametrize("size", [0.25, 1, 4])
+def test_lucas_kanade_recovers_known_shifts_of_a_real_face(real_data, size):
+    portrait = cv2.imread(str(real_data / "portraits/001.jpg"), 0)
+    image, crop = cv2.resize(portrait, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), np.s_[119:246, 104:231]
+    shifts = [(size, 0), (0, -size), (-0.6 * size, 0.8 * size)]
+    flow = lucas_kanade(batch(*[image[crop]] * 3), batch(*(shifted(image, *shift)[crop] for shift in shifts)))
+    assert (flow - torch.tensor(shifts)[..., None, None]).norm(dim=1)[:, 10:-10, 10:-10].mean((1, 2)).max() < 0.1

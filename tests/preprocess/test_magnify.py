@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+import torch
+from kornia.geometry.transform import build_laplacian_pyramid, pyrup
+
+from mer_lightning.preprocess.magnify import Magnify, magnify
+from tests.helpers import shifted, texture
+
+
+def run(frames, times, settings):
+    return magnify(torch.as_tensor(frames).float()[None, None], torch.as_tensor(times).float()[None], settings)[0, 0]
+
+
+def literal(frames, times, s):
+    """Wu et al.'s algorithm, frame by frame, on kornia's pyramid."""
+    fast = slow = build_laplacian_pyramid(frames[:1, None], s.levels, minimal_padding=True)
+    for frame, step in zip(frames, np.diff(times, prepend=times[0]), strict=True):
+        levels = build_laplacian_pyramid(frame[None, None], s.levels, minimal_padding=True)
+        fast, slow = (
+            [old + (1 - np.exp(-2 * np.pi * hz * step)) * (new - old) for old, new in zip(state, levels, strict=True)]
+            for state, hz in ((fast, s.high_hz), (slow, s.low_hz))
+        )
+        image = levels[-1]
+        for i in reversed(range(s.levels - 1)):
+            image = pyrup(image) + levels[i] + (s.alpha * (fast[i] - slow[i]) if i else 0)
+        yield image[0, 0].clamp(0, 255)
+
+
+def test_it_equals_the_recursive_filter_on_a_laplacian_pyramid():
+    frames = torch.tensor(np.stack([shifted(texture(48, 40), 0.2 * i, 0) for i in (0, 1, 2, 2, 3, 7)]))
+    times = np.array([0, 0.01, 0.02, 0.02, 0.05, 0.06])
+    result = run(frames, times, Magnify())
+    torch.testing.assert_close(result, torch.stack(list(literal(frames, times, Magnify()))), atol=0.02, rtol=0)
+    torch.testing.assert_close(result[2], result[3])
+
+
+def test_alpha_zero_returns_the_input():
+    frames = torch.rand(5, 31, 27) * 255
+    assert torch.equal(run(frames, np.arange(5) / 30, Magnify(alpha=0)), frames)
+
+
+def grating(shifts, wavelength=12):
+    return np.repeat(128 + 40 * np.sin(2 * np.pi * (np.arange(96) - shifts[:, None, None]) / wavelength), 32, 1)
+
+
+def shifts_of(frames, wavelength=12):
+    x = np.arange(24, 72)
+    phase = np.angle((frames[:, 16, 24:72].numpy() - 128) @ np.exp(-2j * np.pi * x / wavelength) * 1j)
+    return -phase * wavelength / (2 * np.pi)
+
+
+@pytest.mark.parametrize("fps", [30, 100, 200])
+@pytest.mark.parametrize("hz", [1, 3])
+def test_sinusoidal_motion_grows_by_the_predicted_gain(fps, hz):
+    s, times = Magnify(), np.arange(2 * fps) / fps
+    moved = shifts_of(run(grating(0.01 * np.sin(2 * np.pi * hz * times)), times, s))[fps:]
+    measured = 2 * abs(moved @ np.exp(-2j * np.pi * hz * times[fps:])) / fps / 0.01
+    delay = np.exp(-2j * np.pi * hz / fps)
+    fast, slow = (
+        (1 - keep) / (1 - keep * delay) for keep in np.exp(-2 * np.pi * np.array([s.high_hz, s.low_hz]) / fps)
+    )
+    still = torch.tensor(grating(np.zeros(1))).float()[None] - 128
+    levels = build_laplacian_pyramid(still, s.levels, minimal_padding=True)
+    middle = pyrup(levels[1] + pyrup(levels[2]))
+    passed = float((middle * still)[..., 24:72].sum() / still[..., 24:72].square().sum())
+    assert measured == pytest.approx(abs(1 + s.alpha * passed * (fast - slow)), rel=0.02)
+
+
+@pytest.mark.parametrize("fps", [30, 100, 200])
+def test_the_defaults_triple_a_tenth_of_a_pixel_lasting_a_third_of_a_second(fps):
+    times = np.arange(round(0.3 * fps) + 1) / fps
+    assert shifts_of(run(grating(0.1 * np.sin(np.pi * times / 0.3) ** 2), times, Magnify())).max() > 0.3

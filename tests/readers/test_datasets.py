@@ -1,0 +1,253 @@
+import csv
+import json
+import shutil
+from collections import Counter
+
+import pytest
+
+from mer_lightning import readers
+from mer_lightning.errors import UserError
+from mer_lightning.labels import relabel
+from mer_lightning.readers import smic
+from mer_lightning.video import read_image
+from tests import layouts
+
+
+def read(kind, root, scheme="original"):
+    return relabel(readers.read(readers.READERS[kind], root), scheme)
+
+
+def facts(listing):
+    return [(c.name, c.emotion, c.numbers, c.apex, c.units, c.fps) for c in listing.clips]
+
+
+def problems(listing):
+    return {problem.clip: problem.kind for problem in listing.problems}
+
+
+def test_samm(tmp_path):
+    listing = read("samm", layouts.samm(tmp_path), "megc2019")
+    assert facts(listing) == [
+        ("samm/006/006_1_2", "negative", tuple(range(9997, 10004)), 3, {4, 7}, 200),
+        ("samm/006/006_5_10", "positive", tuple(range(83, 89)), 1, {12}, 200),
+        ("samm/007/007_3_1", "surprise", tuple(range(200, 206)), 3, {1, 2}, 200),
+        ("samm/032/032_3_1", "negative", tuple(range(4896, 4903)), None, None, 200),
+    ]
+    assert [path.name for path in listing.clips[0].frames[2:4]] == ["006_9999.jpg", "006_10000.jpg"]
+    assert problems(listing) == {"samm/007/007_3_2": "excluded", "samm/032/032_3_1": "repaired"}
+    assert not listing.clips[0].cropped
+
+
+def test_samm_keeps_its_own_labels_on_request(tmp_path):
+    emotions = [clip.emotion for clip in read("samm", layouts.samm(tmp_path)).clips]
+    assert emotions == ["anger", "happiness", "surprise", "other", "contempt"]
+
+
+def test_samm_with_wrapping_folder_litter_and_the_sheet_beside_it(tmp_path):
+    expected = facts(read("samm", layouts.samm(tmp_path / "clean")))
+    tree = layouts.samm(tmp_path / "messy" / "SAMM")
+    sheet = shutil.move(
+        tree / "SAMM_Micro_FACS_Codes_v2.xlsx", tmp_path / "messy/SAMM_20181215_Micro_FACS_Codes_v2.xlsx"
+    )
+    shutil.copytree(tree, tree.parent / "__MACOSX")
+    for litter in ("../../~$SAMM.xlsx", "../../SAMM.pdf", "006/006_1_2/._006_9998.jpg", "006/006_1_2/Thumbs.db"):
+        (tree / litter).touch()
+    for root in (tree.parent, tmp_path / "messy", sheet):
+        assert facts(read("samm", root)) == expected
+
+
+def test_samm_crop_skips_detection_but_the_originals_win(tmp_path):
+    assert all(clip.cropped for clip in read("samm", layouts.samm(tmp_path, "SAMM_CROP")).clips)
+    layouts.samm(tmp_path)
+    assert not any(clip.cropped for clip in read("samm", tmp_path).clips)
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_samm_sheet_as_people_save_it(tmp_path, separator, encoding):
+    root = layouts.samm(tmp_path)
+    expected = facts(read("samm", root))
+    table = layouts.samm_table()
+    table[13] = [f" {title.upper()} " for title in table[13]]
+    body = [[int(row[0]), f" {row[1]}", 1, f"{row[3]}.0", *row[4:9], f"{row[9].lower()} "] for row in table[14:]]
+    (root / "SAMM_Micro_FACS_Codes_v2.xlsx").unlink()
+    with (root / "samm.csv").open("w", newline="", encoding=encoding) as file:
+        csv.writer(file, delimiter=separator).writerows([*table[:14], [], *reversed(body), [""] * 12, ["Total: 5"]])
+    assert facts(read("samm", root)) == expected
+
+
+def test_samm_reports_every_mismatch_of_sheet_and_disk(tmp_path):
+    root = layouts.samm(tmp_path)
+    shutil.rmtree(root / "007/007_3_1")
+    (root / "006/006_1_2/006_9998.jpg").unlink()
+    layouts.frames(root / "006/006_7_7", "006_{}.jpg", range(3))
+    listing = read("samm", root)
+    assert problems(listing) == {
+        "samm/006/006_1_2": "repaired",
+        "samm/006/006_7_7": "excluded",
+        "samm/007/007_3_1": "unusable",
+        "samm/032/032_3_1": "repaired",
+    }
+    assert listing.clips[0].numbers[listing.clips[0].apex] == 10000
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda table: table.append(table[14]), "row 20 repeats the clip 006_1_2"),
+        (lambda table: table[14].__setitem__(3, "9,997"), "row 15: the onset is '9,997'"),
+        (lambda table: table[14].__setitem__(9, None), "row 15: the emotion is empty"),
+        (lambda table: table[14].__setitem__(9, "Angr"), "labelled 'angr'"),
+        (lambda table: table.__setitem__(13, table[13][:4]), "has no column apex, offset, emotion"),
+    ],
+)
+def test_a_faulty_sheet_is_refused_with_the_cause(tmp_path, change, message):
+    root, table = layouts.samm(tmp_path), layouts.samm_table()
+    change(table)
+    layouts.workbook(root / "SAMM_Micro_FACS_Codes_v2.xlsx", table)
+    with pytest.raises(UserError, match=message):
+        read("samm", root, "megc2019")
+
+
+@pytest.mark.parametrize("cropped", [True, False])
+def test_smic_reads_one_camera_and_only_micro_clips(tmp_path, cropped):
+    root = layouts.smic(tmp_path, cropped)
+    listing = read("smic", tmp_path)
+    assert [(c.name, c.emotion) for c in listing.clips] == [
+        ("smic/s1/s1_ne_01", "negative"),
+        ("smic/s1/s1_po_01", "positive"),
+        ("smic/s11/s11_ne_01", "negative"),
+        ("smic/s11/s11_sur_01", "surprise"),
+    ]
+    assert {(c.fps, c.cropped, c.apex, c.numbers[0]) for c in listing.clips} == {(100, cropped, None, 999_997)}
+    assert [clip.fps for clip in smic.read(root, "NIR").clips] == [25, 25]
+    assert [clip.fps for clip in read("smic", root / "VIS").clips] == [25, 25]
+
+
+def test_smic_prefers_the_cropped_download(tmp_path):
+    layouts.smic(tmp_path, cropped=False), layouts.smic(tmp_path)
+    assert [clip.cropped for clip in read("smic", tmp_path).clips] == [True] * 4
+
+
+def test_smic_e_is_not_mistaken_for_smic(tmp_path):
+    layouts.frames(tmp_path / "SMIC-HS-E/s01/s1_ne_01", "image{}.jpg", range(3))
+    with pytest.raises(UserError, match="does not hold SMIC's folders"):
+        read("smic", tmp_path)
+
+
+@pytest.mark.parametrize(
+    "names", [(), ("extended-cohn-kanade-images/cohn-kanade-images", "Emotion_labels/Emotion", "FACS_labels/FACS")]
+)
+def test_ckplus(tmp_path, names):
+    root = layouts.ckplus(tmp_path, *names)
+    listing = read("ckplus", root, "megc2019")
+    assert [(c.id, c.emotion) for c in listing.clips] == [
+        ("S005_001", "negative"),
+        ("S010_001", "positive"),
+        ("S895_002", "surprise"),
+        ("S999_001", "negative"),  # sadness
+    ]
+    assert {(len(c.frames), c.apex, c.macro, c.units) for c in listing.clips} == {(7, 6, True, frozenset({9}))}
+    assert problems(listing) == {"ckplus/S005/S005_002": "excluded", "ckplus/S010/S010_002": "excluded"}
+
+
+def test_ckplus_from_its_image_folder(tmp_path):
+    root = layouts.ckplus(tmp_path)
+    assert facts(read("ckplus", root / "cohn-kanade-images")) == facts(read("ckplus", root))
+
+
+def test_ckplus48_has_subjects_and_counts_one_copy(tmp_path):
+    clips = read("ckplus", layouts.ckplus48(tmp_path)).clips
+    assert Counter(clip.subject for clip in clips) == {"S010": 9, "S011": 9, "S138": 9}
+    assert {clip.emotion for clip in clips} == {"anger", "happiness", "contempt"}
+
+
+def test_ckextended_is_refused_for_its_lack_of_subjects(tmp_path):
+    with pytest.raises(UserError, match="no subjects"):
+        read("ckplus", layouts.fer_csv(tmp_path, "ckextended.csv"))
+
+
+@pytest.mark.parametrize("tree", ["Cropped", "CASME2_RAW_selected", "CASME2-RAW"])
+def test_casme2_trees_and_apexes(tmp_path, tree):
+    clips = [
+        (1, "EP09f", 100, "others"),
+        (2, "EP09f", "/", "disgust"),
+        (3, "EP01_2", "\\", "fear"),
+        (4, "EP1", None, "fear"),
+    ]
+    listing = read("casme2", layouts.casme2(tmp_path, clips, tree=tree))
+    assert [(c.subject, c.apex) for c in listing.clips] == [
+        ("sub01", 1),
+        ("sub02", None),
+        ("sub03", None),
+        ("sub04", None),
+    ]
+    assert {(c.numbers, c.cropped, c.units) for c in listing.clips} == {((99, 100, 101), tree == "Cropped", None)}
+    assert list(problems(listing).values()) == ["repaired"] * 3
+
+
+@pytest.mark.parametrize(("edition", "relabelled"), [("20140508", "sadness"), ("20190701", "surprise")])
+def test_either_casme2_sheet_gives_the_official_composite(tmp_path, real_data, edition, relabelled):
+    from mer_lightning.data import Pooled
+
+    official = list(csv.reader((real_data / "megc2019/combined_3class_gt.csv").read_text().splitlines()))
+    casme2 = [(4, "EP12_01f", "/", "disgust"), (5, "EP09_05f", 99, "surprise"), (10, "EP08_01", 100, "others")]
+    casme2 += [(24, name, 100, relabelled) for name in ("EP07_01", "EP07_04f", "EP10_03")] + [(9, "EP99", 100, "fear")]
+    samm = [layouts.SAMM_HEADER]
+    for i, (dataset, subject, clip, label) in enumerate([*official, ("samm", "25", "025_4_1", "3")]):
+        if dataset == "casme2":
+            emotion = (("disgust", "repression")[i % 2], "happiness", "surprise")[int(label)]
+            casme2.append((int(subject[3:]), clip, 100, emotion))
+        elif dataset == "samm":
+            emotion = (("Anger", "Contempt", "Disgust", "Fear", "Sadness")[i % 5], "Happiness", "Surprise", "Other")
+            samm.append([clip[:3], clip, 1, 1, 2, 2, 2, "", "", emotion[int(label)]])
+            layouts.frames(tmp_path / "SAMM" / clip[:3] / clip, "{}.jpg", (1, 2))
+        else:
+            folder = f"SMIC/HS/s{int(subject[1:])}/micro/{('negative', 'positive', 'surprise')[int(label)]}/{clip}"
+            layouts.frames(tmp_path / folder, "{}.bmp", (1, 2))
+    layouts.workbook(tmp_path / "SAMM/SAMM.xlsx", samm)
+    layouts.casme2(tmp_path / "CASME2", casme2, edition)
+    clips = Pooled({kind: str(tmp_path / kind.upper()) for kind in ("samm", "smic", "casme2")}).listings[0].clips
+    published = read("maps", real_data / "megc2019").clips
+    assert (len(clips), len({clip.person for clip in clips})) == (442, 68)
+    assert [(clip.name, clip.emotion) for clip in clips] == [(clip.name, clip.emotion) for clip in published]
+
+
+def test_meview(tmp_path):
+    listing = read("meview", layouts.meview(tmp_path), "megc2019")
+    assert [(c.id, c.emotion, c.onset, c.offset) for c in listing.clips] == [
+        ("sub01-1", "negative", 2, 6),
+        ("sub02-1", "positive", 2, 6),
+        ("sub03-1", "surprise", 2, 6),
+        ("sub16-10", "negative", 2, 6),
+    ]
+    assert problems(listing) == {"meview/sub01/sub01-2": "excluded"}
+
+
+def test_maps_flat_and_per_subject_agree(tmp_path):
+    flat, nested = (read("maps", layouts.maps(tmp_path / str(nested), nested)).clips for nested in (False, True))
+    assert [(c.name, c.emotion) for c in flat] == [
+        ("casme2/sub01/EP02_01f", "positive"),
+        ("casme2/sub02/EP02_01f", "negative"),
+        ("samm/006/006_1_2", "negative"),
+        ("samm/006/006_1_3", "surprise"),
+        ("smic/s1/s01_ne_01", "negative"),
+    ]
+    for one, other in zip(flat, nested, strict=True):
+        assert one.name == other.name
+        assert (read_image(one.files[0]) == read_image(other.files[0])).all()
+
+
+def test_inspect_compares_with_the_published_counts(tmp_path, mer):
+    root = layouts.samm(tmp_path)
+    summary = json.loads(mer("inspect", "samm", root, "--json"))
+    assert (summary["clips"], summary["subjects"]) == (4, 3)
+    assert summary["classes"] == {"negative": 2, "positive": 1, "surprise": 1}
+    assert [problem["clip"] for problem in summary["problems"]] == ["samm/032/032_3_1", "samm/007/007_3_2"]
+    assert "DIFFERS from the published 133 clips of 28 subjects" in mer("inspect", "samm", root)
+
+
+@pytest.mark.parametrize("kind", readers.READERS)
+def test_a_wrong_folder_is_named(tmp_path, refusal, kind):
+    assert f"{tmp_path} does not hold" in refusal("inspect", kind, tmp_path)
+    assert "does not exist" in refusal("inspect", kind, tmp_path / "nothing")

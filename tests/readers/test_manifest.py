@@ -1,0 +1,96 @@
+import zipfile
+
+import pytest
+
+from mer_lightning import readers
+from mer_lightning.errors import UserError
+from mer_lightning.readers import manifest, sheets
+from tests import layouts
+
+CLEAN = "path,subject,label,fps,onset,apex,offset\nclips/é a,006,happy,29.97,10,12,15\nv.mp4,7,anger,,,,\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    layouts.frames(tmp_path / "clips/é a", "f{}.png", range(8, 20))
+    (tmp_path / "v.mp4").touch()
+
+    def read(text, encoding="utf-8"):
+        (tmp_path / "manifest.csv").write_bytes(text.encode(encoding))
+        return readers.read(manifest.read, tmp_path)
+
+    return read
+
+
+def facts(listing):
+    return [(c.person, c.id, c.emotion, c.fps, c.numbers, c.apex) for c in listing.clips]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", ";").replace("29.97", "29,97"),
+        "My study\n\n" + CLEAN.replace("\n", "\n,,,\n"),
+        CLEAN.replace("path,subject,label", " Path , SUBJECT ,Emotion").replace("happy", " Happiness "),
+        CLEAN.replace("006", "6").replace("clips/", "clips\\").replace(",10,", ",10.0,"),
+    ],
+)
+def test_a_manifest_as_people_save_it(read, text):
+    assert facts(read(text)) == [
+        ("manifest/6", "é a_10", "happiness", 29.97, (10, 11, 12, 13, 14, 15), 2),
+        ("manifest/7", "v", "anger", None, None, None),
+    ]
+
+
+def test_a_workbook_equals_the_csv(read, tmp_path):
+    expected = facts(read(CLEAN))
+    table = [CLEAN.split("\n")[0].split(","), ["clips/é a", 6, "happy", 29.97, 10, 12, 15], ["v.mp4", 7, "anger"]]
+    assert facts(readers.read(manifest.read, layouts.workbook(tmp_path / "m.xlsx", table))) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("subject", "who"), "has no column subject"),
+        (CLEAN.replace("29.97", ""), "row 2: a folder of frames needs its frame rate"),
+        (CLEAN.replace("29.97", "nan"), "row 2: the fps is 'nan'"),
+        (CLEAN.replace("10,12", "13,12"), "must be in that order"),
+        (CLEAN.replace("v.mp4,7", "v.mp4,"), "row 3: the subject is empty"),
+        (CLEAN + "v.mp4,7,anger\n", "has the clip manifest/7/v twice"),
+        (CLEAN + "v.mp4,8,anger\n", "are the same frames"),
+        (CLEAN.replace("fps", "emotion"), "two columns for the label"),
+    ],
+)
+def test_a_faulty_manifest_is_refused_with_the_cause(read, text, message):
+    with pytest.raises(UserError, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_are_refused_not_guessed(read, encoding):
+    with pytest.raises(UserError, match="not UTF-8"):
+        read(CLEAN, encoding)
+
+
+def test_one_person_spelt_two_ways_stays_in_one_fold(read):
+    listing = read(CLEAN.replace("006", "S01").replace(",7,", ",s1,"))
+    assert {clip.subject for clip in listing.clips} == {"S01"}
+    assert "same person" in listing.problems[0].message
+
+
+def test_a_path_from_another_machine_is_named(read):
+    (problem,) = read(CLEAN.replace("v.mp4", "C:\\videos\\v.mp4")).problems
+    assert problem.kind == "unusable"
+    assert "relative to the manifest" in problem.message
+
+
+def test_tables_past_the_limit_are_refused_unread(tmp_path):
+    with (tmp_path / "big.csv").open("wb") as file:
+        file.truncate(sheets.MAX_BYTES + 1)
+    with zipfile.ZipFile(tmp_path / "big.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.write(tmp_path / "big.csv", "xl/worksheets/sheet1.xml")
+    for name in ("big.csv", "big.xlsx"):
+        with pytest.raises(UserError, match="more than the limit"):
+            manifest.read(tmp_path / name)
