@@ -15,6 +15,11 @@ COMMANDS = {
     "train": "train and score all folds of an experiment, or resume it",
     "status": "show which folds of a run are done, running or failed",
     "score": "score a table of predictions",
+    "sweep": "run a W&B sweep file here, with no account or network",
+    "compare": "rank runs and sweeps, and write the comparison page",
+    "reproduce": "run a paper's experiments, and set its claims beside the results",
+    "predict": "classify videos, frame folders or pictures with a trained model",
+    "spot": "find and classify the expressions in a long video",
 }
 
 
@@ -22,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         prog="mer",
         description="Train, tune and compare facial micro-expression recognisers.",
-        epilog="commands:\n" + "\n".join(f"  {name:10}{text}" for name, text in COMMANDS.items()),
+        epilog="commands:\n" + "\n".join(f"  {name:11}{text}" for name, text in COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=version("mer-lightning"))

@@ -50,7 +50,7 @@ def draw_face(rng: np.random.Generator) -> np.ndarray:
     ellipse(0, 1.1, 0.42 * mouth, 0.12 * lips, skin * 0.65)
     ellipse(0, 1.1, 0.42 * mouth, 0.02, skin * 0.3)
     small = cv2.resize(face, (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA).astype(np.float32)
-    return small + 40 * cv2.GaussianBlur(rng.standard_normal(small.shape, np.float32), (0, 0), 1.5)
+    return small + 40 * cv2.GaussianBlur(rng.standard_normal((HEIGHT, WIDTH), np.float32), (0, 0), 1.5)
 
 
 def animate(face: np.ndarray, units: Mapping[int, np.ndarray], rng: np.random.Generator) -> Iterator[np.ndarray]:

@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 # Spreadsheets run a cell that starts like this as a formula, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
@@ -81,3 +83,18 @@ def safe_name(text: str) -> str:
     """A file name that stays in its folder, and differs for different texts."""
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", text)[:80]
     return text if plain == text else f"{plain}-{digest(text)[:8]}"
+
+
+@contextmanager
+def claim(path: Path) -> Iterator[bool]:
+    """Yields whether this process now holds the lock, without waiting. The system frees that of a killed process."""
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        yield False
+        return
+    try:
+        yield True
+    finally:
+        lock.release()

@@ -80,10 +80,10 @@ def background(*command, **options):
         process.communicate()
 
 
-def wait_for(condition, process=None, seconds=240):
+def wait_for(condition, process=None, seconds=240, every=0.02):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert process is None or process.poll() is None, process.communicate()[0].decode()
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.02)
+        time.sleep(every)
     return result

@@ -19,10 +19,24 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("path", type=Path, help="the dataset's folder, sheet or manifest")
     parser.add_argument("--labels", "--data.labels", choices=get_args(Scheme), help="the classes, as for mer train")
     parser.add_argument("--json", action="store_true")
-    given = parser.parse_args(arguments)
+    parser.add_argument(
+        "--preview", type=Path, metavar="FILE.html", help="show each clip's crop, magnification and flow"
+    )
+    parser.add_argument("--config", default="ds3dcnn_samm", help="the preset or file whose preprocessing is previewed")
+    given, options = parser.parse_known_args(arguments)
+    if others := [word for word in options if word.startswith("-") and not word.startswith("--preprocess.")]:
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    if options and not given.preview:
+        parser.error(f"{' '.join(options)} applies only with --preview")
 
     scheme = given.labels or readers.default_labels(given.kind)
     listing = relabel(readers.read(readers.READERS[given.kind], given.path), scheme)
+    if given.preview:
+        from mer_lightning.experiment.parser import parse
+        from mer_lightning.report.preview import write_preview
+
+        config = parse(["--config", given.config, *options], "inspect")
+        listing.problems += write_preview(given.preview, listing, config.recipe, config.datamodule().cache)
     summary = summarise(given.kind, scheme, listing)
     if given.json:
         print_json(summary)

@@ -48,6 +48,7 @@ def print_metrics(metrics: dict[str, Any]) -> None:
         "without_duplicates": "without duplicates of training images",
         "validation": "validation (chose the epoch)",
         "test_with_validation": "test and validation (includes the selection set)",
+        "leaked": "LEAKED, not a result: best epoch on the test clips",
     }
     rows += [row(title, metrics[key]) for key, title in extras.items() if key in metrics]
     print_table(["", *_SCORES.values(), "clips"], rows)

@@ -3,6 +3,7 @@
 import argparse
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from mer_lightning.commands.output import print_json, print_table
 from mer_lightning.experiment.run import Run
@@ -14,7 +15,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--json", action="store_true")
     given = parser.parse_args(arguments)
 
-    run, folds = Run(given.run), []
+    run, folds = Run(given.run), list[dict[str, Any]]()
     submitted = run.slurm_jobs()
     for job in run.jobs:
         state, slurm = job.state(), submitted.get(job.name, {})

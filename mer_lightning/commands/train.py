@@ -1,13 +1,25 @@
 """`mer train`: train and score an experiment, or resume it."""
 
+import os
+from pathlib import Path
+
 from mer_lightning.commands.output import print_metrics
+from mer_lightning.errors import Diverged, require
 from mer_lightning.experiment import process
 from mer_lightning.experiment.parser import parse
+from mer_lightning.experiment.sweep_folder import read_sweep, write_sweep
 from mer_lightning.experiment.train import Result, train
+from mer_lightning.files import safe_name
+from mer_lightning.progress import log
+from mer_lightning.report.comparison import compare
+from mer_lightning.report.page import write_comparison
 
 
 def main(arguments: list[str]) -> None:
     process.exit_on_sigterm()
+    if sweep_id := os.environ.get("WANDB_SWEEP_ID"):
+        _trial(arguments, Path("runs", safe_name(f"sweep-{sweep_id}")))
+        return
     config = parse(arguments)
     if config.launch.slurm:
         from mer_lightning.experiment.slurm import submit
@@ -17,9 +29,25 @@ def main(arguments: list[str]) -> None:
         present(result)
 
 
+def _trial(arguments: list[str], folder: Path) -> None:
+    """As started by `wandb agent`."""
+    config = parse(arguments, parent=folder)
+    require(not config.launch.slurm, "A trial must finish in its agent. Submit the agents, with sweeps/agent.sbatch.")
+    if config.out.parent == folder.absolute() and not read_sweep(folder):
+        write_sweep(folder)
+    try:
+        if result := train(config):
+            present(result)
+    except Diverged as error:
+        # The W&B run is marked failed. A failing status too would make the agent give up after a few such trials.
+        log.error("%s", error)
+
+
 def present(result: Result) -> None:
+    folder = result.run.folder
     if result.metrics:
         print_metrics(result.metrics)
+        write_comparison(folder / "report.html", compare([folder]))
+        print(f"\nRun folder: {folder}\nReport: {folder / 'report.html'}")
     else:
-        print("The final model is trained on all subjects, so it has no score of its own.")
-    print(f"\nRun folder: {result.run.folder}")
+        print(f"The final model is trained on all subjects, so it has no score of its own.\nRun folder: {folder}")

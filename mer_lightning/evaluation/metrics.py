@@ -81,5 +81,8 @@ def score(rows: Sequence[Prediction]) -> dict[str, Any]:
 def _intervals(counts: np.ndarray) -> dict[str, list[float]] | None:
     if counts.shape[1] < 3:  # resampling so few people would give a falsely narrow range
         return None
-    samples = bootstrap.resampled(counts, bootstrap.draw_subjects(counts[0].sum(-1)))
-    return {name: bootstrap.interval(values) for name, values in samples.items()} if len(samples["uf1"]) else None
+    draws = bootstrap.draw_subjects(counts[0].sum(-1))
+    samples = bootstrap.resampled(counts, draws)
+    accuracies = (np.trace(counts, axis1=2, axis2=3) / counts.sum((2, 3))).mean(0)
+    samples["subject_mean_accuracy"] = draws @ accuracies / len(accuracies)
+    return {name: bootstrap.interval(values) for name, values in samples.items()} if len(draws) else None

@@ -49,7 +49,7 @@ def read_predictions(path: Path) -> list[Prediction]:
         path, ("subject", "clip", "label", "prediction"), {n: n for n in ("dataset", "seed", "duplicate")}
     )
     require(rows, f"{path} has a header, but no predictions.")
-    spellings, places, predictions = defaultdict(set), {}, []
+    spellings, places, predictions = defaultdict(set), dict[tuple[str, str], str](), []
     for row in rows:
         spellings[row["dataset"].casefold(), spelling_key(row["subject"])].add(row["subject"])
     for row in rows:
@@ -100,5 +100,6 @@ def confusions(rows: Sequence[Prediction], classes: Sequence[str]) -> np.ndarray
     _, people = np.unique([row.person for row in rows], return_inverse=True)
     counts = np.zeros((seeds.max() + 1, people.max() + 1, len(classes), len(classes)))
     code = {name: i for i, name in enumerate(classes)}
-    np.add.at(counts, (seeds, people, [code[row.label] for row in rows], [code[row.prediction] for row in rows]), 1)
+    true, predicted = np.array([(code[row.label], code[row.prediction]) for row in rows]).T
+    np.add.at(counts, (seeds, people, true, predicted), 1)
     return counts

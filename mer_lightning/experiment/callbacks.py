@@ -79,6 +79,30 @@ class BestEpoch(Callback):
         self.best = state_dict
 
 
+class LeakGauge(Callback):
+    """Keeps the test predictions of the epoch in which most were right, as much published code does.
+
+    They are only written to a file of their own: no weights are kept or chosen, and nothing is logged.
+    """
+
+    def __init__(self, predict: Callable[[], list[dict[str, Any]]]) -> None:
+        self.predict = predict
+        self.best: dict[str, Any] = {"right": -1}
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        with trainer.precision_plugin.forward_context():
+            rows = self.predict()
+        pl_module.train()
+        if (right := sum(row["label"] == row["prediction"] for row in rows)) > self.best["right"]:
+            self.best = {"right": right, "rows": [row | {"epoch": trainer.current_epoch + 1} for row in rows]}
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.best
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.best = state_dict
+
+
 class Curves(Checkpoint):
     """Collects each epoch's logged values. As a Checkpoint it runs after the model has logged them."""
 

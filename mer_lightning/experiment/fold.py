@@ -7,17 +7,16 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import torch
 from lightning import Callback, Trainer
 
-from mer_lightning.clip import Clip
 from mer_lightning.data import ClipDataModule
-from mer_lightning.errors import Diverged, UserError, require
+from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation.folds import Fold
 from mer_lightning.experiment import callbacks
 from mer_lightning.experiment.config import Config
+from mer_lightning.experiment.fold_rows import Rows, identity, prediction_rows
 from mer_lightning.experiment.ranks import Ranks
 from mer_lightning.experiment.run import CLIP_COLUMNS, Job, Run, environment
 from mer_lightning.experiment.tracking import Tracker
@@ -47,6 +46,12 @@ def _train_fold(config: Config, data: ClipDataModule, fold: Fold, job: Job, rank
     model = config.model(data.classes)
     resume, done = ranks.agree(_begin(job, data) if ranks.first else None)
     best = callbacks.BestEpoch("accuracy" if config.protocol.name == "official" else "uf1")
+    classes = Run(job.run).record["classes"]
+
+    def predict(rows: Sequence[int]) -> Rows:
+        return prediction_rows(model.to(ranks.device), data, rows, job, classes)
+
+    gauge = callbacks.LeakGauge(lambda: predict(fold.test))
     with ExitStack() as stack:
         track = stack.enter_context(tracker.fold(job))
         advance = stack.enter_context(bar(job.name, config["trainer"]["max_epochs"], done))
@@ -59,15 +64,23 @@ def _train_fold(config: Config, data: ClipDataModule, fold: Fold, job: Job, rank
 
         curves = callbacks.Curves(report)
         resumable = callbacks.Resumable(job.folder / _RESUME, config.launch.checkpoint_seconds)
-        trainer = _trainer(
-            config, job, ranks, [callbacks.Reseed(seed), callbacks.KeepSigterm(), best, curves, resumable]
-        )
+        own = [
+            callbacks.Reseed(seed),
+            callbacks.KeepSigterm(),
+            best,
+            *[gauge] * config["leak_gauge"],
+            curves,
+            resumable,
+        ]
+        trainer = _trainer(config, job, ranks, own)
         trainer.fit(model, datamodule=data, ckpt_path=resume, weights_only=True)
     require(trainer.global_step, "The trainer's settings allowed no step, so there is nothing to score.")
     if ranks.first:
         write_csv(job.folder / "curves.csv", curves.rows)
         write_json(job.folder / "fold.json", {"epoch": best.best.get("epoch", len(curves.rows)), **environment()})
-        _finish(config, data, model.to(ranks.device), job, trainer)
+        with trainer.precision_plugin.forward_context():
+            tables = {"validation": predict(fold.validation), "leaked": gauge.best.get("rows", [])}
+            _finish(job, model if config["keep_weights"] else None, predict(fold.test), tables)
 
 
 def _trainer(config: Config, job: Job, ranks: Ranks, own: list[Callback]) -> Trainer:
@@ -91,10 +104,6 @@ def _note(job: Job, text: str) -> None:
         file.write(f"{datetime.now():%Y-%m-%d %H:%M:%S}  {text}\n")
 
 
-def _identity(clip: Clip) -> dict[str, Any]:
-    return dict(zip(CLIP_COLUMNS, (clip.dataset, clip.subject, clip.id), strict=True))
-
-
 def _begin(job: Job, data: ClipDataModule) -> tuple[Path | None, int]:
     """Lists the fold's clips. Returns the checkpoint to resume from, if any, and the epochs that it holds."""
     for stale in (job.folder / "error.txt", job.folder / "predictions.csv", *job.folder.glob(".*.partial")):
@@ -102,7 +111,7 @@ def _begin(job: Job, data: ClipDataModule) -> tuple[Path | None, int]:
     slurm = f", SLURM job {os.environ['SLURM_JOB_ID']}" if "SLURM_JOB_ID" in os.environ else ""
     _note(job, f"started on {socket.gethostname()}, process {os.getpid()}{slurm}")
     for side in ("train", "validation", "test"):
-        rows = [_identity(clip) | {"label": clip.emotion} for clip in data.clips(getattr(data.fold, side))]
+        rows = [identity(clip) | {"label": clip.emotion} for clip in data.clips(getattr(data.fold, side))]
         write_csv(job.folder / f"{side}.csv", rows, (*CLIP_COLUMNS, "label"))
     path = job.folder / _RESUME
     if not path.exists():
@@ -117,43 +126,12 @@ def _begin(job: Job, data: ClipDataModule) -> tuple[Path | None, int]:
     return path, epochs
 
 
-def _finish(config: Config, data: ClipDataModule, model: Classifier, job: Job, trainer: Trainer) -> None:
-    classes = Run(job.run).record["classes"]
-    with trainer.precision_plugin.forward_context():
-        test = prediction_rows(model, data, data.fold.test, job, classes)
-        if validation := prediction_rows(model, data, data.fold.validation, job, classes):
-            write_csv(job.folder / "validation_predictions.csv", validation)
-    if config["keep_weights"]:
+def _finish(job: Job, model: Classifier | None, test: Rows, others: dict[str, Rows]) -> None:
+    for name, rows in others.items():
+        if rows:
+            write_csv(job.folder / f"{name}_predictions.csv", rows)
+    if model is not None:
         callbacks.save(model.for_prediction(), job.folder / checkpoint.FILE_NAME)
     write_csv(job.folder / "predictions.csv", test, () if test else CLIP_COLUMNS)  # last: it marks the fold finished
     (job.folder / _RESUME).unlink(missing_ok=True)
     _note(job, "finished")
-
-
-@torch.no_grad()
-def prediction_rows(
-    model: Classifier, data: ClipDataModule, rows: Sequence[int], job: Job, classes: list[str]
-) -> list[dict[str, Any]]:
-    """A plain loop on one rank, since Lightning's test loop pads small folds with copies under DDP."""
-    model.eval()
-    corpus, results = data.load(), []
-    seen = {corpus.prepared[row].content for row in data.fold.train}
-    outputs = [model.predict_step(batch) for batch in data.batches(rows)]
-    columns = {name: torch.cat([output[name] for output in outputs]).cpu() for name in (outputs[0] if outputs else ())}
-    if outputs and not columns["probabilities"].isfinite().all():
-        raise Diverged("The trained model's outputs are not finite, so there is no score. Lower model.lr.")
-    for i, row in enumerate(rows):
-        clip, probabilities = corpus.clips[row], columns["probabilities"][i]
-        by_class = dict(zip(model.classes, probabilities.tolist(), strict=True))
-        result = _identity(clip) | {"seed": job.seed, "fold": job.fold, "label": clip.emotion}
-        result["prediction"] = model.classes[int(probabilities.argmax())]
-        result |= {f"p_{name}": f"{by_class.get(name, 0):.9g}" for name in classes}
-        if "apex" in columns:
-            numbers = clip.numbers or range(int(columns["frames"][i].max()) + 1)
-            result["frames"] = " ".join(str(numbers[position]) for position in columns["frames"][i].tolist())
-            result["apex"] = numbers[int(columns["apex"][i])]
-            result["flow_evaluations"] = int(columns["flow_evaluations"][i])
-        if model.recipe.inputs == "still":
-            result["duplicate"] = corpus.prepared[row].content in seen
-        results.append(result)
-    return results

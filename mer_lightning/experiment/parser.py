@@ -25,6 +25,7 @@ from mer_lightning.preprocess.recipe import Recipe
 
 _PACKAGE = Path(__file__).parents[1]
 PRESETS = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # a wheel, or a checkout
+TABLES = PRESETS / "tables"
 
 # The others would break a fold's isolation, its resuming or its score, or are handled by the run.
 _TRAINER_FLAGS = {
@@ -48,7 +49,8 @@ _TRAINER_FLAGS = {
 
 
 def presets() -> list[str]:
-    return sorted(path.relative_to(PRESETS).with_suffix("").as_posix() for path in PRESETS.rglob("*.yaml"))
+    files = (path for path in PRESETS.rglob("*.yaml") if path.parent != TABLES)
+    return sorted(path.relative_to(PRESETS).with_suffix("").as_posix() for path in files)
 
 
 def config_file(name: str) -> Path:
@@ -65,9 +67,11 @@ def build_parser(command: str) -> ArgumentParser:
     parser.add_argument("--out", type=str | None, help="The run folder; by default one in runs/ named by the settings.")
     parser.add_argument("--seed", type=int, default=0, help="The first seed.")
     parser.add_argument("--repeats", type=int, default=1, help="How many seeds to run.")
-    flag = {"type": bool, "nargs": "?", "const": True}
+    flag: dict[str, Any] = {"type": bool, "nargs": "?", "const": True}
     parser.add_argument("--final", default=False, help="Fit one model on all subjects, and score nothing.", **flag)
     parser.add_argument("--keep_weights", default=True, help="Keep each finished fold's model.", **flag)
+    leak = "Also show the invalid score that each fold's best epoch on its test clips would claim."
+    parser.add_argument("--leak_gauge", default=False, help=leak, **flag)
     parser.add_subclass_arguments(ClipDataModule, "data", required=True, skip={"recipe", "source"})
     parser.add_subclass_arguments(
         ClipDataModule,
@@ -85,8 +89,8 @@ def build_parser(command: str) -> ArgumentParser:
     return parser
 
 
-def parse(arguments: Sequence[str], command: str = "train") -> Config:
-    """Later files and flags win. Paths come back absolute, and `out` is always set."""
+def parse(arguments: Sequence[str], command: str = "train", parent: Path = Path("runs")) -> Config:
+    """Later files and flags win. Paths come back absolute, and `out` is by default a folder in `parent`."""
     words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--config=") else [word])]
     files = [i + 1 for i, word in enumerate(words[:-1]) if word == "--config"]
     for i in files:
@@ -105,7 +109,7 @@ def parse(arguments: Sequence[str], command: str = "train") -> Config:
     if not settings["out"]:
         paths = [value for key, value in keys.flatten(settings).items() if keys.matches(key, keys.PATHS)]
         name = Path(words[files[0]]).stem if files else "run"
-        settings["out"] = f"runs/{name}-{digest([keys.defining(settings), paths])[:8]}"
+        settings["out"] = parent / f"{name}-{digest([keys.defining(settings), paths])[:8]}"
     settings["out"] = str(Path(settings["out"]).expanduser().absolute())
     return _checked(Config(settings))
 
@@ -137,4 +141,5 @@ def _checked(config: Config) -> Config:
     require(0 not in (trainer["max_steps"], trainer["limit_train_batches"]), "These trainer settings allow no step.")
     require(trainer["strategy"] in ("auto", "ddp"), f"trainer.strategy is {trainer['strategy']}; use auto or ddp.")
     require(config["keep_weights"] or not config["final"], "--final with --keep_weights false would leave nothing.")
+    require(not (config["leak_gauge"] and config["final"]), "A final model has no test clips for --leak_gauge.")
     return config

@@ -1,14 +1,15 @@
 """From finished folds to the run's predictions and score."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 from filelock import FileLock
 
-from mer_lightning.evaluation import metrics
 from mer_lightning.evaluation.predictions import from_rows
 from mer_lightning.experiment.run import Job, Run
-from mer_lightning.files import read_csv, write_csv, write_json
+from mer_lightning.files import read_csv, read_json, write_csv, write_json
 
 
 def finished_rows(run: Run) -> tuple[list[Job], list[dict[str, str]]]:
@@ -27,16 +28,44 @@ def about_run(run: Run, jobs: Sequence[Job], rows: Sequence[Mapping[str, str]]) 
         "folds": {"scored": len(jobs), "total": len(run.jobs)},
         "protocol": run.settings["protocol"]["name"],
     }
-    if validation := validation_rows(run, jobs):
-        result["validation"] = metrics.pooled(from_rows(validation))
-        result["test_with_validation"] = metrics.pooled(from_rows([*rows, *validation]))
+    # The validation clips of subject folds overlap, so only an official split's are pooled.
+    validation = _other_rows("validation", [job for job in jobs if job.fold == "official"])
+    others = {"validation": validation, "test_with_validation": validation and [*rows, *validation]}
+    for key, own in (others | {"leaked": _other_rows("leaked", jobs)}).items():
+        if own:
+            scores = _score(own)
+            result[key] = {name: scores[name] for name in ("uf1", "uar", "accuracy", "n", "intervals")}
     return result
 
 
-def validation_rows(run: Run, jobs: Sequence[Job]) -> list[dict[str, str]]:
-    """Predictions on an official validation split. Those of subject folds overlap, and are not pooled."""
-    paths = [job.folder / "validation_predictions.csv" for job in jobs if job.fold == "official"]
+def _other_rows(name: str, jobs: Sequence[Job]) -> list[dict[str, str]]:
+    paths = [job.folder / f"{name}_predictions.csv" for job in jobs]
     return [row for path in paths if path.exists() for row in read_csv(path)]
+
+
+def _score(rows: Sequence[Mapping[str, str]]) -> dict[str, Any]:
+    from mer_lightning.evaluation.metrics import score  # loads torch, which reading finished runs can do without
+
+    return score(from_rows(rows))
+
+
+def run_metrics(run: Run, jobs: Sequence[Job], rows: Sequence[Mapping[str, str]]) -> dict[str, Any]:
+    return _score(rows) | about_run(run, jobs, rows)
+
+
+def mean_curves(jobs: Sequence[Job]) -> list[dict[str, float]]:
+    """Each epoch's logged values, averaged over folds and seeds."""
+    epochs = defaultdict(list)
+    for job in jobs:
+        for row in read_csv(job.folder / "curves.csv"):
+            epochs[row["epoch"]].append(row)
+    return [{name: fmean(float(row[name]) for row in rows) for name in rows[0]} for rows in epochs.values()]
+
+
+def is_pooled(run: Run) -> bool:
+    """Whether `metrics.json` covers every fold and seed that the run now has."""
+    path = run.folder / "metrics.json"
+    return path.exists() and read_json(path)["folds"]["scored"] == len(run.jobs)
 
 
 def pool(run: Run) -> dict[str, Any] | None:
@@ -48,7 +77,13 @@ def pool(run: Run) -> dict[str, Any] | None:
             for name in ("metrics.json", "predictions.csv"):
                 (run.folder / name).unlink(missing_ok=True)
             return None
-        result = metrics.score(from_rows(rows)) | about_run(run, jobs, rows)
+        result = run_metrics(run, jobs, rows)
         write_csv(run.folder / "predictions.csv", rows)
+        write_csv(run.folder / "curves.csv", mean_curves(jobs))
         write_json(run.folder / "metrics.json", result)
     return result
+
+
+def objective(metrics: Mapping[str, Any]) -> float:
+    """What sweeps maximise and runs are ranked by: pooled UF1 or, with an official validation split, its accuracy."""
+    return metrics["validation"]["accuracy"] if "validation" in metrics else metrics["uf1"]

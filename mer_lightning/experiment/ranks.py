@@ -35,7 +35,7 @@ class Ranks:
             )
             self.local = len(getattr(alone.strategy, "parallel_devices", [alone.device]))
             self.count = self.local * trainer["num_nodes"]
-            ddp = {"strategy": "ddp", "plugins": [self._environment()]}
+            ddp: dict[str, Any] = {"strategy": "ddp", "plugins": [self._environment()]}
             self._fabric = alone if self.count == 1 else Fabric(**self._flags, **ddp)
         except (RuntimeError, ValueError) as error:
             raise UserError(f"The trainer's devices cannot be used: {error}") from error

@@ -2,8 +2,7 @@
 
 import platform
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -11,11 +10,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 import yaml
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from mer_lightning.errors import require
 from mer_lightning.experiment.settings import differing
-from mer_lightning.files import read_csv, read_json, write_json, write_text
+from mer_lightning.files import claim, read_csv, read_json, write_json, write_text
 
 FORMAT_VERSION = 1
 CLIP_COLUMNS = ("dataset", "subject", "clip")
@@ -52,20 +51,10 @@ class Job:
     def finished(self) -> bool:
         return self.predictions() is not None
 
-    @contextmanager
-    def claim(self) -> Iterator[bool]:
-        """Yields whether this process now has the fold to itself. The system frees the claim of a killed process."""
+    def claim(self) -> AbstractContextManager[bool]:
+        """Yields whether this process now has the fold to itself."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.folder / ".lock")
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            yield False
-            return
-        try:
-            yield True
-        finally:
-            lock.release()
+        return claim(self.folder / ".lock")
 
     def state(self) -> Literal["done", "running", "failed", "interrupted", "waiting"]:
         if self.finished:
@@ -108,7 +97,7 @@ class Run:
         if not cls.exists(folder):
             require(not folder.is_file(), f"--out {folder} is a file, but must be a folder.")
             if not (folder / ".lock").exists():
-                ours = ("config.yaml", "metrics.json", "predictions.csv", "problems.csv", "report.html")
+                ours = ("config.yaml", "metrics.json", "predictions.csv", "problems.csv", "curves.csv", "report.html")
                 taken = [name for name in ours if (folder / name).exists()]
                 require(
                     not taken, f"{folder} is not a run, and its {', '.join(taken)} would be lost. Use another --out."

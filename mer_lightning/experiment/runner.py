@@ -7,12 +7,14 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from mer_lightning.data import ClipDataModule
 from mer_lightning.data.module import require_labels
 from mer_lightning.evaluation.folds import make_folds, select
 from mer_lightning.experiment.config import Config
 from mer_lightning.experiment.fold import train_fold
+from mer_lightning.experiment.pooling import is_pooled, pool
 from mer_lightning.experiment.ranks import Ranks
 from mer_lightning.experiment.run import Job, Run
 from mer_lightning.experiment.tracking import Tracker
@@ -40,7 +42,7 @@ class Runner:
         chosen = select(folds, corpus.clips, None if config["final"] else protocol.only)
         self.jobs = [Job(config.out, seed, fold.name) for seed in config.seeds for fold in chosen]
         _check_initial_weights(config, {clip.group for fold in chosen for clip in self.data.clips(fold.test)})
-        plan = {
+        plan: dict[str, Any] = {
             "fingerprint": digest([corpus.fingerprint(), *map(_file_hash, _other_inputs(config))]),
             "seeds": config.seeds,
             "folds": list(self.folds),
@@ -48,7 +50,9 @@ class Runner:
         }
         Run.check(config.settings, plan["fingerprint"])
         if ranks.first and not opened:
-            Run.open(config.settings, plan)
+            run = Run.open(config.settings, plan)
+            if (run.folder / "metrics.json").exists() and not is_pooled(run):
+                pool(run)  # more seeds make a finished run partial again
             write_csv(config.out / "problems.csv", map(asdict, corpus.problems), ("clip", "kind", "message"))
         ranks.agree(None)
         self.run = Run(config.out)

@@ -1,7 +1,9 @@
 """A run as a SLURM job array, with a pooling job after it."""
 
+import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import submitit
@@ -44,6 +46,15 @@ def _pool(config: Config, present: Callable[[Result], None]) -> None:
     require(not unfinished, f"These folds did not finish: {', '.join(unfinished)}. The same command resumes them.")
 
 
+@contextmanager
+def _outside_any_job() -> Iterator[None]:
+    """A job submitted from another would inherit that one's tasks and ranks; the site's own variables must stay."""
+    site = {name: value for name, value in os.environ.items() if name == "SLURM_CONF" or name.startswith("SBATCH_")}
+    with clean_env():
+        os.environ.update(site)
+        yield
+
+
 def _executor(folder: Path, slurm: Slurm, name: str, **parameters: object) -> submitit.SlurmExecutor:
     executor = submitit.SlurmExecutor(folder / "slurm", max_num_timeout=slurm.max_requeues)
     site = {
@@ -79,7 +90,7 @@ def submit(config: Config, present: Callable[[Result], None]) -> None:
     groups = [todo[start : start + slurm.folds_per_task] for start in range(0, len(todo), slurm.folds_per_task)]
     on_node = config.changed(launch={"threads": config.launch.threads or slurm.cpus_per_task})
     try:
-        with clean_env():  # or a submission from inside a job would inherit that job's shape
+        with _outside_any_job():
             array = _executor(
                 config.out,
                 slurm,

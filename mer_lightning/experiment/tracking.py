@@ -10,12 +10,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from mer_lightning.experiment.launch_settings import Tracking
+from mer_lightning.experiment.pooling import objective
 from mer_lightning.experiment.run import Job, Run
 from mer_lightning.experiment.settings import flatten
 from mer_lightning.files import digest
 from mer_lightning.progress import log
 
 _CONNECT_SECONDS = 20
+_FINISH_SECONDS = 60
 
 
 class Tracker:
@@ -23,7 +25,7 @@ class Tracker:
 
     def __init__(self, run: Run, settings: Tracking) -> None:
         self.run, self.settings = run, settings
-        self.mode = settings.mode or os.environ.get("WANDB_MODE")
+        self.mode: Any = settings.mode or os.environ.get("WANDB_MODE")
         self._summary: Any = None
         # Under a sweep agent these would make every fold write into the trial's run, so only the summary gets them.
         self._trial = os.environ.pop("WANDB_RUN_ID", None)
@@ -32,8 +34,9 @@ class Tracker:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
 
     def _guarded(self, action: Callable[[], Any]) -> Any:
-        if self.mode == "disabled":
-            return None
+        return None if self.mode == "disabled" else self._attempt(action)
+
+    def _attempt(self, action: Callable[[], Any]) -> Any:
         try:
             return action()
         except Exception as error:
@@ -45,10 +48,14 @@ class Tracker:
         import wandb
 
         def init() -> Any:
-            quiet = {"silent": True, "console": "off", "save_code": False, "disable_git": True}
-            settings = wandb.Settings(
-                **quiet, init_timeout=_CONNECT_SECONDS, x_disable_stats=True, x_disable_meta=True, sweep_id=sweep
-            )
+            quiet: dict[str, Any] = {"silent": True, "console": "off", "save_code": False, "disable_git": True}
+            if self.mode == "online":  # by default a server that is down would hold up training for good
+                quiet |= {
+                    "init_timeout": _CONNECT_SECONDS,
+                    "finish_timeout": _FINISH_SECONDS,
+                    "finish_timeout_raises": True,
+                }
+            settings = wandb.Settings(**quiet, x_disable_stats=True, x_disable_meta=True, sweep_id=sweep)
             return wandb.init(
                 id=id,
                 name=name,
@@ -86,10 +93,12 @@ class Tracker:
             log.info("W&B: %s", self._summary.url)
 
     def finish_summary(self, metrics: dict[str, Any] | None, failed: bool) -> None:
-        if self._summary:
+        """Each step is tried whatever failed before it, since a sweep depends on the objective and the exit code."""
+        if run := self._summary:
             if metrics:
-                self._guarded(lambda: self._summary.log(summary_values(metrics) | _tables(metrics)))
-            self._guarded(lambda: self._summary.finish(exit_code=int(failed)))
+                self._attempt(lambda: run.log(summary_values(metrics), commit=False))
+                self._attempt(lambda: run.log(_tables(metrics)))
+            self._attempt(lambda: run.finish(exit_code=int(failed)))
 
     @contextmanager
     def fold(self, job: Job) -> Iterator[Callable[[dict[str, float]], None]]:
@@ -111,35 +120,33 @@ def summary_values(metrics: dict[str, Any]) -> dict[str, Any]:
     values["objective"] = objective(metrics)
     for name, (low, high) in (metrics["intervals"] or {}).items():
         values |= {f"{name}_low": low, f"{name}_high": high}
-    parts = {name: metrics[name] for name in ("majority", "validation", "without_duplicates") if name in metrics}
+    parts: dict[str, Any] = {
+        name: metrics[name] for name in ("majority", "validation", "without_duplicates") if name in metrics
+    }
+    parts |= {"leaked_not_a_result": metrics["leaked"]} if "leaked" in metrics else {}
     parts |= {f"dataset/{name}": scores for name, scores in metrics["per_dataset"].items()}
     values |= {f"{part}/{name}": scores[name] for part, scores in parts.items() for name in names}
     prefix = "" if metrics["complete"] else "partial/"
     return {prefix + name: value for name, value in values.items()} | {"complete": metrics["complete"]}
 
 
-def objective(metrics: dict[str, Any]) -> float:
-    """What sweeps maximise: pooled UF1 or, with an official validation split, the accuracy on that."""
-    return metrics["validation"]["accuracy"] if "validation" in metrics else metrics["uf1"]
-
-
 def _tables(metrics: dict[str, Any]) -> dict[str, Any]:
     import wandb
 
     classes, prefix = metrics["classes"], "" if metrics["complete"] else "partial/"
-    cells = [
+    cells: list[Any] = [
         [true, predicted, count]
         for true, row in zip(classes, metrics["confusion"], strict=True)
         for predicted, count in zip(classes, row, strict=True)
     ]
-    fields = ["Actual", "Predicted", "nPredictions"]
+    fields: list[Any] = ["Actual", "Predicted", "nPredictions"]
     confusion = wandb.plot_table(
         "wandb/confusion_matrix/v1",
         wandb.Table(fields, cells),
         {name: name for name in fields},
         {"title": "Pooled confusion matrix"},
     )
-    subjects = [[name, own["n"], own["accuracy"]] for name, own in metrics["per_subject"].items()]
+    subjects: list[Any] = [[name, own["n"], own["accuracy"]] for name, own in metrics["per_subject"].items()]
     return {
         f"{prefix}confusion": confusion,
         f"{prefix}subjects": wandb.Table(["subject", "clips", "accuracy"], subjects),

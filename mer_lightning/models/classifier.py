@@ -74,11 +74,12 @@ class Classifier(LightningModule):
         self.trained_on: list[str] = []
         self.fps = 0.0
         self._sums: Tensors = {}
+        self._summed = 0
         self._confusion = torch.zeros(())
 
     def mirrored(self, batch: Tensors) -> Tensors:
         """The inputs of the left-right mirror image, with horizontal motion reversed."""
-        flipped = {name: batch[name].flip(-1) for name in ("video", "flow", "map", "still") if name in batch}
+        flipped: Tensors = {name: batch[name].flip(-1) for name in ("video", "flow", "map", "still") if name in batch}
         if "flow" in flipped:
             flipped["flow"][:, :, 0::2].neg_()
         if "map" in flipped:  # each channel runs from its least to its greatest value
@@ -113,7 +114,8 @@ class Classifier(LightningModule):
         # Lightning's per-step logging costs more than a small model's step, so the epoch's sums stay on the device.
         for name, value in terms.items():
             self._sums[name] = self._sums.get(name, 0) + value.detach()
-        if (index + 1) % _STEPS_BETWEEN_CHECKS == 0:
+        self._summed = index + 1
+        if self._summed % _STEPS_BETWEEN_CHECKS == 0:
             self._checked_sums()
         return terms["loss"]
 
@@ -127,9 +129,8 @@ class Classifier(LightningModule):
         return dict(zip(self._sums, sums, strict=True))
 
     def on_train_epoch_end(self) -> None:
-        steps = self.trainer.fit_loop.epoch_loop.batch_progress.current.processed
         if self._sums:
-            self.log_dict({f"train/{name}": total / steps for name, total in self._checked_sums().items()})
+            self.log_dict({f"train/{name}": total / self._summed for name, total in self._checked_sums().items()})
         self._sums = {}
 
     def probabilities(self, batch: Tensors) -> Tensor:

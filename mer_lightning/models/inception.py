@@ -2,7 +2,7 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from kornia.augmentation import RandomAffine, RandomErasing
@@ -65,7 +65,7 @@ class Auxiliary(nn.Module):
 class Inception(Classifier):
     """For stills. A subclass overrides `picture` to show the network something else."""
 
-    inputs: tuple[Kind, ...] = ("still",)  # type: ignore[misc]
+    inputs: ClassVar[tuple[Kind, ...]] = ("still",)
     knows_units: Tensor
 
     def __init__(

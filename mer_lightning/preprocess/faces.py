@@ -1,7 +1,8 @@
 """The first stage: decode a clip's window and align it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
@@ -16,6 +17,8 @@ from mer_lightning.preprocess.motion import THUMBNAIL, find_apex
 from mer_lightning.preprocess.register import HeadTracker
 from mer_lightning.preprocess.window import Window, choose_frames
 from mer_lightning.video import frame_times, read_frames
+
+Read = Callable[[Sequence[int]], Iterator[np.ndarray]]  # rising positions -> their frames
 
 _DETECTION_TRIES = 5
 _PIXELS_AT_ONCE = 20_000_000
@@ -37,18 +40,26 @@ class Faces:
 def extract_faces(clip: Clip, align: Align, window: Window | None, device: torch.device) -> Faces:
     """Without a window, the result is the one frame at the apex."""
     times, onset, apex = frame_times(clip), clip.onset or 0, clip.apex
-    notes: list[str] = []
     if window is None:
         positions = [(onset + len(times)) // 2 if apex is None else apex]
     elif len(times) - onset < 2:
         raise UnusableClip("it has a single frame, and so no motion")
     else:
         if apex is None and window.missing_apex == "spotted" and window.span in ("rise", "apex"):
-            apex = spot_apex(clip, align, times, device)
-        if apex == onset and window.span == "rise":
-            notes.append("its apex is its first frame, so the middle frame is used instead")
+            apex = spot_apex(clip, align, device)
         positions = choose_frames(window, times, onset, apex, clip.macro)
-    aligned = dict(_aligned(clip, sorted(set(positions)), align, device, notes))
+    faces = align_frames(partial(read_frames, clip), positions, times, clip.cropped, align, device)
+    if window and window.span == "rise" and apex == onset:
+        faces.notes.append("its apex is its first frame, so the middle frame is used instead")
+    return faces
+
+
+def align_frames(
+    read: Read, positions: list[int], times: np.ndarray, cropped: bool, align: Align, device: torch.device
+) -> Faces:
+    """The frames at `positions`, which may repeat, of a clip whose frames were taken at `times`."""
+    notes: list[str] = []
+    aligned = dict(_aligned(read, sorted(set(positions)), cropped, align, device, notes))
     if dropped := len(set(positions)) - len(aligned):
         notes.append(f"{dropped} of the {len(set(positions))} frames of its window show no face, and are dropped")
         kept = [position for position in positions if position in aligned]
@@ -64,44 +75,45 @@ def extract_faces(clip: Clip, align: Align, window: Window | None, device: torch
     )
 
 
-def spot_apex(clip: Clip, align: Align, times: np.ndarray, device: torch.device) -> int:
-    positions = sorted({*choose_frames(Window("whole", _APEX_CANDIDATES), times, clip.onset or 0, None)})
-    faces = dict(_aligned(clip, positions, replace(align, size=THUMBNAIL, crop=True), device, []))
+def spot_apex(clip: Clip, align: Align, device: torch.device) -> int:
+    """The position of the frame whose face has moved furthest from the first, apart from the head's motion."""
+    positions = sorted({*choose_frames(Window("whole", _APEX_CANDIDATES), frame_times(clip), clip.onset or 0, None)})
+    thumbnails = replace(align, size=THUMBNAIL, crop=True, register=None if clip.cropped else "similarity")
+    faces = dict(_aligned(partial(read_frames, clip), positions, clip.cropped, thumbnails, device, []))
     return list(faces)[find_apex(torch.stack(list(faces.values())))]
 
 
 def _aligned(
-    clip: Clip, positions: list[int], align: Align, device: torch.device, notes: list[str]
+    read: Read, positions: list[int], cropped: bool, align: Align, device: torch.device, notes: list[str]
 ) -> Iterator[tuple[int, Tensor]]:
-    frames = zip(positions, read_frames(clip, positions), strict=True)
+    frames = zip(positions, read(positions), strict=True)
     if align.register and len(positions) > 1:
-        yield from _registered(frames, clip.cropped, align, device, notes)
-    elif clip.cropped:  # crops can differ in size from frame to frame
+        yield from _registered(frames, cropped, align, device, notes)
+    elif cropped:  # crops can differ in size from frame to frame
         yield from ((position, resize(torch.from_numpy(frame).to(device), align.size)) for position, frame in frames)
     else:
-        first = next(frames)
-        shape = first[1].shape
-        matrix = levelling(_reference_face(clip, first[1], positions, align, notes).eyes, shape, align)
-        frames = chain([first], frames)  # type: ignore[assignment]
-        while part := dict(islice(frames, max(1, _PIXELS_AT_ONCE // first[1].size))):
-            if any(frame.shape != shape for frame in part.values()):
+        start, first = next(frames)
+        face = _reference_face(read, first, positions, align)
+        notes += _notes_on(face)
+        matrix, every = levelling(face.eyes, first.shape, align), chain([(start, first)], frames)
+        while part := dict(islice(every, max(1, _PIXELS_AT_ONCE // first.size))):
+            if any(frame.shape != first.shape for frame in part.values()):
                 raise UnusableClip("its frames differ in size; if they are crops of the face, mark it as cropped")
             yield from zip(part, warp(list(part.values()), matrix, align.size, device), strict=True)
 
 
-def _reference_face(clip: Clip, first: np.ndarray, positions: list[int], align: Align, notes: list[str]) -> Face:
+def _reference_face(read: Read, first: np.ndarray, positions: list[int], align: Align) -> Face:
     """Looks at later frames too if the eyes are shut in the first, or it shows no face."""
     later = sorted({positions[i] for i in np.linspace(0, len(positions) - 1, _DETECTION_TRIES).astype(int)})[1:]
-    best = None
-    for frame in chain([first], read_frames(clip, later) if later else ()):
+    guess = None
+    for frame in chain([first], read(later) if later else ()):
         face = find_face(frame, align.yunet)
-        best = face if face and (face.measured or not best) else best
-        if best and best.measured:
-            break
-    if best is None:
+        if face and face.measured:
+            return face
+        guess = guess or face
+    if guess is None:
         raise UnusableClip("no face was found in it")
-    notes += _notes_on(best)
-    return best
+    return guess
 
 
 def _notes_on(face: Face) -> Iterator[str]:

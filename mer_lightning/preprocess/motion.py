@@ -9,6 +9,7 @@ from mer_lightning.preprocess.align import resize
 from mer_lightning.preprocess.lucas_kanade import lucas_kanade
 
 THUMBNAIL = 72, 60
+MARGIN = 6
 
 
 @lru_cache(maxsize=8)
@@ -29,7 +30,9 @@ def without_head_motion(flow: Tensor) -> Tensor:
 def deformation(first: Tensor, second: Tensor) -> Tensor:
     """Non-rigid flow (N, 2, h, w) in thumbnail pixels between aligned faces (N, H, W), away from their edges."""
     first, second = (resize(faces, THUMBNAIL)[:, None] for faces in (first, second))
-    return without_head_motion(lucas_kanade(first, second, levels=2, sigma=2.0)[..., 6:-6, 6:-6].contiguous())
+    return without_head_motion(
+        lucas_kanade(first, second, levels=2, sigma=2.0)[..., MARGIN:-MARGIN, MARGIN:-MARGIN].contiguous()
+    )
 
 
 def find_apex(faces: Tensor) -> int:

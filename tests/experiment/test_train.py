@@ -27,7 +27,18 @@ def whole(tiny, tmp_path_factory):
 
 def test_the_run_folder(whole, mer):
     table = rows(whole / "predictions.csv")
-    assert list(table[0]) == "dataset subject clip seed fold label prediction p_negative p_positive p_surprise".split()
+    assert list(table[0]) == [
+        "dataset",
+        "subject",
+        "clip",
+        "seed",
+        "fold",
+        "label",
+        "prediction",
+        "p_negative",
+        "p_positive",
+        "p_surprise",
+    ]
     assert len({(row["subject"], row["clip"]) for row in table}) == len(table) == metrics(whole)["n"] == 9
     assert json.loads(mer("score", whole / "predictions.csv", "--json")) == metrics(whole)
     fold = whole / "seed_0/held_out_drawn_s2"

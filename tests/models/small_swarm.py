@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from mer_lightning.labels import ACTION_UNITS
-from mer_lightning.models import SwarmInception
+from mer_lightning.models import Inception, SwarmInception
 from mer_lightning.preprocess.align import Align
 from mer_lightning.preprocess.recipe import Recipe
 from mer_lightning.preprocess.window import Window
@@ -15,18 +15,23 @@ from tests.helpers import texture
 RECIPE = Recipe("frames", Align((48, 48)), Window("whole", 12), None).to_dict()
 
 
-class SmallSwarm(SwarmInception):
+class SmallStills(Inception):
     def __init__(self, **settings):
         with torch.device("meta"):
             super().__init__(**settings)
         self.network = nn.ModuleDict({"pool": nn.AdaptiveAvgPool2d(6), "Mixed_6e": nn.Flatten()})
         self.emotions, self.auxiliary = nn.Linear(108, len(self.classes)), nn.Linear(108, len(self.classes))
         self.units = nn.Linear(108, len(ACTION_UNITS))
-        self.knows_units, self.region_logits = torch.tensor(False), torch.zeros(3)
+        for name, buffer in list(self.named_buffers()):
+            setattr(self, name, torch.zeros_like(buffer, device="cpu"))
         self.to("cpu")
 
     def pretrain(self):
         pass
+
+
+class SmallSwarm(SwarmInception, SmallStills):
+    pass
 
 
 def one_informative_region(size, seed, informative=2):

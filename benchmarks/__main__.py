@@ -1,0 +1,109 @@
+import argparse
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import torch
+
+from benchmarks import preprocessing, training
+from mer_lightning.drawn_faces import write_dataset
+from mer_lightning.experiment.ranks import cores
+
+
+def fresh(work: Callable[..., Any], *arguments: Any) -> Any:
+    """In a new process, so that neither side inherits the other's allocator settings or warm caches."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def drawn(folder: Path, subjects: int) -> list[str]:
+    micro, macro = write_dataset(folder / "micro", subjects, 10), write_dataset(folder / "macro", subjects, 10, True)
+    return ["--data=Manifest", f"--data.root={micro}", "--source=Manifest", f"--source.root={macro}"]
+
+
+def step(data: list[str], folder: Path, device: str) -> None:
+    for threads in sorted({1, cores()}) if device == "cpu" else [cores()]:
+        baseline = fresh(training.baseline_steps_per_second, device, threads, False)
+        tuned = fresh(training.baseline_steps_per_second, device, threads, True)
+        print(f"{threads} threads, baseline: {baseline:.2f} steps/s ({tuned:.2f} with our allocator settings)")
+        for preset in ("paper/ds3dcnn_smic", "ds3dcnn_smic"):
+            flags = [f"--config={preset}", *data, f"--launch.threads={threads}"]
+            command("prepare", *flags[:-1])
+            rate, start = fresh(training.our_steps_per_second, flags, folder)
+            print(
+                f"{threads} threads, {preset}: {rate:.2f} steps/s, {rate / baseline:.1f}x; starts after {start:.2f} s"
+            )
+
+
+def prepare(data: list[str], folder: Path, device: str) -> None:
+    for kind in ("smic", "samm"):
+        flags = [f"--config=ds3dcnn_{kind}", *data, f"--data.cache={folder / kind}"]
+        whole, window = (fresh(preprocessing.baseline_seconds, flags, folder, every) for every in (True, False))
+        cold, _ = fresh(preprocessing.our_seconds, flags)
+        alpha, _ = fresh(preprocessing.our_seconds, [*flags, "--preprocess.magnify.alpha=25"])
+        print(f"ds3dcnn_{kind}: baseline {whole:.1f} s ({window:.1f} s decoding only the window), ", end="")
+        print(f"cold prepare {cold:.1f} s, another α {alpha:.1f} s")
+    baseline, ours = fresh(preprocessing.baseline_clips_per_second), fresh(preprocessing.our_clips_per_second, device)
+    print(f"magnification and flow: baseline {baseline:.0f} clips/s, ours {ours:.0f} clips/s, {ours / baseline:.1f}x")
+
+
+def scaling(data: list[str], folder: Path, device: str) -> None:
+    for subjects in (3, 30):
+        own = folder / f"scaling{subjects}"
+        flags = ["--config=ds3dcnn_smic", *drawn(own, subjects), f"--data.cache={own / 'cache'}"]
+        seconds, peak = fresh(preprocessing.our_seconds, [*flags, f"--trainer.accelerator={device}"])
+        cached = sum(path.stat().st_size for path in own.glob("cache/inputs/*/*"))
+        print(f"{20 * subjects} clips: {seconds:.1f} s, peak memory {peak / 1e6:.0f} MB, inputs {cached / 1e6:.0f} MB")
+
+
+def launch(data: list[str], folder: Path, device: str) -> None:
+    flags = ["--config=ds3dcnn_smic", *data, "--protocol.name=kfold", "--protocol.k=2", "--trainer.max_epochs=3"]
+    command("prepare", *flags)
+    count = torch.cuda.device_count() if device == "cuda" else 2
+    for way in ("--launch.workers=1", "--launch.workers=2", *[f"--trainer.devices={count}"] * (count > 1)):
+        with tempfile.TemporaryDirectory(dir=folder) as out:
+            print(f"2 folds of 3 epochs with {way}: {command('train', *flags, way, f'--out={out}'):.0f} s")
+
+
+def startup(data: list[str], folder: Path, device: str) -> None:
+    print(f"mer --help: {median(command('--help') for _ in range(5)):.2f} s")
+
+
+def command(*arguments: str) -> float:
+    started = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "mer_lightning", *arguments], check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (step, prepare, scaling, launch, startup)}
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description="Uses the datasets at MER_SMIC_ROOT, MER_SAMM_ROOT and MER_CKPLUS_ROOT, or else drawn faces.",
+    )
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cuda" if torch.cuda.is_available() else "cpu")
+    given = parser.parse_args()
+    on_disk = all(f"MER_{kind}_ROOT" in os.environ for kind in ("SMIC", "SAMM", "CKPLUS"))
+    card = torch.cuda.get_device_name() if given.device == "cuda" else torch.backends.cpu.get_cpu_capability()
+    print(
+        f"{given.device} ({card}), {cores()} cores, torch {torch.__version__}, {'datasets' if on_disk else 'drawn faces'}"
+    )
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", MER_CACHE=str(folder / "cache"))
+        data = [f"--trainer.accelerator={given.device}", *([] if on_disk else drawn(folder / "drawn", 12))]
+        for part in given.only:
+            parts[part](data, folder, given.device)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,8 @@
+# Our strongest model of the MEGC2019 flow maps. Each fold chooses among these settings on its own training subjects.
+data:
+  class_path: mer_lightning.data.Maps
+  init_args: {batch_size: 512, balance: true}
+preprocess: {inputs: map, magnify: null}
+model:
+  class_path: mer_lightning.models.MapRidge
+trainer: {max_epochs: 1}

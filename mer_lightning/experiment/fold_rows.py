@@ -1,0 +1,45 @@
+"""The rows of a fold's tables of clips and predictions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from mer_lightning.clip import Clip
+from mer_lightning.data import ClipDataModule
+from mer_lightning.errors import Diverged
+from mer_lightning.experiment.run import CLIP_COLUMNS, Job
+from mer_lightning.models import Classifier
+
+Rows = list[dict[str, Any]]
+
+
+def identity(clip: Clip) -> dict[str, Any]:
+    return dict(zip(CLIP_COLUMNS, (clip.dataset, clip.subject, clip.id), strict=True))
+
+
+@torch.no_grad()
+def prediction_rows(model: Classifier, data: ClipDataModule, rows: Sequence[int], job: Job, classes: list[str]) -> Rows:
+    """A plain loop on one rank, since Lightning's test loop pads small folds with copies under DDP."""
+    model.eval()
+    corpus, results = data.load(), []
+    seen = {corpus.prepared[row].content for row in data.fold.train}
+    outputs = [model.predict_step(batch) for batch in data.batches(rows)]
+    columns = {name: torch.cat([output[name] for output in outputs]).cpu() for name in (outputs[0] if outputs else ())}
+    if outputs and not columns["probabilities"].isfinite().all():
+        raise Diverged("The trained model's outputs are not finite, so there is no score. Lower model.lr.")
+    for i, row in enumerate(rows):
+        clip, probabilities = corpus.clips[row], columns["probabilities"][i]
+        by_class = dict(zip(model.classes, probabilities.tolist(), strict=True))
+        result = identity(clip) | {"seed": job.seed, "fold": job.fold, "label": clip.emotion}
+        result["prediction"] = model.classes[int(probabilities.argmax())]
+        result |= {f"p_{name}": f"{by_class.get(name, 0):.9g}" for name in classes}
+        if "apex" in columns:
+            numbers = clip.numbers or range(int(columns["frames"][i].max()) + 1)
+            result["frames"] = " ".join(str(numbers[position]) for position in columns["frames"][i].tolist())
+            result["apex"] = numbers[int(columns["apex"][i])]
+            result["flow_evaluations"] = int(columns["flow_evaluations"][i])
+        if model.recipe.inputs == "still":
+            result["duplicate"] = corpus.prepared[row].content in seen
+        results.append(result)
+    return results

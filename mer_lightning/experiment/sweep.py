@@ -1,0 +1,139 @@
+"""Running a sweep file on Optuna. Any number of processes may share a sweep folder, and a killed trial resumes."""
+
+import json
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import optuna
+from filelock import FileLock
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.trial import FrozenTrial, TrialState
+
+from mer_lightning.errors import Diverged, require
+from mer_lightning.experiment import workers
+from mer_lightning.experiment.config import Config
+from mer_lightning.experiment.parser import parse
+from mer_lightning.experiment.pooling import objective
+from mer_lightning.experiment.settings import differing
+from mer_lightning.experiment.sweep_file import SweepFile
+from mer_lightning.experiment.sweep_folder import read_sweep, write_sweep
+from mer_lightning.experiment.train import train
+from mer_lightning.files import claim
+from mer_lightning.progress import log
+
+
+class _Unlocked:
+    """All access to the journal is under our own lock. Optuna's is a file that a killed process leaves behind."""
+
+    def acquire(self) -> bool:
+        return True
+
+    def release(self) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """`options` are the user's further arguments for `mer train`, and `count` the folder's trials in all."""
+
+    file: SweepFile
+    folder: Path
+    options: list[str]
+    count: int
+
+    def config(self, settings: Mapping[str, Any]) -> Config:
+        flags = [f"--{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in settings.items()]
+        return parse([*self.file.options, *self.options, *flags], "sweep", self.folder)
+
+    @contextmanager
+    def study(self) -> Iterator[optuna.Study]:
+        optuna.logging.set_verbosity(logging.ERROR)
+        with FileLock(self.folder / ".lock"):
+            journal = JournalFileBackend(str(self.folder / "trials.log"), _Unlocked())  # type: ignore[arg-type]
+            storage = JournalStorage(journal)
+            yield optuna.create_study(storage=storage, study_name="sweep", direction="maximize", load_if_exists=True)
+
+    def trials(self) -> list[FrozenTrial]:
+        with self.study() as study:
+            return [trial for trial in study.trials if trial.state.is_finished()]
+
+    def run(self) -> None:
+        base = self._open()
+        count = min(base.launch.workers, self.count)
+        if count == 1:
+            self.work(lambda: True, 0, 1)
+        else:
+            workers.run_in_processes(self.work, [(worker, count) for worker in range(count)], lambda: None)
+
+    def _open(self) -> Config:
+        for key in self.file.parameters:
+            given = any(word.partition("=")[0] == f"--{key}" for word in self.options)
+            require(not given, f"--{key} is swept by the file, so it cannot also be fixed.")
+        base = self.config({})
+        trainer, protocol = base["trainer"], base.protocol
+        require(not (protocol.only or base["final"]), "A trial is a whole cross-validation: drop only and final.")
+        require(
+            not base.launch.slurm and str(trainer["devices"]) == "1" and trainer["num_nodes"] == 1,
+            "mer sweep runs each trial on one device. Use --launch.workers, or several jobs with one --out.",
+        )
+        # A misspelt key must fail before the folder is bound to this file.
+        sampler = optuna.samplers.RandomSampler(0)
+        optuna.logging.set_verbosity(logging.ERROR)
+        self.config(self.file.settings(optuna.create_study(sampler=sampler).ask(self.file.space()).params))
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with self.study() as study:
+            wanted: dict[str, Any] = {"method": self.file.method, "parameters": self.file.parameters}
+            stored = read_sweep(self.folder) or wanted
+            changes = [key for key in wanted if stored.get(key) != wanted[key]]
+            if any(trial.state.is_finished() for trial in study.trials):
+                changes += differing(stored["settings"], base.settings)
+            require(not changes, f"{self.folder} holds another sweep ({'; '.join(changes)}). Use another --out.")
+            write_sweep(self.folder, **wanted, settings=base.settings)
+        return base
+
+    def work(self, go_on: Callable[[], bool], worker: int, count: int) -> None:
+        while go_on():
+            with ExitStack() as held:
+                taken = self._take(held)
+                if taken is None:
+                    return
+                number, settings = taken
+                config = workers.placed(self.config(settings), worker, count) if count > 1 else self.config(settings)
+                config = config.changed(launch={"workers": 1})
+                try:
+                    result = train(config)
+                    assert result and result.metrics
+                    value = objective(result.metrics)
+                except Diverged:
+                    value = None
+                with self.study() as study:
+                    study.tell(number, value, TrialState.FAIL if value is None else TrialState.COMPLETE)
+                outcome = "diverged, and is marked failed" if value is None else f"scored {value:.4f}"
+                log.warning("Trial %d of %d, %s, %s.", number + 1, self.count, json.dumps(settings), outcome)
+
+    def _take(self, held: ExitStack) -> tuple[int, dict[str, Any]] | None:
+        """A trial whose process has died, or else a new one."""
+        with self.study() as study:
+            trials = study.trials
+            for trial in trials:
+                abandoned = trial.state == TrialState.RUNNING and trial.number < self.count
+                if abandoned and held.enter_context(claim(self.folder / f".trial_{trial.number}.lock")):
+                    if len(trial.params) == len(self.file.parameters):
+                        return trial.number, self.file.settings(trial.params)
+                    study.tell(trial.number, state=TrialState.FAIL)  # killed while its settings were being drawn
+            number = sum(trial.state != TrialState.WAITING for trial in trials)
+            if number >= self.count:
+                return None
+            if self.file.method == "grid" and number == len(trials):
+                study.enqueue_trial(self.file.grid()[number])
+            bayes = self.file.method == "bayes"
+            samplers = optuna.samplers
+            study.sampler = (
+                samplers.TPESampler(n_startup_trials=5, seed=number) if bayes else samplers.RandomSampler(number)
+            )
+            held.enter_context(claim(self.folder / f".trial_{number}.lock"))
+            return number, self.file.settings(study.ask(self.file.space()).params)

@@ -1,0 +1,23 @@
+"""A sweep folder: run folders, one a trial, beside a `sweep.json`."""
+
+from pathlib import Path
+from typing import Any
+
+from mer_lightning.errors import require
+from mer_lightning.files import read_json, write_json
+
+FORMAT_VERSION = 1
+
+
+def read_sweep(folder: Path) -> dict[str, Any] | None:
+    if not (folder / "sweep.json").is_file():
+        return None
+    record = read_json(folder / "sweep.json")
+    found = record["format_version"]
+    require(found <= FORMAT_VERSION, f"{folder} has format {found}, which needs a newer mer-lightning.")
+    return record
+
+
+def write_sweep(folder: Path, **record: Any) -> None:
+    """`method` is None for a W&B agent's sweep, whose file the trials never see."""
+    write_json(folder / "sweep.json", {"format_version": FORMAT_VERSION, "method": None, **record})

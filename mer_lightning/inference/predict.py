@@ -1,0 +1,117 @@
+"""Classifying a new clip with nothing but checkpoints, by the preprocessing that they store."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mer_lightning.clip import Clip, Listing
+from mer_lightning.errors import UnusableClip, require
+from mer_lightning.experiment.config import instantiate
+from mer_lightning.labels import ACTION_UNITS
+from mer_lightning.models import Classifier
+from mer_lightning.models.checkpoint import KEY, checkpoints_in, read_checkpoint
+from mer_lightning.preprocess.faces import Faces, extract_faces, spot_apex
+from mer_lightning.preprocess.prepare import compute_inputs, ready_made
+from mer_lightning.preprocess.recipe import Tensors
+from mer_lightning.preprocess.window import Window
+from mer_lightning.readers.annotations import add_frames
+from mer_lightning.readers.folders import IMAGE_SUFFIXES
+from mer_lightning.video import Video, read_image
+
+_SURELY_CROPPED = 64  # pixels a side; too small a picture to hold more than the face, or to detect one in
+
+
+def load_model(path: Path) -> Classifier:
+    checkpoint = read_checkpoint(path)
+    model = instantiate({"class_path": checkpoint[KEY]["class_path"]}, Classifier, **checkpoint["hyper_parameters"])
+    model.load_state_dict(checkpoint["state_dict"])
+    model.on_load_checkpoint(checkpoint)
+    return model.eval()
+
+
+class Predictor:
+    """One checkpoint, or all the models of a run with their probabilities averaged."""
+
+    def __init__(self, path: Path, yunet: str | None = None, device: torch.device | None = None) -> None:
+        self.device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.models = [load_model(file).to(self.device) for file in checkpoints_in(path)]
+        recipe = self.models[0].recipe
+        require(all(model.recipe == recipe for model in self.models), f"The models in {path} differ in preprocessing.")
+        yunet = yunet or recipe.align.yunet
+        require(not yunet or Path(yunet).is_file(), f"YuNet's file {yunet} is not here. Give it with --yunet.")
+        self.recipe = replace(recipe, align=replace(recipe.align, yunet=yunet))
+        self.classes = sorted({name for model in self.models for name in model.classes})
+        self.fps = self.models[0].fps
+        self.knows_only_maps = recipe.inputs == "map" and not self.fps
+
+    def window(self, fps: float) -> Window | None:
+        """The stored window, made to cover the same time at another frame rate."""
+        window = self.recipe.window
+        if self.recipe.inputs == "still":
+            return None
+        return window if window.fps or abs(fps / self.fps - 1) < 0.02 else replace(window, fps=self.fps)
+
+    def open(
+        self,
+        path: Path,
+        fps: float | None = None,
+        cropped: bool = False,
+        marks: tuple[int | None, int | None, int | None] = (None, None, None),
+    ) -> tuple[Clip, list[str]]:
+        """A video, frame folder or picture as a clip, and what had to be assumed. `marks` are onset, apex, offset."""
+        clip, (onset, apex, offset) = Clip("", None, path.name, None, (), fps=fps, cropped=cropped), marks
+        picture = path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir()
+        if self.knows_only_maps:
+            if not picture or read_image(path).shape != (28, 28):
+                raise UnusableClip("this model was trained on ready-made 28x28 flow maps, and reads only those")
+            return replace(clip, frames=(path,), cropped=True, flow_map=True), []
+        if picture:
+            if self.recipe.inputs != "still":
+                raise UnusableClip("it is one picture, but this model needs a video or a folder of frames")
+            small = not cropped and max(read_image(path).shape) <= _SURELY_CROPPED
+            return replace(clip, frames=(path,), cropped=cropped or small), [
+                "it is taken to be cropped already"
+            ] * small
+        if not path.is_dir():
+            return replace(clip, frames=path, onset=onset, apex=apex, offset=offset), []
+        listing, rate = Listing(), fps or self.fps or 30
+        add_frames(listing, replace(clip, fps=rate), path, onset, "" if apex is None else str(apex), offset)
+        notes = [problem.message for problem in listing.problems]
+        if not listing.clips:
+            raise UnusableClip(notes[0])
+        return listing.clips[0], notes + [f"its frame rate is taken to be {rate:.4g} fps; --fps sets it"] * (not fps)
+
+    def faces(self, clip: Clip) -> tuple[Faces, int | None]:
+        """The aligned window, and the apex, which is spotted if the clip has none."""
+        if clip.apex is None and not clip.still and self.recipe.inputs != "frames":
+            clip = replace(clip, apex=spot_apex(clip, self.recipe.align, self.device))
+        fps = clip.fps or (Video(clip.frames).fps if isinstance(clip.frames, Path) else self.fps)
+        return extract_faces(clip, self.recipe.align, self.window(fps), self.device), clip.apex
+
+    def predict(self, clip: Clip) -> dict[str, Any]:
+        """Frames are counted from 0 in a video, and go by the file names in a folder."""
+        if clip.still and clip.cropped:
+            return self.classify({name: tensor[None] for name, tensor in ready_made(clip).load().items()})
+        faces, apex = self.faces(clip)
+        result = self.classify(compute_inputs(self.recipe, [faces], self.device))
+        result["notes"] = faces.notes
+        if not clip.still:
+            numbers, used = clip.numbers or range(2**31), result.get("frames", faces.positions.tolist())
+            result |= {"apex": numbers[result.get("apex", apex)], "frames": [numbers[position] for position in used]}
+        return result
+
+    @torch.no_grad()
+    def classify(self, inputs: Tensors) -> dict[str, Any]:
+        """`inputs` is a batch of one. Where models choose their own frames, those of the first are given."""
+        batch = {name: tensor.to(self.device) for name, tensor in inputs.items()}
+        outputs, probabilities = [model.predict_step(batch) for model in self.models], dict.fromkeys(self.classes, 0.0)
+        for model, output in zip(self.models, outputs, strict=True):
+            for name, probability in zip(model.classes, output["probabilities"][0].tolist(), strict=True):
+                probabilities[name] += probability / len(outputs)
+        result: dict[str, Any] = {"prediction": max(probabilities, key=probabilities.__getitem__)}
+        result["probabilities"] = probabilities
+        if units := [output["units"][0] for output in outputs if "units" in output]:
+            result["action_units"] = dict(zip(map(str, ACTION_UNITS), torch.stack(units).mean(0).tolist(), strict=True))
+        return result | {name: outputs[0][name][0].tolist() for name in ("apex", "frames") if name in outputs[0]}

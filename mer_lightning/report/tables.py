@@ -1,0 +1,109 @@
+"""The leaderboard as rows of text, and as CSV, Markdown and LaTeX, in each of which a name stays text."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mer_lightning.evaluation.selection import verdict
+from mer_lightning.files import as_cell
+from mer_lightning.report.comparison import Entry, Group
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "−": "$-$"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
+_LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
+
+
+def setting_text(entry: Entry, key: str) -> str:
+    if key not in entry.settings:
+        return "on" if any(other.startswith(f"{key}.") for other in entry.settings) else ""
+    value = entry.settings[key]
+    if isinstance(value, str):
+        return value.rpartition(".")[2] if key in ("data", "source", "model") else value
+    return f"{value:.4g}" if isinstance(value, float) else json.dumps(value)
+
+
+def _signed(value: float) -> str:
+    return f"{value:+.3f}".replace("-", "−")
+
+
+def leaderboard(group: Group) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows. Columns that no run fills are left out."""
+    rows, differing = [], group.differing
+    for rank, entry in enumerate(group.entries, 1):
+        metrics: dict[str, Any] = entry.metrics or {}
+        gap, intervals = entry.against_first, metrics.get("intervals")
+        row = {
+            "rank": str(rank) * group.ranked,
+            "run": entry.name,
+            "note": ", ".join(entry.marks),
+            "validation accuracy": f"{metrics['validation']['accuracy']:.3f}" if "validation" in metrics else "",
+            "UF1": f"{metrics['uf1']:.3f}" if metrics else "",
+            "95% interval": "{:.3f} to {:.3f}".format(*intervals["uf1"]) if intervals else "",
+            "UAR": f"{metrics['uar']:.3f}" if metrics else "",
+            "accuracy": f"{metrics['accuracy']:.3f}" if metrics else "",
+            "LEAKED UF1 (not a result)": f"{metrics['leaked']['uf1']:.3f}" if "leaked" in metrics else "",
+            "seeds": str(len(metrics["per_seed"])) if metrics else "",
+            "against the first": f"{verdict(gap)} ({_signed(gap.low)} to {_signed(gap.high)})" if gap else "",
+        }
+        rows.append(row | {key: setting_text(entry, key) for key in differing})
+    header = [column for column in rows[0] if any(row[column] for row in rows)]
+    return header, [[row[column] for column in header] for row in rows]
+
+
+def to_csv(groups: Sequence[Group]) -> str:
+    rows = []
+    for number, group in enumerate(groups, 1):
+        header, cells = leaderboard(group)
+        about = {"group": f"{number}: {group.title}", "findings": " ".join(group.findings)}
+        rows += [dict(zip(header, row, strict=True)) | about for row in cells]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({key: as_cell(value) for key, value in row.items()} for row in rows)
+    return text.getvalue()
+
+
+def markdown_text(value: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", " ".join(value.split()))
+
+
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    return [f"| {' | '.join(map(markdown_text, row))} |" for row in (header, ["---"] * len(header), *rows)]
+
+
+def to_markdown(groups: Sequence[Group]) -> str:
+    lines = []
+    for group in groups:
+        lines += [
+            f"**{markdown_text(group.title)}**",
+            "",
+            *[markdown_text(" ".join(group.findings)), ""] * group.ranked,
+        ]
+        lines += [*markdown_table(*leaderboard(group)), ""]
+    return "\n".join(lines)
+
+
+def to_latex(groups: Sequence[Group]) -> str:
+    """Needs the booktabs package."""
+
+    def text(value: str) -> str:
+        return "".join(_LATEX.get(character, character) for character in " ".join(value.split()))
+
+    lines = []
+    for group in groups:
+        header, rows = leaderboard(group)
+        head, *body = (" & ".join(map(text, row)) + r" \\" for row in (header, *rows))
+        lines += [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{text(' '.join([group.title + '.', *group.findings]))}}}",
+        ]
+        lines += [rf"\begin{{tabular}}{{{'l' * len(header)}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
+        lines += [r"\end{tabular}", r"\end{table}", ""]
+    return "\n".join(lines)
+
+
+FORMATS: dict[str, Callable[[Sequence[Group]], str]] = {".csv": to_csv, ".md": to_markdown, ".tex": to_latex}

@@ -1,0 +1,137 @@
+import csv
+import json
+import random
+import shutil
+
+import pytest
+import yaml
+
+from mer_lightning.experiment.parser import parse
+from mer_lightning.experiment.pooling import pool
+from mer_lightning.experiment.run import Run
+from mer_lightning.files import write_csv
+from mer_lightning.report.comparison import compare
+
+CLASSES = ["negative", "positive", "surprise"]
+ODD = "=cmd|<img src=x onerror=alert(1)> & 5%_{a}"
+ODD_CLIP = "</script><b>x"
+
+
+def invent_run(config, folder, skill, subjects=12, finished=None, relabel=False, **model):
+    """A run folder whose predictions are right with probability `skill`, and otherwise random."""
+    settings = config.changed(out=str(folder)).settings
+    settings["model"]["init_args"] |= model
+    folds = [f"held_out_s{i}" for i in range(subjects)]
+    run = Run.open(settings, {"fingerprint": "", "seeds": [0], "folds": folds, "classes": CLASSES})
+    rng = random.Random(folder.name)
+    for i, job in enumerate(run.jobs[:finished]):
+        rows = []
+        for clip in range(6):
+            label = CLASSES[(clip + relabel) % 3]
+            answer = label if rng.random() < skill else rng.choice(CLASSES)
+            identity = {"dataset": "d", "subject": f"s{i}", "clip": f"{ODD_CLIP}{clip}"}
+            rows.append(identity | {"seed": 0, "fold": job.fold, "label": label, "prediction": answer})
+        curves = [{"epoch": n, "train/loss": 1 / n, "train/domain_accuracy": 0.5} for n in (1, 2, 3)]
+        for name, table in (("test", rows), ("curves", curves), ("predictions", rows)):
+            write_csv(job.folder / f"{name}.csv", table)
+    pool(run)
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder, config = tmp_path_factory.mktemp("runs"), parse(["--config=ds3dcnn_smic"])
+    invent_run(config, folder / "good", 0.9, domain_weight=5)
+    invent_run(config.changed(preprocess={"magnify": None}), folder / "close", 0.85, domain_weight=10)
+    invent_run(config, folder / ODD, 0.1, domain_weight=1)
+    invent_run(config, folder / "partial", 1, finished=5)
+    invent_run(config, folder / "other labels", 1, relabel=True)
+    invent_run(config, folder / "other clips", 1, subjects=8)
+    invent_run(config.changed(protocol={"name": "kfold"}), folder / "other protocol", 1)
+    return folder
+
+
+def test_only_like_is_ranked_with_like(runs):
+    first, *others, unranked = compare([runs])
+    assert {entry.name for entry in first.entries[:2]} == {"good", "close"} and first.entries[2].name == ODD
+    assert [entry.marks for entry in first.entries] == [["tuned"], [], []]
+    assert first.differing == ["model.domain_weight", "preprocess.magnify"]
+    assert first.entries[1].against_first.high >= 0 > first.entries[2].against_first.high
+    assert "corrected for selection" in first.findings[0]
+    assert len(others) == 3
+    assert all(group.entries[0].name.split()[1] in group.findings[0] for group in others)
+    assert not unranked.ranked and unranked.entries[0].marks == ["partial: 5 of 12 folds"]
+
+
+def test_a_run_that_was_given_more_seeds_is_partial_again(runs, tmp_path):
+    run = shutil.copytree(runs / "good", tmp_path / "run")
+    (run / "run.json").write_text(json.dumps(json.loads((run / "run.json").read_text()) | {"seeds": [0, 1]}))
+    assert compare([run])[0].entries[0].marks == ["partial: 12 of 24 folds"]
+
+
+def test_with_a_validation_split_the_test_score_does_not_rank(runs, tmp_path):
+    for name, source, validation in (("a", "good", 0.4), ("b", ODD, 0.6)):
+        path = shutil.copytree(runs / source, tmp_path / name) / "metrics.json"
+        path.write_text(json.dumps(yaml.safe_load(path.read_text()) | {"validation": {"accuracy": validation}}))
+    assert [entry.name for entry in compare([tmp_path])[0].entries] == ["b", "a"]
+
+
+def test_names_stay_text_in_every_export(runs, tmp_path, mer):
+    assert ODD in mer("compare", runs, *(f"--out={tmp_path / 't'}.{suffix}" for suffix in ("csv", "md", "tex")))
+    assert [row["run"] for row in csv.DictReader((tmp_path / "t.csv").read_text().splitlines())][2] == f"'{ODD}"
+    assert r"=cmd\|\<img src=x onerror=alert(1)\> \& 5%\_{a}" in (tmp_path / "t.md").read_text()
+    assert (
+        r"=cmd\textbar{}\textless{}img src=x onerror=alert(1)\textgreater{} \& 5\%\_\{a\}"
+        in (tmp_path / "t.tex").read_text()
+    )
+
+
+def test_the_page_sorts_filters_compares_and_exports(runs, tmp_path, mer, browse):
+    mer("compare", runs, f"--out={tmp_path / 'r.html'}")
+    page = browse(tmp_path / "r.html")
+    board = page.locator(".board").first
+
+    def names():
+        return board.locator("tbody td:nth-child(4)").all_inner_texts()
+
+    assert page.locator("#verdict").inner_text().startswith("No clear difference")
+    board.get_by_role("button", name="model.domain_weight").click()
+    assert names() == [ODD, "good", "close"]
+    board.get_by_role("button", name="model.domain_weight").click()
+    assert names() == ["close", "good", ODD]
+
+    first, _, odd = compare([runs])[0].entries
+    page.get_by_label(f"A: {ODD}").check()
+    page.get_by_label(f"B: {first.name}").check()
+    verdict = page.locator("#verdict").inner_text()
+    assert verdict.startswith("B is better than A")
+    low, high = map(float, verdict.rstrip(".").replace("−", "-").split("interval of ")[1].split(" to "))
+    assert (low, high) == pytest.approx((odd.against_first.low, odd.against_first.high), abs=0.001)
+    differing = sum(a.prediction != b.prediction for a, b in zip(first.predictions, odd.predictions, strict=True))
+    assert page.locator("#disagreements tbody tr").count() == differing
+    assert ODD_CLIP in page.locator("#disagreements tbody").inner_text()
+    assert "domain accuracy" in page.locator("#curves").text_content()
+    assert page.locator("#settings .js-plotly-plot").count() == 3
+    assert page.locator("main img, main b").count() == 0
+
+    page.get_by_label("B: other labels").check()
+    assert "cannot be compared" in page.locator("#verdict").inner_text()
+    page.get_by_label("Filter runs").fill("domain_weight=5")
+    assert names() == ["good"]
+    with page.expect_download() as download:
+        page.get_by_role("button", name="LaTeX").click()
+    assert r"\toprule" in download.value.path().read_text()
+    page.set_viewport_size({"width": 380, "height": 800})
+    page.wait_for_timeout(800)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def test_the_preview_shows_each_clip_and_names_the_faceless(real_data, tmp_path, mer, browse):
+    videos = [{"path": real_data / "videos" / name, "subject": "<b>"} for name in ("single_face.mp4", "no_face.mp4")]
+    write_csv(tmp_path / "manifest.csv", videos)
+    summary = json.loads(mer("inspect", "manifest", tmp_path, "--json", "--preview", tmp_path / "p.html"))
+    assert [(problem["clip"], problem["kind"]) for problem in summary["problems"]] == [
+        ("manifest/<b>/no_face", "unusable")
+    ]
+    page = browse(tmp_path / "p.html")
+    assert "manifest/<b>/no_face" in page.locator(".problem").inner_text()
+    assert page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)") == [120] * 5

@@ -1,0 +1,24 @@
+import json
+import os
+import sys
+import zipfile
+
+from tests import layouts
+from tests.helpers import ROOT, run
+
+
+def test_help_and_inspect_load_no_torch(tmp_path):
+    code = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); import mer_lightning.cli as c; c.main()"
+    for arguments in (["--help"], ["inspect", "samm", layouts.samm(tmp_path)]):
+        assert run(sys.executable, "-c", code, *arguments).stdout.endswith("False\n")
+
+
+def test_the_demo_from_a_built_wheel_outside_the_checkout(tmp_path):
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    code = "import mer_lightning.cli as c; print(c.__file__); c.main(['demo'])"
+    result = run(sys.executable, "-c", code, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")})
+    assert result.stdout.startswith(str(tmp_path / "site"))
+    assert "only that the pipeline works" in result.stdout
+    assert json.loads((tmp_path / "runs/demo/metrics.json").read_text())["uf1"] > 0.6
+    assert (tmp_path / "runs/demo/report.html").exists()
