@@ -93,10 +93,9 @@ def main() -> None:
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cuda" if torch.cuda.is_available() else "cpu")
     given = parser.parse_args()
     on_disk = all(f"MER_{kind}_ROOT" in os.environ for kind in ("SMIC", "SAMM", "CKPLUS"))
+    source = "datasets" if on_disk else "drawn faces"
     card = torch.cuda.get_device_name() if given.device == "cuda" else torch.backends.cpu.get_cpu_capability()
-    print(
-        f"{given.device} ({card}), {cores()} cores, torch {torch.__version__}, {'datasets' if on_disk else 'drawn faces'}"
-    )
+    print(f"{given.device} ({card}), {cores()} cores, torch {torch.__version__}, {source}")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", MER_CACHE=str(folder / "cache"))

@@ -8,7 +8,8 @@ from tests.helpers import ROOT, run
 
 
 def test_help_and_inspect_load_no_torch(tmp_path):
-    code = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); import mer_lightning.cli as c; c.main()"
+    code = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules))"
+    code += "; import mer_lightning.cli as c; c.main()"
     for arguments in (["--help"], ["inspect", "samm", layouts.samm(tmp_path)]):
         assert run(sys.executable, "-c", code, *arguments).stdout.endswith("False\n")
 

@@ -42,6 +42,7 @@ def seconds_per_step(config: Config) -> float:
     """On one of this machine's devices. Runs that differ only in values that cost nothing share one measurement."""
     shaped = config.changed(out="", preprocess={"magnify": None})
     shaped["model"]["init_args"].pop("domain_weight", None)
+    shaped["model"]["init_args"]["lr"] = 1e-9  # random inputs must not make it diverge
     return _measure(shaped.to_yaml())
 
 

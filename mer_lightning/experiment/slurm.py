@@ -31,6 +31,7 @@ class _Task(Checkpointable):
     def __call__(self, config: Config, jobs: list[Job]) -> None:
         show_messages()
         with started(config, opened=True) as runner:
+            runner.tracker.connect()
             runner.train(jobs)
 
 

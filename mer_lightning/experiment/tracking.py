@@ -47,43 +47,36 @@ class Tracker:
     def _start(self, id: str, name: str, job_type: str, extra: dict[str, Any], sweep: str | None = None) -> Any:
         import wandb
 
-        def init() -> Any:
-            quiet: dict[str, Any] = {"silent": True, "console": "off", "save_code": False, "disable_git": True}
-            if self.mode == "online":  # by default a server that is down would hold up training for good
-                quiet |= {
-                    "init_timeout": _CONNECT_SECONDS,
-                    "finish_timeout": _FINISH_SECONDS,
-                    "finish_timeout_raises": True,
-                }
-            settings = wandb.Settings(**quiet, x_disable_stats=True, x_disable_meta=True, sweep_id=sweep)
-            return wandb.init(
-                id=id,
-                name=name,
-                group=f"{self.run.folder.name}-{self.run.record['id']}",
-                job_type=job_type,
-                project=self.settings.project or os.environ.get("WANDB_PROJECT", "mer-lightning"),
-                entity=self.settings.entity,
-                tags=self.settings.tags,
-                config=flatten(self.run.settings) | extra,
-                dir=self.run.folder,
-                mode=self.mode,
-                resume=None if self.mode == "offline" else "allow",
-                reinit="create_new",
-                settings=settings,
-            )
+        settings: dict[str, Any] = {"silent": True, "console": "off", "save_code": False, "disable_git": True}
+        if self.mode != "offline":  # by default a server that is down would hold up training for good
+            settings |= {
+                "init_timeout": _CONNECT_SECONDS,
+                "finish_timeout": _FINISH_SECONDS,
+                "finish_timeout_raises": True,
+            }
+        return wandb.init(
+            id=id,
+            name=name,
+            group=f"{self.run.folder.name}-{self.run.record['id']}",
+            job_type=job_type,
+            project=self.settings.project or os.environ.get("WANDB_PROJECT", "mer-lightning"),
+            entity=self.settings.entity,
+            tags=self.settings.tags,
+            config=flatten(self.run.settings) | extra,
+            dir=self.run.folder,
+            mode=self.mode,
+            resume=None if self.mode == "offline" else "allow",
+            reinit="create_new",
+            settings=wandb.Settings(**settings, x_disable_stats=True, x_disable_meta=True, sweep_id=sweep),
+        )
 
-        if self.mode is None:
-            # Without a key, `init` would raise, or prompt on a terminal.
-            self.mode = "online" if wandb.login(prompt=False, verify=False) else "offline"
-        if self.mode == "online":
-            try:
-                return init()
-            except wandb.Error as error:
-                log.warning("W&B cannot be reached (%s), so it logs offline.", str(error).splitlines()[0])
-                self.mode = "offline"
-        return init()
+    def connect(self) -> None:
+        """Settles on working online or offline. Call it before any run is started."""
+        if self.mode in (None, "online"):
+            self.mode = self._attempt(_usable_mode) or "disabled"
 
     def start_summary(self) -> None:
+        self.connect()
         id = self._trial or self.run.record["id"]
         self._summary = self._guarded(lambda: self._start(id, self.run.folder.name, "summary", {}, self._sweep))
         if self.mode == "offline":
@@ -111,6 +104,20 @@ class Tracker:
             self._guarded(lambda: run.finish(exit_code=1))
             raise
         self._guarded(lambda: run.finish())
+
+
+def _usable_mode() -> str:
+    import wandb
+
+    # Without a key, `init` would raise, or prompt on a terminal.
+    if not wandb.login(prompt=False, verify=False):
+        return "offline"
+    try:
+        _ = wandb.Api(timeout=_CONNECT_SECONDS).default_entity
+    except Exception as error:
+        log.warning("W&B cannot be reached (%s), so it logs offline.", error)
+        return "offline"
+    return "online"
 
 
 def summary_values(metrics: dict[str, Any]) -> dict[str, Any]:

@@ -11,12 +11,13 @@ SWARM = ["--config=swarm_samm", "--data=Manifest", "--model=tests.models.small_s
 SWARM += ["--preprocess.align.size=[48,48]", "--preprocess.align.register=null", "--trainer.max_epochs=2"]
 
 
-@pytest.fixture(params=["recommended", "statistics and validation", "swarm"])
+@pytest.fixture(params=["recommended", "statistics and validation", "swarm", "nested selection"])
 def train(request, tiny, own_faces, tmp_path, mer):
     flags = {
         "recommended": tiny,
         "statistics and validation": [*tiny, "--preprocess.scale=none", "--protocol.validation=0.5"],
         "swarm": [*SWARM, "--trainer.accelerator=cpu"],
+        "nested selection": ["--config=maps_best", "--data=Manifest", "--model.filters=4", "--trainer.accelerator=cpu"],
     }[request.param]
 
     def train(name):

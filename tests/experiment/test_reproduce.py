@@ -1,0 +1,51 @@
+import json
+
+import yaml
+
+from mer_lightning.experiment.paper import Paper
+from tests.helpers import rows
+
+
+def test_the_shipped_tables_share_their_runs(tmp_path):
+    paper = Paper("ds3dcnn", tmp_path, [], ["SAMM"])
+    # Five values of α with and without adaptation, two runs without magnification, four more values of λ, and λ = 0.
+    assert len(paper.runs) == 17
+    headline = [claim for claim in paper.claims if claim.value == 0.7554]
+    assert len(headline) == 3 and len({claim.config.out for claim in headline}) == 1
+    assert len(Paper("swarm", tmp_path, []).runs) == 2
+
+
+def test_a_paper_from_dry_run_to_report(tiny, tmp_path, mer):
+    table = [
+        {"name": "theirs", "drawn": [0.5]},
+        {"name": "ours", "flags": [], "drawn": [0.9]},
+        {"name": "the same", "flags": ["--preprocess.magnify.alpha=20"], "drawn": [0.9]},
+        {"name": "diverges", "flags": ["--model.lr=1e20"], "drawn": [None]},
+    ]
+    spec = {
+        "title": "A paper",
+        "columns": {"drawn": "demo"},
+        "tables": [{"title": "T", "metrics": ["uf1"], "rows": table}],
+    }
+    (tmp_path / "paper.yaml").write_text(yaml.safe_dump(spec))
+    command = "reproduce", tmp_path / "paper.yaml", *tiny[2:], f"--out={tmp_path / 'out'}", "--stand_in"
+    listed = mer(*command, "--dry_run")
+    assert [line.split()[3:5] for line in listed.splitlines() if "drawn" in line] == [["3", "18"]] * 2
+    assert not (tmp_path / "out").exists()
+    report = mer(*command)
+    (finished,) = tmp_path.glob("out/*/metrics.json")
+    assert report.count(f"| 0.9000 | {json.loads(finished.read_text())['uf1']:.4f} |") == 2
+    assert "| 0.5000 |  |  | quoted |" in report and "| failed |" in report
+    assert all(text in report for text in ("not the paper's protocol", "stand-ins", "10 in the paper, 2 here"))
+    assert finished.with_name("seed_0").joinpath("held_out_drawn_s1/log.txt").read_text().count("started") == 1
+
+
+def test_the_leak_gauge_is_labelled_and_changes_nothing_else(tiny, tmp_path, mer):
+    command = "train", *tiny, "--trainer.max_epochs=5"
+    mer(*command, f"--out={tmp_path / 'plain'}")
+    assert "LEAKED" in mer(*command, "--leak_gauge", f"--out={tmp_path / 'gauge'}")
+    plain, gauge = (json.loads((tmp_path / name / "metrics.json").read_text()) for name in ("plain", "gauge"))
+    assert gauge.pop("leaked")["accuracy"] >= gauge["accuracy"]
+    assert gauge == plain
+    assert rows(tmp_path / "gauge/predictions.csv") == rows(tmp_path / "plain/predictions.csv")
+    assert "LEAKED" in mer("compare", tmp_path, f"--out={tmp_path / 'r.html'}")
