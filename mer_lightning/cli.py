@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -38,6 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     from mer_lightning.progress import show_messages
 
     show_messages()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not crash a job whose locale cannot print it
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         importlib.import_module(f"mer_lightning.commands.{given.command}").main(given.options)
     except UserError as error:

@@ -1,5 +1,7 @@
 """Each dataset's real layout, with invented rows."""
 
+import zlib
+
 import cv2
 import numpy as np
 import openpyxl
@@ -21,7 +23,7 @@ SAMM_CLIPS = [
 
 
 def frames(folder, pattern, numbers, size=(20, 16)):
-    image = texture(*size, seed=sum(folder.name.encode())).clip(0, 255).astype(np.uint8)
+    image = texture(*size, seed=zlib.crc32("/".join(folder.parts[-2:]).encode())).clip(0, 255).astype(np.uint8)
     for i, number in enumerate(numbers):
         save_image(folder / pattern.format(number), np.roll(image, i // 2, 1))
 

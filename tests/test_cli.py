@@ -4,7 +4,7 @@ import sys
 import zipfile
 
 from tests import layouts
-from tests.helpers import ROOT, run
+from tests.helpers import MER, ROOT, run
 
 
 def test_help_and_inspect_load_no_torch(tmp_path):
@@ -23,3 +23,11 @@ def test_the_demo_from_a_built_wheel_outside_the_checkout(tmp_path):
     assert "only that the pipeline works" in result.stdout
     assert json.loads((tmp_path / "runs/demo/metrics.json").read_text())["uf1"] > 0.6
     assert (tmp_path / "runs/demo/report.html").exists()
+
+
+def test_a_name_that_the_locale_cannot_print_is_no_crash(tmp_path):
+    (tmp_path / "v.mp4").touch()
+    (tmp_path / "manifest.csv").write_text("path,subject,label\nv.mp4,1,喜び\n", encoding="utf-8")
+    assert (
+        "1 clips" in run(*MER, "inspect", "manifest", tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout
+    )

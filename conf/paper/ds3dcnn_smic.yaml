@@ -1,6 +1,7 @@
 # DS-3DCNN with domain adaptation on SMIC, as published. Add --source null for the model without it.
 data:
   class_path: mer_lightning.data.SMIC
+  init_args: {balance: false}
 source:
   class_path: mer_lightning.data.CKPlus
 preprocess:
@@ -9,4 +10,6 @@ preprocess:
   scale: none
 model:
   class_path: mer_lightning.models.DS3DCNN
+  # These are the defaults, stated so that they also win when this preset follows another.
+  init_args: {domain_weight: 15, ramp: false, schedule: constant, mirror: false}
 trainer: {max_epochs: 200}

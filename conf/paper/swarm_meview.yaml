@@ -1,7 +1,7 @@
 # The swarm-selected Inception-V3 on MEVIEW, the paper's "In the Wild" set, split 80/20 by subject.
 data:
   class_path: mer_lightning.data.MEVIEW
-  init_args: {batch_size: 16, labels: basic}
+  init_args: {batch_size: 16, labels: basic, balance: false}
 preprocess:
   inputs: frames
   align: {size: [127, 127], register: homography}
@@ -13,5 +13,8 @@ model:
     optimizer: adamw
     label_smoothing: 0.1
     lr: 0.001
+    weight_decay: 0
+    schedule: constant
+    mirror: false
 protocol: {name: kfold, k: 5}
 trainer: {max_epochs: 20}

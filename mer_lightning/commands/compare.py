@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mer_lightning.commands.output import print_table
 from mer_lightning.errors import require
+from mer_lightning.experiment.run import Run
 from mer_lightning.files import write_text
 from mer_lightning.report import tables
 from mer_lightning.report.comparison import Group, compare
@@ -22,6 +23,8 @@ def main(arguments: list[str]) -> None:
     files = given.out or [Path("report.html")]
     for file in files:
         require(file.suffix in (".html", *tables.FORMATS), f"--out {file} must end in .html, .csv, .md or .tex.")
+        own = file.suffix == ".csv" and any(map(Run.exists, file.absolute().parents[:3:2])) and file.exists()
+        require(not own, f"--out {file} would replace a file in a run folder. Choose another name.")
     if given.folders:
         comparison = compare(given.folders)
         print_comparison(comparison)

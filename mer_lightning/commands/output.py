@@ -30,6 +30,8 @@ def print_metrics(metrics: dict[str, Any]) -> None:
         return [title, *(f"{scores[name]:.4f}" for name in _SCORES), scores.get("n", "")]
 
     partial, seeds = metrics.get("complete") is False, len(metrics["per_seed"])
+    if "warning" in metrics:
+        print(metrics["warning"])
     if partial:
         print("PARTIAL RUN: {scored} of {total} folds. This is not the protocol's score.".format(**metrics["folds"]))
     title = "pooled" + f", mean of {seeds} seeds" * (seeds > 1) + " (partial)" * partial

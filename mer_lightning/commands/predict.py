@@ -29,8 +29,10 @@ def main(arguments: list[str]) -> None:
     require(known == sorted(known), "--onset, --apex and --offset must be 0 or more, and in that order.")
     require(given.fps is None or 0 < given.fps < 1e6, f"--fps is {given.fps}, but must be positive.")
 
+    from mer_lightning.experiment import process
     from mer_lightning.inference.predict import Predictor
 
+    process.configure(None)
     predictor, results = Predictor(given.model, given.yunet), list[dict[str, Any]]()
     if len(predictor.models) > 1:
         log.info("Averaging %d models.", len(predictor.models))

@@ -10,7 +10,9 @@ def main(arguments: list[str]) -> None:
     config = parse(arguments, "prepare")
     process.configure(config.launch.threads)
     data = config.datamodule()
-    corpus = data.load(Ranks(config.changed(trainer={"devices": 1, "num_nodes": 1})).device)
+    devices = config["trainer"]["devices"]
+    alone = config.changed(trainer={"devices": devices[:1] if isinstance(devices, list) else 1, "num_nodes": 1})
+    corpus = data.load(Ranks(alone).device)
     for problem in corpus.problems:
         if problem.kind in ("unusable", "repaired"):
             log.warning("%s: %s%s", problem.clip, problem.message, " (left out)" * (problem.kind == "unusable"))

@@ -9,6 +9,7 @@ from mer_lightning.evaluation.metrics import score
 from mer_lightning.evaluation.predictions import read_predictions
 from mer_lightning.experiment.pooling import about_run
 from mer_lightning.experiment.run import Run
+from mer_lightning.progress import log
 from mer_lightning.readers.sheets import read_table
 
 
@@ -19,11 +20,15 @@ def main(arguments: list[str]) -> None:
     given = parser.parse_args(arguments)
 
     predictions = read_predictions(given.table)
+    if strays := {row.prediction for row in predictions} - {row.label for row in predictions}:
+        log.warning("No clip is labelled %s, so those predictions count as wrong.", " or ".join(sorted(strays)))
     metrics, path = score(predictions), given.table.absolute()
+    rows = [defaultdict(str, row.cells) for row in read_table(path, ("label", "prediction"))]
+    if rows[0]["leakedepoch"]:
+        metrics["warning"] = "LEAKED, not a result: each fold's epoch was chosen on these test clips."
     # A run's or a fold's own table must not hide that folds are missing.
     for folder in path.parents[:3:2] if path.name == "predictions.csv" else ():
         if Run.exists(folder):
-            rows = [defaultdict(str, row.cells) for row in read_table(path, ("label", "prediction"))]
             run, scored = Run(folder), {f"seed_{row['seed']}/{row['fold']}" for row in rows}
             metrics |= about_run(run, [job for job in run.jobs if job.name in scored], rows)
     if given.json:

@@ -21,10 +21,12 @@ def main(arguments: list[str]) -> None:
     page = given.out or Path(f"{given.video.name}.spot.html")
     require(page.suffix == ".html", f"--out {page} must end in .html. The table goes to standard output.")
 
+    from mer_lightning.experiment import process
     from mer_lightning.inference.predict import Predictor
     from mer_lightning.inference.spot import spot
     from mer_lightning.report.page import write_page
 
+    process.configure(None)
     result, scan = spot(Predictor(given.model, given.yunet), given.video, given.cropped)
     if given.json:
         print_json(result)

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
@@ -14,38 +14,20 @@ from lightning import LightningDataModule
 from mer_lightning import readers
 from mer_lightning.clip import Clip, Listing, Problem
 from mer_lightning.data.batches import Batches, TrainingBatches, require_shared
+from mer_lightning.data.corpus import Corpus, opening_hash, refuse_overlap, require_labels
 from mer_lightning.data.stills import with_neutral_frames
 from mer_lightning.data.store import Store
 from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation.folds import Fold, Protocol, make_folds, select
 from mer_lightning.files import digest
 from mer_lightning.labels import ACTION_UNITS, Scheme, fixed_classes, relabel
-from mer_lightning.preprocess.cache import annotations, default_folder
+from mer_lightning.preprocess.cache import default_folder
 from mer_lightning.preprocess.prepare import Prepared, prepare
 from mer_lightning.preprocess.recipe import Recipe
 
 
 def root_variable(kind: str) -> str:
     return f"MER_{kind.upper()}_ROOT"
-
-
-@dataclass(frozen=True)
-class Corpus:
-    """The usable clips with their inputs: the first `targets` are to be scored, the rest are the source domain."""
-
-    clips: list[Clip]
-    prepared: list[Prepared]
-    targets: int
-    problems: list[Problem]
-
-    def fingerprint(self) -> str:
-        """Changes with any clip's pixels, annotations or label, but not when the files move."""
-        return digest(
-            [
-                [clip.name, clip.emotion, clip.split, sorted(clip.units or ()), annotations(clip), prepared.content]
-                for clip, prepared in zip(self.clips, self.prepared, strict=True)
-            ]
-        )
 
 
 class ClipDataModule(LightningDataModule):
@@ -130,7 +112,7 @@ class ClipDataModule(LightningDataModule):
             len({clip.emotion for clip in source.clips}) > 1,
             "The source shares fewer than two classes with the data. Give both the same with --data.labels.",
         )
-        _refuse_overlap(target.clips, source.clips)
+        refuse_overlap(target.clips, source.clips)
         return target, source
 
     def _labelled(self, listing: Listing, scheme: Scheme) -> Listing:
@@ -153,8 +135,14 @@ class ClipDataModule(LightningDataModule):
                     f"{len(unusable)} of the clips cannot be used:{''.join(unusable)}\n"
                     "Repair them, or leave them out with --data.skip_unusable true."
                 )
-            self._corpus = Corpus([clips[i] for i in usable], list(usable.values()), targets, problems)
+            corpus = Corpus([clips[i] for i in usable], list(usable.values()), targets, problems)
+            corpus.refuse_copies()
+            self._corpus = corpus
         return self._corpus
+
+    def data_id(self) -> str:
+        """Tells copies of a dataset whose pixels differ, whatever the recipe, from the start of each clip."""
+        return digest([[clip.name, opening_hash(clip)] for clip in self.listings[0].clips])
 
     def folds(self, protocol: Protocol | None = None, final: bool = False) -> list[Fold]:
         corpus = self.load()
@@ -236,19 +224,3 @@ class ClipDataModule(LightningDataModule):
 
     def predict_dataloader(self) -> Batches:
         return self.batches(self.fold.test)
-
-
-def _refuse_overlap(targets: list[Clip], sources: list[Clip]) -> None:
-    """Every subject of the data is a test subject of some fold, so none may be in the source."""
-    groups, files = {clip.group for clip in targets}, {clip.files[0].resolve() for clip in targets if clip.files}
-    for clip in sources:
-        require(
-            clip.group not in groups and not (clip.files and clip.files[0].resolve() in files),
-            f"The source domain has {clip.name}, whose subject is also tested on. Use a source of other people; if "
-            "two manifests only happen to share a subject's name, give each a dataset column.",
-        )
-
-
-def require_labels(clips: Sequence[Clip]) -> None:
-    unlabelled = [clip.name for clip in clips if clip.emotion is None]
-    require(not unlabelled, f"Training needs a label for every clip, and these have none: {', '.join(unlabelled)}.")

@@ -8,7 +8,7 @@ from typing import Literal
 
 from mer_lightning.clip import Clip, spelling_key
 from mer_lightning.errors import UserError, require
-from mer_lightning.files import safe_name
+from mer_lightning.files import digest, safe_name
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Protocol:
 
     name: Literal["loso", "kfold", "official"] = "loso"
     k: int = 5
-    only: list[str | int] | None = None
+    only: list[str] | None = None
     validation: float = 0.0
 
     def __post_init__(self) -> None:
@@ -73,7 +73,8 @@ def make_folds(clips: Sequence[Clip], protocol: Protocol, final: bool = False) -
 
 
 def _held_out(clip: Clip) -> str:
-    return safe_name(f"held_out_{clip.dataset}_{clip.subject}")
+    name = safe_name(f"held_out_{clip.dataset}_{clip.subject}")
+    return f"{name}-{digest(clip.person)[:4]}" if "_" in str(clip.subject) else name  # lab, 2_1 is not lab_2, 1
 
 
 def _by_person(clips: Sequence[Clip], positions: Sequence[int]) -> dict[str, list[int]]:
@@ -121,13 +122,13 @@ def _set_aside(clips: Sequence[Clip], fold: Fold, share: float) -> Fold:
     )
 
 
-def select(folds: Sequence[Fold], clips: Sequence[Clip], only: Sequence[str | int] | None) -> list[Fold]:
+def select(folds: Sequence[Fold], clips: Sequence[Clip], only: Sequence[str] | None) -> list[Fold]:
     """The folds that `protocol.only` names."""
     if only is None:
         return list(folds)
     fold_of = {person: fold.name for fold in folds for i in fold.test if (person := clips[i].person)}
     chosen = set()
-    for name in map(str, only):
+    for name in only:
         matches = [
             person for person in fold_of if spelling_key(name) in (spelling_key(person), person.split("/", 1)[1])
         ]

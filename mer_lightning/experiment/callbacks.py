@@ -93,8 +93,9 @@ class LeakGauge(Callback):
         with trainer.precision_plugin.forward_context():
             rows = self.predict()
         pl_module.train()
+        epoch = trainer.current_epoch + 1
         if (right := sum(row["label"] == row["prediction"] for row in rows)) > self.best["right"]:
-            self.best = {"right": right, "rows": [row | {"epoch": trainer.current_epoch + 1} for row in rows]}
+            self.best = {"right": right, "rows": [row | {"leaked_epoch": epoch} for row in rows]}
 
     def state_dict(self) -> dict[str, Any]:
         return self.best

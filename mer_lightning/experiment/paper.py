@@ -10,7 +10,7 @@ import yaml
 from mer_lightning.errors import require
 from mer_lightning.experiment.config import Config
 from mer_lightning.experiment.parser import TABLES, parse
-from mer_lightning.experiment.settings import differing
+from mer_lightning.experiment.settings import differing, matches
 from mer_lightning.readers.summary import summarise
 
 
@@ -65,7 +65,8 @@ class Paper:
             ours = self._config(column, [])
             assert ours is not None
             for line in differing(parse([f"--config={preset}"]).settings, ours.settings):
-                found += [line.replace(" there,", " in the paper,").replace(" now", " here")] * ("given" not in line)
+                if not matches(line.partition(":")[0], ("data.root", "source.root", "*.roots.*")):
+                    found.append(line.replace(" there", " in the paper").replace(" now", " here"))
             data = ours.datamodule()
             for module, listing in zip((data, data.source), data.listings, strict=True):
                 summary = summarise(module.kind, module.scheme, listing) if module else {}

@@ -1,6 +1,7 @@
 """From presets, files and flags to a Config. Constructor signatures are the schema."""
 
 import inspect
+import json
 import os
 import pydoc
 import warnings
@@ -19,6 +20,7 @@ from mer_lightning.evaluation.folds import Protocol
 from mer_lightning.experiment import settings as keys
 from mer_lightning.experiment.config import Config
 from mer_lightning.experiment.launch_settings import Launch, Tracking
+from mer_lightning.experiment.run import Run
 from mer_lightning.files import digest
 from mer_lightning.models import Classifier
 from mer_lightning.preprocess.recipe import Recipe
@@ -26,6 +28,7 @@ from mer_lightning.preprocess.recipe import Recipe
 _PACKAGE = Path(__file__).parents[1]
 PRESETS = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # a wheel, or a checkout
 TABLES = PRESETS / "tables"
+_REWRITTEN = "--config=", "--protocol.only="
 
 # The others would break a fold's isolation, its resuming or its score, or are handled by the run.
 _TRAINER_FLAGS = {
@@ -37,7 +40,6 @@ _TRAINER_FLAGS = {
     "devices",
     "gradient_clip_algorithm",
     "gradient_clip_val",
-    "limit_train_batches",
     "max_epochs",
     "max_steps",
     "num_nodes",
@@ -89,12 +91,19 @@ def build_parser(command: str) -> ArgumentParser:
     return parser
 
 
-def parse(arguments: Sequence[str], command: str = "train", parent: Path = Path("runs")) -> Config:
-    """Later files and flags win. Paths come back absolute, and `out` is by default a folder in `parent`."""
-    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--config=") else [word])]
+def parse(arguments: Sequence[str], command: str = "train", parent: Path | None = None) -> Config:
+    """Later files and flags win. Paths come back absolute, and `out` is always set.
+
+    By default `out` is a folder in `parent` that is named by the settings. Without a parent, that is in runs/, unless
+    a run's own config.yaml was given, which means that run.
+    """
+    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith(_REWRITTEN) else [word])]
     files = [i + 1 for i, word in enumerate(words[:-1]) if word == "--config"]
     for i in files:
         words[i] = str(config_file(words[i]))
+    for i, word in enumerate(words[:-1]):
+        if word == "--protocol.only":
+            words[i + 1] = _as_names(words[i + 1])
     require(files or words, f"Say what to {command}, with --config and a file or a preset: {', '.join(presets())}.")
     parser = build_parser(command)
     try:
@@ -106,12 +115,27 @@ def parse(arguments: Sequence[str], command: str = "train", parent: Path = Path(
     for section in ("data", "source"):
         _roots_from_environment(settings[section])
     _absolute_paths(settings)
+    if not settings["out"] and parent is None:
+        settings["out"] = next((Path(words[i]).parent for i in files if _is_a_runs_config(Path(words[i]))), None)
     if not settings["out"]:
         paths = [value for key, value in keys.flatten(settings).items() if keys.matches(key, keys.PATHS)]
         name = Path(words[files[0]]).stem if files else "run"
-        settings["out"] = parent / f"{name}-{digest([keys.defining(settings), paths])[:8]}"
+        settings["out"] = (parent or Path("runs")) / f"{name}-{digest([keys.defining(settings), paths])[:8]}"
     settings["out"] = str(Path(settings["out"]).expanduser().absolute())
     return _checked(Config(settings))
+
+
+def _is_a_runs_config(path: Path) -> bool:
+    return path.name == "config.yaml" and Run.exists(path.parent)
+
+
+def _as_names(text: str) -> str:
+    """YAML would read the subject 011 as octal, which is subject 9."""
+    try:
+        names = yaml.load(text, yaml.BaseLoader)
+    except yaml.YAMLError:
+        return text
+    return text if names == "null" else json.dumps(names if isinstance(names, list) else [names])
 
 
 def _roots_from_environment(spec: dict[str, Any] | None) -> None:
@@ -134,12 +158,27 @@ def _absolute_paths(section: dict[str, Any], prefix: str = "") -> None:
 
 def _checked(config: Config) -> Config:
     """Each section checks its own values when it is built."""
+    flat = keys.flatten(config.settings)
+    for section in (
+        "preprocess",
+        "protocol",
+        "trainer",
+        "launch",
+        "wandb",
+        "preprocess.align",
+        "preprocess.window",
+        "preprocess.flow",
+    ):
+        require(section not in flat, f"{section} cannot be null. Only source, preprocess.magnify and launch.slurm can.")
     _ = config.recipe, config.protocol, config.launch, config.datamodule()
     trainer = config["trainer"]
     require(config["seed"] >= 0 and config["repeats"] >= 1, "--seed must be 0 or more, and --repeats 1 or more.")
     require((trainer["max_epochs"] or 0) >= 1, f"trainer.max_epochs is {trainer['max_epochs']}, but must be 1 or more.")
-    require(0 not in (trainer["max_steps"], trainer["limit_train_batches"]), "These trainer settings allow no step.")
+    require(trainer["max_steps"] != 0, "trainer.max_steps is 0, which allows no training.")
     require(trainer["strategy"] in ("auto", "ddp"), f"trainer.strategy is {trainer['strategy']}; use auto or ddp.")
+    require(trainer["accumulate_grad_batches"] >= 1, "trainer.accumulate_grad_batches must be 1 or more.")
+    precisions = None, "32-true", "16-mixed", "bf16-mixed"
+    require(trainer["precision"] in precisions, "trainer.precision must be 32-true, 16-mixed or bf16-mixed.")
     require(config["keep_weights"] or not config["final"], "--final with --keep_weights false would leave nothing.")
     require(not (config["leak_gauge"] and config["final"]), "A final model has no test clips for --leak_gauge.")
     return config

@@ -30,7 +30,7 @@ def about_run(run: Run, jobs: Sequence[Job], rows: Sequence[Mapping[str, str]]) 
     }
     # The validation clips of subject folds overlap, so only an official split's are pooled.
     validation = _other_rows("validation", [job for job in jobs if job.fold == "official"])
-    others = {"validation": validation, "test_with_validation": validation and [*rows, *validation]}
+    others: dict[str, Any] = {"validation": validation, "test_with_validation": validation and [*rows, *validation]}
     for key, own in (others | {"leaked": _other_rows("leaked", jobs)}).items():
         if own:
             scores = _score(own)

@@ -34,6 +34,7 @@ def configure(threads: int | None) -> None:
         torch.set_num_threads(threads)
         cv2.setNumThreads(threads)
     keep_freed_memory()
+    torch.backends.cudnn.allow_tf32 = False  # reduced precision is opt-in, on a GPU too
     # Gradients of a confident model underflow, and a CPU computes on denormal numbers many times slower.
     torch.set_flush_denormal(True)
     # Lightning's advice and banners would repeat for every fold.

@@ -4,7 +4,6 @@ import platform
 import uuid
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
@@ -18,6 +17,7 @@ from mer_lightning.files import claim, read_csv, read_json, write_json, write_te
 
 FORMAT_VERSION = 1
 CLIP_COLUMNS = ("dataset", "subject", "clip")
+FILES = ("config.yaml", "metrics.json", "predictions.csv", "problems.csv", "curves.csv", "report.html")
 _PACKAGES = ("mer-lightning", "torch", "lightning", "kornia", "numpy", "torchvision", "torchmetrics", "wandb")
 
 
@@ -77,9 +77,10 @@ class Run:
     def exists(folder: Path) -> bool:
         return (folder / "run.json").is_file()
 
-    @cached_property
+    @property
     def settings(self) -> dict[str, Any]:
-        return yaml.load((self.folder / "config.yaml").read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        """From run.json, because people edit config.yaml to start another experiment."""
+        return self.record["settings"]
 
     @property
     def jobs(self) -> list[Job]:
@@ -97,8 +98,7 @@ class Run:
         if not cls.exists(folder):
             require(not folder.is_file(), f"--out {folder} is a file, but must be a folder.")
             if not (folder / ".lock").exists():
-                ours = ("config.yaml", "metrics.json", "predictions.csv", "problems.csv", "curves.csv", "report.html")
-                taken = [name for name in ours if (folder / name).exists()]
+                taken = [name for name in FILES if (folder / name).exists()]
                 require(
                     not taken, f"{folder} is not a run, and its {', '.join(taken)} would be lost. Use another --out."
                 )
@@ -130,8 +130,9 @@ class Run:
                     "repeats": len(record["seeds"]),
                     "protocol": settings["protocol"] | {"only": only},
                 }
+            settings = settings | {"out": None}  # the folder may move
             write_text(folder / "config.yaml", yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
-            write_json(folder / "run.json", record)
+            write_json(folder / "run.json", record | {"settings": settings})
         return cls(folder)
 
 

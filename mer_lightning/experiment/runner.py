@@ -9,8 +9,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from lightning import Trainer
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+
 from mer_lightning.data import ClipDataModule
-from mer_lightning.data.module import require_labels
+from mer_lightning.data.corpus import require_labels
+from mer_lightning.errors import UserError
 from mer_lightning.evaluation.folds import make_folds, select
 from mer_lightning.experiment.config import Config
 from mer_lightning.experiment.fold import train_fold
@@ -35,7 +39,7 @@ class Runner:
         protocol = config.protocol
         Run.check(config.settings)
         if not opened:
-            _check_early(config, self.data)
+            _check_early(config, self.data, ranks)
         corpus = self.data.load(ranks.device)
         folds = self.data.folds(protocol, config["final"])
         self.folds = {fold.name: fold for fold in folds}
@@ -44,6 +48,7 @@ class Runner:
         _check_initial_weights(config, {clip.group for fold in chosen for clip in self.data.clips(fold.test)})
         plan: dict[str, Any] = {
             "fingerprint": digest([corpus.fingerprint(), *map(_file_hash, _other_inputs(config))]),
+            "data_id": self.data.data_id(),
             "seeds": config.seeds,
             "folds": list(self.folds),
             "classes": sorted({*fixed_classes(self.data.scheme), *(str(clip.emotion) for clip in corpus.clips)}),
@@ -95,13 +100,17 @@ class Runner:
                     time.sleep(_POLL_SECONDS)
 
 
-def _check_early(config: Config, data: ClipDataModule) -> None:
+def _check_early(config: Config, data: ClipDataModule, ranks: Ranks) -> None:
     """Finds the mistakes that need no pixels, before minutes go into preprocessing."""
     clips = data.listings[0].clips
     for clip in clips:
         data.recipe.check(clip)
     require_labels(clips)
     make_folds(clips, config.protocol, config["final"])
+    try:
+        Trainer(**config["trainer"] | ranks.trainer_flags(), logger=False)
+    except (MisconfigurationException, ValueError) as error:
+        raise UserError(f"The trainer's settings are not valid: {error}") from error
     config.model(list(fixed_classes(data.scheme)) or sorted({str(clip.emotion) for clip in clips}))
 
 

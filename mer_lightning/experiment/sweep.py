@@ -71,8 +71,9 @@ class Sweep:
 
     def _open(self) -> Config:
         for key in self.file.parameters:
-            given = any(word.partition("=")[0] == f"--{key}" for word in self.options)
-            require(not given, f"--{key} is swept by the file, so it cannot also be fixed.")
+            for flag in (word.partition("=")[0] for word in self.options):
+                inside = f"--{key}.".startswith(f"{flag}.") and flag not in ("--data", "--model")
+                require(not inside, f"{key} is swept by the file, so {flag} cannot also be fixed.")
         base = self.config({})
         trainer, protocol = base["trainer"], base.protocol
         require(not (protocol.only or base["final"]), "A trial is a whole cross-validation: drop only and final.")
@@ -80,30 +81,30 @@ class Sweep:
             not base.launch.slurm and str(trainer["devices"]) == "1" and trainer["num_nodes"] == 1,
             "mer sweep runs each trial on one device. Use --launch.workers, or several jobs with one --out.",
         )
-        # A misspelt key must fail before the folder is bound to this file.
-        sampler = optuna.samplers.RandomSampler(0)
-        optuna.logging.set_verbosity(logging.ERROR)
-        self.config(self.file.settings(optuna.create_study(sampler=sampler).ask(self.file.space()).params))
+        for settings in self.file.extremes():  # a mistake must show before the folder is bound to this file
+            self.config(settings)
+        data_id = base.datamodule().data_id()
         self.folder.mkdir(parents=True, exist_ok=True)
         with self.study() as study:
-            wanted: dict[str, Any] = {"method": self.file.method, "parameters": self.file.parameters}
-            stored = read_sweep(self.folder) or wanted
-            changes = [key for key in wanted if stored.get(key) != wanted[key]]
-            if any(trial.state.is_finished() for trial in study.trials):
+            wanted = {"method": self.file.method, "parameters": self.file.parameters}
+            wanted |= {"repeats": base["repeats"], "data": data_id}
+            stored = read_sweep(self.folder) if study.trials else None
+            changes = [f"other {key}" for key in wanted if stored and stored[key] != wanted[key]]
+            if stored:
                 changes += differing(stored["settings"], base.settings)
             require(not changes, f"{self.folder} holds another sweep ({'; '.join(changes)}). Use another --out.")
             write_sweep(self.folder, **wanted, settings=base.settings)
         return base
 
     def work(self, go_on: Callable[[], bool], worker: int, count: int) -> None:
+        launch = workers.take_place(self.config({}), worker, count) if count > 1 else {"workers": 1}
         while go_on():
             with ExitStack() as held:
                 taken = self._take(held)
                 if taken is None:
                     return
                 number, settings = taken
-                config = workers.placed(self.config(settings), worker, count) if count > 1 else self.config(settings)
-                config = config.changed(launch={"workers": 1})
+                config = self.config(settings).changed(launch=launch)
                 try:
                     result = train(config)
                     assert result and result.metrics

@@ -1,6 +1,6 @@
 """W&B sweep files, read as an Optuna search space."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -62,6 +62,13 @@ class SweepFile:
                 raise UserError(f"A grid needs a list of values for {name}.")
         return [dict(zip(self.parameters, point, strict=True)) for point in product(*axes)]
 
+    def extremes(self) -> Iterator[dict[str, Any]]:
+        """Each listed value, and each end of a range, alone."""
+        for name, distribution in self.space().items():
+            ranged = isinstance(distribution, IntDistribution | FloatDistribution)
+            ends = [getattr(distribution, end) for end in ("low", "high") if ranged]
+            yield from ({name: value} for value in ends or _values(self.parameters[name]))
+
     def settings(self, point: Mapping[str, Any]) -> dict[str, Any]:
         """What a point of the space means, by dotted flag."""
         listed = {name: _values(self.parameters[name]) for name in point}
@@ -70,6 +77,7 @@ class SweepFile:
 
 def _flat(parameters: Mapping[str, Any], prefix: str = "") -> dict[str, dict[str, Any]]:
     flat: dict[str, dict[str, Any]] = {}
+    require(isinstance(parameters, dict), "The sweep's parameters must be a mapping from flags to their values.")
     for name, spec in parameters.items():
         require(isinstance(spec, dict), f"The sweep's {prefix}{name} needs a value, values, or min and max.")
         flat |= _flat(spec["parameters"], f"{prefix}{name}.") if "parameters" in spec else {prefix + name: spec}
@@ -82,6 +90,7 @@ def _values(spec: Mapping[str, Any]) -> list[Any]:
 
 def _distribution(name: str, spec: Mapping[str, Any]) -> BaseDistribution:
     require("probabilities" not in spec, f"The sweep's {name} has probabilities, which only W&B's own agents use.")
+    require(isinstance(spec.get("values", []), list), f"The sweep's {name} must have a list as its values.")
     if values := _values(spec):
         return CategoricalDistribution(range(len(values)))
     try:

@@ -23,11 +23,12 @@ from mer_lightning.progress import bar, show_messages
 _CONTEXT = multiprocessing.get_context("spawn")  # a forked process can use neither CUDA nor OpenMP
 
 
-def placed(config: Config, worker: int, workers: int) -> Config:
-    """The settings of one worker: its share of the cores, and its GPU in turn."""
-    launch = {"workers": 1, "threads": config.launch.threads or max(1, cores() // workers)}
-    gpus = torch.cuda.device_count() if config["trainer"]["accelerator"] in ("auto", "gpu", "cuda") else 0
-    return config.changed(launch=launch, trainer={"devices": [worker % gpus]} if gpus else {})
+def take_place(config: Config, worker: int, workers: int) -> dict[str, Any]:
+    """In a new worker: keeps only its GPU in turn visible, and returns launch settings with its share of the cores."""
+    if not isinstance(config["trainer"]["devices"], list) and (count := torch.cuda.device_count()):
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
+        os.environ["CUDA_VISIBLE_DEVICES"] = visible[worker % count]
+    return {"workers": 1, "threads": config.launch.threads or max(1, cores() // workers)}
 
 
 def _die_with_parent() -> None:
@@ -92,7 +93,8 @@ def _with_flag(work: Callable[..., None], healthy: Any, arguments: tuple[Any, ..
     work(lambda: bool(healthy.value), *arguments)
 
 
-def _train(go_on: Callable[[], bool], config: Config, jobs: list[Job]) -> None:
+def _train(go_on: Callable[[], bool], config: Config, jobs: list[Job], worker: int) -> None:
+    config = config.changed(launch=take_place(config, worker, config.launch.workers))
     process.configure(config.launch.threads)
     Runner(config, Ranks(config), opened=True).train(jobs, wait=False, go_on=go_on)
 
@@ -100,7 +102,7 @@ def _train(go_on: Callable[[], bool], config: Config, jobs: list[Job]) -> None:
 def train_side_by_side(runner: Runner) -> None:
     todo = [job for job in runner.jobs if not job.finished]
     config, count = runner.config.changed(wandb={"mode": runner.tracker.mode}), runner.config.launch.workers
-    arguments = [(placed(config, worker, count), list(todo)) for worker in range(min(count, len(todo)))]
+    arguments = [(config, list(todo), worker) for worker in range(min(count, len(todo)))]
     with bar("Folds", len(runner.jobs), len(runner.jobs) - len(todo)) as advance:
 
         def tick() -> None:

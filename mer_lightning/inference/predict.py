@@ -99,7 +99,10 @@ class Predictor:
         result["notes"] = faces.notes
         if not clip.still:
             numbers, used = clip.numbers or range(2**31), result.get("frames", faces.positions.tolist())
-            result |= {"apex": numbers[result.get("apex", apex)], "frames": [numbers[position] for position in used]}
+            result |= {
+                "apex": numbers[result.get("apex", apex or 0)],
+                "frames": [numbers[position] for position in used],
+            }
         return result
 
     @torch.no_grad()

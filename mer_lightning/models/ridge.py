@@ -27,9 +27,19 @@ class RandomFeatures(nn.Module):
     mean: Tensor
     weight: Tensor
 
-    def __init__(self, filters: int, patch: int, grid: int, strain: float, power: float, classes: int) -> None:
+    def __init__(
+        self,
+        filters: int,
+        patch: int,
+        grid: int,
+        strain: float,
+        power: float,
+        squash: float,
+        focus: float,
+        classes: int,
+    ) -> None:
         super().__init__()
-        self.grid, self.power = grid, power
+        self.grid, self.power, self.squash, self.focus = grid, power, squash, focus
         random = torch.randn(filters, 3, patch, patch) * torch.tensor([1, 1, strain]).view(3, 1, 1)
         self.register_buffer("filters", random)
         self.register_buffer("mean", torch.zeros(2 * filters * grid * ((grid + 1) // 2)))
@@ -39,6 +49,8 @@ class RandomFeatures(nn.Module):
         """Maps (B, 3, 28, 28) -> (B, features) of unit length."""
         # Scaling to the range lost the flow's zero; most of a face is still, so the median restores it.
         maps = avg_pool2d(maps - maps.flatten(2).quantile(0.5, 2)[..., None, None], 2)
+        if self.squash:
+            maps = torch.tanh(self.squash * maps / maps.square().mean((2, 3), keepdim=True).sqrt().clamp(min=1e-6))
         mirrored = maps.flip(-1) * maps.new_tensor([-1, 1, 1]).view(3, 1, 1)
         both = torch.cat([maps, mirrored]).contiguous(memory_format=torch.channels_last)
         responses = conv2d(both, self.filters, padding=self.filters.shape[-1] // 2)
@@ -46,6 +58,12 @@ class RandomFeatures(nn.Module):
         own, other = (torch.cat([size + signed, size - signed], 1).clamp(min=0) ** self.power).chunk(2)
         half = (self.grid + 1) // 2
         return normalize((own[..., :half] + other[..., :half]).flatten(1))
+
+    def emphasis(self, centred: Tensor, known: Tensor) -> Tensor:
+        """A weight (features,) that favours the grid's cells in which the classes' means differ most."""
+        means = known.T @ centred / known.sum(0).clamp(min=1)[:, None]
+        between, total = (part.square().mean(0).view(2 * len(self.filters), -1).sum(0) for part in (means, centred))
+        return ((between / total.clamp(min=1e-12)) ** self.focus).repeat(2 * len(self.filters))
 
     def forward(self, maps: Tensor) -> Tensor:
         return (self.features(maps) - self.mean) @ self.weight
@@ -74,6 +92,8 @@ class MapRidge(Classifier):
         grid: Sequence[int] = (7,),
         strain: Sequence[float] = (1.0,),
         power: Sequence[float] = (0.5,),
+        squash: Sequence[float] = (0.0,),
+        focus: Sequence[float] = (0.0,),
         penalty: Sequence[float] = (1.0,),
         keep: int = 1,
         **settings: Any,
@@ -86,19 +106,22 @@ class MapRidge(Classifier):
             grid: Cells a side over which their responses are averaged.
             strain: The weight of the strain channel against the flow's.
             power: The exponent applied to the pooled responses.
+            squash: Above 0, each channel is scaled to this root mean square, and its peaks are flattened by tanh.
+            focus: Above 0, cells are weighted by this power of how well they part the training clips' classes.
             penalty: The ridge penalty, relative to the features' total variance.
             keep: How many candidates are averaged: those with the best leave-one-subject-out UF1 on the fold's own
                 training subjects.
         """
         super().__init__(**settings)
         self.save_hyperparameters(logger=False)
-        listed = patch and grid and strain and power and penalty
+        listed = patch and grid and strain and power and squash and focus and penalty
         require(
             listed and min(filters, keep, *patch, *grid, *power, *penalty) > 0, "MapRidge's settings must be positive."
         )
         require(all(side % 2 for side in patch), f"model.patch is {patch}, but must be odd.")
         self.candidates = nn.ModuleList(
-            RandomFeatures(filters, *own, len(self.classes)) for own in product(patch, grid, strain, power)
+            RandomFeatures(filters, *own, len(self.classes))
+            for own in product(patch, grid, strain, power, squash, focus)
         )
         self.register_buffer("chosen", torch.zeros(len(self.candidates), len(penalty), dtype=torch.bool))
         self.sharpness = nn.Parameter(torch.tensor(4.0))
@@ -113,17 +136,20 @@ class MapRidge(Classifier):
         groups, known = [torch.tensor(own) for own in people.values()], one_hot(labels, len(self.classes)).double()
         targets, rarity = known - 1 / len(self.classes), len(labels) / len(self.classes) / known.sum(0)[labels]
         fits = []
+        self.chosen.zero_()
         for i, candidate in enumerate(self.cpu().candidates):
             assert isinstance(candidate, RandomFeatures)
             features = torch.cat([candidate.features(part) for part in maps.split(32)])
             candidate.mean.copy_(rarity.float() @ features / rarity.sum())
+            candidate.weight.zero_()
             centred = features - candidate.mean
-            kernel = (centred @ centred.T).double()
+            weighted = centred * candidate.emphasis(centred, known.float())
+            kernel = (centred @ weighted.T).double()
             for j, penalty in enumerate(self.hparams["penalty"]):
                 scaled = penalty * kernel.diagonal().mean().clamp(min=1e-12) / rarity
                 dual, held_out = held_out_fit(kernel, targets, scaled, groups)
                 confusion = known.T @ one_hot(held_out.argmax(1), len(self.classes)).double()
-                fits.append((float(bootstrap.scores(confusion.numpy())["uf1"]), i, j, centred.T @ dual.float()))
+                fits.append((float(bootstrap.scores(confusion.numpy())["uf1"]), i, j, weighted.T @ dual.float()))
         kept = sorted(fits, key=lambda fit: -fit[0])[: self.hparams["keep"]]
         for _, i, j, weight in kept:
             self.candidates[i].get_buffer("weight").add_(weight / len(kept))

@@ -74,7 +74,7 @@ def read_coded_clips(sheet: Path, tree: Path, subjects: str, spelling: str, temp
     for row in read_table(sheet, ("subject", "filename", "onset", "apex", "offset", "emotion"), _SHEET_COLUMNS):
         if not any(row[column] for column in ("filename", "onset", "offset")):
             continue  # a note or a total under the table
-        key = folders.subject_number(row.text("subject")), spelling_key(row.text("filename"))
+        key = row.subject_number(), spelling_key(row.text("filename"))
         if key in listed:
             raise UserError(f"{row.place} repeats the clip {row['filename']} of {listed[key].place}. Remove one.")
         listed[key] = row

@@ -90,14 +90,12 @@ def clip_folders(tree: Path, subjects: str) -> Iterator[tuple[tuple[int, str], P
     """Each `tree/subject/clip` folder, keyed by subject number and clip name however these are spelt."""
     for subject in subfolders(tree, subjects):
         for folder in subfolders(subject):
-            yield (subject_number(subject.name), spelling_key(folder.name)), folder
+            yield (subject_number(subject), spelling_key(folder.name)), folder
 
 
-def subject_number(name: str) -> int:
-    match = re.fullmatch(r"[A-Za-z]*([0-9]{1,9})(?:[.,]0+)?", name)
-    if not match:
-        raise UserError(f"'{name}' is not a subject's number, such as 6, 006 or sub06.")
-    return int(match[1])
+def subject_number(folder: Path) -> int:
+    """Of a folder named like `006`, `s6` or `sub06`."""
+    return int(re.sub(r"\D", "", folder.name))
 
 
 def says_cropped(tree: Path) -> bool:

@@ -45,7 +45,7 @@ def read(root: Path) -> Listing:
         dataset, label = row.text("dataset").casefold(), row.integer("label")
         require(dataset in _SPELLING, f"{row.place}: the dataset '{dataset}' is not one of {', '.join(_SPELLING)}.")
         require(label < len(MEGC2019), f"{row.place}: the label is {label}, but must be 0, 1 or 2.")
-        subject = _SPELLING[dataset].format(folders.subject_number(row.text("subject")))
+        subject = _SPELLING[dataset].format(row.subject_number())
         paths = maps.get(spelling_key(f"{subject}_{row.text('clip')}"), [])
         clip = Clip(dataset, subject, row["clip"], MEGC2019[label], tuple(paths), cropped=True, flow_map=True)
         if len(paths) == 1:

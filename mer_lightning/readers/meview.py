@@ -33,7 +33,7 @@ def read(root: Path) -> Listing:
     listing, subject, listed = Listing(), 0, set()
     for row in _rows(folders.find_sheet(root, tree, r"meview.*", "MEVIEW_v2.xlsx")):
         if row["subject"] or not subject:  # a merged cell names the subject only on its first row
-            subject = folders.subject_number(row.text("subject"))
+            subject = row.subject_number()
         key = subject, row.integer("clip")
         listed.add(key)
         person, cut = f"sub{subject:02}", f"sub{subject:02}-{key[1]}"

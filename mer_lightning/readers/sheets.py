@@ -34,6 +34,12 @@ class Row:
         require(self[column], f"{self.place}: the {column} is empty. Fill it in, or remove the row.")
         return self[column]
 
+    def subject_number(self) -> int:
+        match = re.fullmatch(r"[A-Za-z]*([0-9]{1,9})(?:[.,]0+)?", self.text("subject"))
+        if not match:
+            raise UserError(f"{self.place}: the subject is '{self['subject']}', not a number such as 6, 006 or sub06.")
+        return int(match[1])
+
     def integer(self, column: str) -> int:
         number = whole_number(self.text(column))
         if number is None:
@@ -90,11 +96,14 @@ def _separated(path: Path) -> Iterator[Iterator[Sequence[object]]]:
     require("\0" not in text, f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.")
 
     def rows(separator: str) -> Iterator[list[str]]:
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        # The added empty line comes back as an empty row, unless an open quote has swallowed the end of the file.
+        reader, row = csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True), []
         try:
-            yield from reader
+            for row in reader:
+                yield row
         except csv.Error as error:
             raise UserError(f"{path}, line {reader.line_num}, is not valid CSV: {error}.") from error
+        require(not row, f"{path} has a quotation mark that is never closed, before {''.join(row[-1:])[:30]!r}.")
 
     return (rows(separator) for separator in ",;\t|")
 

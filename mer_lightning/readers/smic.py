@@ -31,7 +31,7 @@ def read(root: Path, camera: Camera | None = None) -> Listing:
     tree = folders.the_one(cropped or trees, root, "SMIC's folders, such as HS/s1/micro/negative/s1_ne_01")
     listing = Listing()
     for subject_folder in folders.subfolders(tree, r"s\d+"):
-        subject = f"s{folders.subject_number(subject_folder.name)}"
+        subject = f"s{folders.subject_number(subject_folder)}"
         for micro in folders.subfolders(subject_folder, "micro"):
             for emotion in folders.subfolders(micro):
                 for folder in folders.subfolders(emotion):

@@ -29,6 +29,7 @@ class Entry:
     name: str
     settings: dict[str, Any]
     sweep: dict[str, Any] | None
+    data_id: str
     metrics: dict[str, Any] | None = None
     predictions: list[Prediction] = field(default_factory=list)
     curves: list[dict[str, float]] = field(default_factory=list)
@@ -79,7 +80,7 @@ def compare(paths: Sequence[Path]) -> list[Group]:
 
 
 def _read(run: Run, name: str) -> Entry:
-    entry = Entry(name, defining(run.settings), read_sweep(run.folder.parent))
+    entry = Entry(name, defining(run.settings), read_sweep(run.folder.parent), run.record["data_id"])
     if pooling.is_pooled(run):
         entry.metrics, rows = read_json(run.folder / "metrics.json"), read_csv(run.folder / "predictions.csv")
         entry.curves = [{name: float(row[name]) for name in row} for row in read_csv(run.folder / "curves.csv")]
@@ -121,6 +122,8 @@ def _ranked(entries: list[Entry]) -> Group:
     for entry in entries:
         if "validation" not in metrics and (entry.sweep or (entry is best and len(entries) > 1)):
             entry.marks.append("tuned")
+        if entry.data_id != best.data_id:
+            entry.marks.append("other pixels than the first")
     people = f", {len(metrics['per_subject'])} subjects" * bool(metrics["per_subject"])
     title = f"{' + '.join(metrics['per_dataset'])}: {metrics['n']} clips{people}, {_protocol(best)}"
     return Group(title, entries, ranked=True, findings=list(_findings(entries, counts)))

@@ -66,3 +66,7 @@ def test_a_subjects_name_cannot_leave_the_run_folder():
     names = [fold.name for fold in make_folds(clips, Protocol())]
     assert len(set(names)) == 3
     assert not any({*name} & {*"./\\"} for name in names)
+
+
+def test_subjects_whose_names_run_together_get_a_fold_each():
+    assert len(make_folds([Clip("lab", "2_1", "c", "x", ()), Clip("lab_2", "1", "c", "x", ())], Protocol())) == 2

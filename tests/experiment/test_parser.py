@@ -57,3 +57,20 @@ def test_roots_come_from_the_environment(monkeypatch, refusal):
 def test_a_mistake_is_an_error(flag, message):
     with pytest.raises(UserError, match=message):
         parse(["--config=ds3dcnn_smic", flag])
+
+
+def test_subject_numbers_stay_text():
+    assert parse(["--config=demo", "--protocol.only=[011, s1]"]).protocol.only == ["011", "s1"]
+
+
+@pytest.mark.parametrize("name", ["ds3dcnn_samm", "ds3dcnn_smic", "swarm_ckplus"])
+def test_a_papers_preset_wins_whole_after_ours(name):
+    assert parse([f"--config={name}", f"--config=paper/{name}", "--out=x"]) == parse(
+        [f"--config=paper/{name}", "--out=x"]
+    )
+
+
+def test_a_step_that_cannot_be_turned_off_says_so(tmp_path):
+    (tmp_path / "c.yaml").write_text("preprocess: {align: null}")
+    with pytest.raises(UserError, match="align"):
+        parse(["--config=demo", f"--config={tmp_path / 'c.yaml'}"])

@@ -32,6 +32,8 @@ def test_a_paper_from_dry_run_to_report(tiny, tmp_path, mer):
     listed = mer(*command, "--dry_run")
     assert [line.split()[3:5] for line in listed.splitlines() if "drawn" in line] == [["3", "18"]] * 2
     assert not (tmp_path / "out").exists()
+    plain = Paper(str(tmp_path / "paper.yaml"), tmp_path, [*tiny[2:4], "--preprocess.magnify=null"])
+    assert [line.partition(":")[0] for line in plain.departures()] == ["preprocess.magnify"]
     report = mer(*command)
     (finished,) = tmp_path.glob("out/*/metrics.json")
     assert report.count(f"| 0.9000 | {json.loads(finished.read_text())['uf1']:.4f} |") == 2
@@ -48,4 +50,5 @@ def test_the_leak_gauge_is_labelled_and_changes_nothing_else(tiny, tmp_path, mer
     assert gauge.pop("leaked")["accuracy"] >= gauge["accuracy"]
     assert gauge == plain
     assert rows(tmp_path / "gauge/predictions.csv") == rows(tmp_path / "plain/predictions.csv")
+    assert "LEAKED" in mer("score", tmp_path / "gauge/seed_0/held_out_drawn_s1/leaked_predictions.csv")
     assert "LEAKED" in mer("compare", tmp_path, f"--out={tmp_path / 'r.html'}")

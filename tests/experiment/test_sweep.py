@@ -53,7 +53,7 @@ def test_each_swept_key_changes_what_is_computed(name, tiny, faces, tmp_path, me
         assert not torch.equal(trained(f"--{key}={value}"), base), key
 
 
-def test_a_grid_shares_the_cache_survives_divergence_and_is_not_run_twice(tiny, tmp_path, mer, refusal):
+def test_a_grid_shares_the_cache_survives_divergence_and_is_not_run_twice(tiny, own_faces, tmp_path, mer, refusal):
     nested = {"model": {"parameters": {"lr": {"values": [1e20, 0.01]}}}}
     file = write(tmp_path, "grid", nested | {"preprocess.magnify.alpha": {"values": [5, 25]}})
     command = "sweep", file, *tiny, f"--out={tmp_path / 'sweep'}", f"--data.cache={tmp_path / 'cache'}"
@@ -64,6 +64,9 @@ def test_a_grid_shares_the_cache_survives_divergence_and_is_not_run_twice(tiny, 
     assert mer(*command) == output
     assert {path: path.read_text() for path in tmp_path.glob("sweep/*/*/*/log.txt")} == logs
     assert "trainer.max_epochs: 2 there" in refusal(*command, "--trainer.max_epochs=3")
+    assert "other repeats" in refusal(*command, "--repeats=2")
+    (own_faces.parent / "s1/clip1/001.png").replace(own_faces.parent / "s1/clip1/000.png")
+    assert "other data" in refusal(*command, f"--data.root={own_faces}")
 
 
 def test_a_killed_bayesian_sweep_with_workers_resumes_its_trials(tiny, tmp_path, mer):
@@ -83,6 +86,9 @@ def test_a_killed_bayesian_sweep_with_workers_resumes_its_trials(tiny, tmp_path,
     ("method", "parameters", "flags", "message"),
     [
         ("grid", {"model.lrr": {"values": [1]}}, [], "lrr"),
+        ("grid", {"preprocess.flow.window": {"values": [5, 6, 7]}}, [], "must be odd"),
+        ("grid", {"model.lr": {"values": 0.1}}, [], "must have a list"),
+        ("grid", {"preprocess.magnify.alpha": {"values": [1]}}, ["--preprocess.magnify=null"], "cannot also be fixed"),
         ("grid", {"model.lr": {"min": 0.1, "max": 0.2}}, [], "needs a list of values"),
         ("random", {"model.lr": {"min": 0.1, "max": 0.2}}, [], "--count"),
         ("bayes", {"model.lr": {"distribution": "normal"}}, [], "log_uniform_values"),

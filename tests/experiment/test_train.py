@@ -178,3 +178,19 @@ def test_a_newer_format_is_refused(whole, tmp_path, refusal):
     run = shutil.copytree(whole, tmp_path / "run")
     (run / "run.json").write_text(json.dumps(yaml.safe_load((run / "run.json").read_text()) | {"format_version": 99}))
     assert "newer mer-lightning" in refusal("status", run)
+
+
+def test_a_runs_config_means_that_run_wherever_it_is_and_editing_it_relabels_nothing(whole, tmp_path, mer, refusal):
+    run = shutil.copytree(whole, tmp_path / "moved")
+    assert f"Run folder: {run}" in mer("train", "--config", run / "config.yaml")
+    (run / "config.yaml").write_text((run / "config.yaml").read_text().replace("alpha: 20.0", "alpha: 35.0"))
+    assert "alpha: 20.0 there, 35.0 now" in refusal("train", "--config", run / "config.yaml")
+    assert "would replace" in refusal("compare", run, f"--out={run / 'predictions.csv'}")
+    (run / "run.json").write_text("")
+    assert "damaged" in refusal("status", run)
+
+
+@pytest.mark.parametrize("flag", ["precision=64", "gradient_clip_algorithm=l2", "profiler=x", "max_steps=-5"])
+def test_a_bad_trainer_setting_is_refused_before_the_folder_is_made(flag, tiny, tmp_path, refusal):
+    assert "trainer" in refusal("train", *tiny, f"--trainer.{flag}", f"--out={tmp_path / 'run'}")
+    assert not (tmp_path / "run").exists()

@@ -96,6 +96,7 @@ def test_samm_reports_every_mismatch_of_sheet_and_disk(tmp_path):
     [
         (lambda table: table.append(table[14]), "row 20 repeats the clip 006_1_2"),
         (lambda table: table[14].__setitem__(3, "9,997"), "row 15: the onset is '9,997'"),
+        (lambda table: table[14].__setitem__(0, "Total"), "row 15: the subject is 'Total'"),
         (lambda table: table[14].__setitem__(9, None), "row 15: the emotion is empty"),
         (lambda table: table[14].__setitem__(9, "Angr"), "labelled 'angr'"),
         (lambda table: table.__setitem__(13, table[13][:4]), "has no column apex, offset, emotion"),

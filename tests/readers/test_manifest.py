@@ -60,6 +60,7 @@ def test_a_workbook_equals_the_csv(read, tmp_path):
         (CLEAN.replace("v.mp4,7", "v.mp4,"), "row 3: the subject is empty"),
         (CLEAN + "v.mp4,7,anger\n", "has the clip manifest/7/v twice"),
         (CLEAN + "v.mp4,8,anger\n", "are the same frames"),
+        (CLEAN.replace(",15", ',"15'), "never closed"),
         (CLEAN.replace("fps", "emotion"), "two columns for the label"),
     ],
 )

@@ -22,7 +22,7 @@ def invent_run(config, folder, skill, subjects=12, finished=None, relabel=False,
     settings = config.changed(out=str(folder)).settings
     settings["model"]["init_args"] |= model
     folds = [f"held_out_s{i}" for i in range(subjects)]
-    run = Run.open(settings, {"fingerprint": "", "seeds": [0], "folds": folds, "classes": CLASSES})
+    run = Run.open(settings, {"fingerprint": "", "data_id": "", "seeds": [0], "folds": folds, "classes": CLASSES})
     rng = random.Random(folder.name)
     for i, job in enumerate(run.jobs[:finished]):
         rows = []
