@@ -90,7 +90,7 @@ class Sweep:
             wanted |= {"repeats": base["repeats"], "data": data_id}
             stored = read_sweep(self.folder) if study.trials else None
             changes = [f"other {key}" for key in wanted if stored and stored[key] != wanted[key]]
-            if stored:
+            if stored and any(self.folder.glob("*/run.json")):
                 changes += differing(stored["settings"], base.settings)
             require(not changes, f"{self.folder} holds another sweep ({'; '.join(changes)}). Use another --out.")
             write_sweep(self.folder, **wanted, settings=base.settings)
