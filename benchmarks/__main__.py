@@ -17,6 +17,8 @@ from benchmarks import preprocessing, training
 from mer_lightning.drawn_faces import write_dataset
 from mer_lightning.experiment.ranks import cores
 
+_PRESETS = "paper/ds3dcnn_smic", "ds3dcnn_smic"
+
 
 def fresh(work: Callable[..., Any], *arguments: Any) -> Any:
     """In a new process, so that neither side inherits the other's allocator settings or warm caches."""
@@ -30,13 +32,14 @@ def drawn(folder: Path, subjects: int) -> list[str]:
 
 
 def step(data: list[str], folder: Path, device: str) -> None:
+    for preset in _PRESETS:
+        command("prepare", f"--config={preset}", *data)
     for threads in sorted({1, cores()}) if device == "cpu" else [cores()]:
         baseline = fresh(training.baseline_steps_per_second, device, threads, False)
         tuned = fresh(training.baseline_steps_per_second, device, threads, True)
         print(f"{threads} threads, baseline: {baseline:.2f} steps/s ({tuned:.2f} with our allocator settings)")
-        for preset in ("paper/ds3dcnn_smic", "ds3dcnn_smic"):
+        for preset in _PRESETS:
             flags = [f"--config={preset}", *data, f"--launch.threads={threads}"]
-            command("prepare", *flags[:-1])
             rate, start = fresh(training.our_steps_per_second, flags, folder)
             print(
                 f"{threads} threads, {preset}: {rate:.2f} steps/s, {rate / baseline:.1f}x; starts after {start:.2f} s"

@@ -53,11 +53,11 @@ def baseline_steps_per_second(device: str, threads: int, our_allocator: bool) ->
     ]
     model, quiet = Baseline(), io.StringIO()
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(quiet), contextlib.redirect_stderr(quiet):
-        steps = 16 if device == "cpu" else 400
+        steps = 12 if device == "cpu" else 400
         trainer = Trainer(
             accelerator=device, devices=1, max_steps=steps, default_root_dir=folder, enable_checkpointing=False
         )
-        trainer.fit(model, DataLoader(clips * (steps // 8), batch_size=8, shuffle=True))  # type: ignore[arg-type]
+        trainer.fit(model, DataLoader(clips * (steps // 8 + 1), batch_size=8, shuffle=True))  # type: ignore[arg-type]
     return float(1 / np.median(np.diff(model.starts)[3:]))
 
 
@@ -73,6 +73,6 @@ def our_steps_per_second(flags: list[str], folder: Path) -> tuple[float, float]:
     with tempfile.TemporaryDirectory(dir=folder) as out, contextlib.redirect_stdout(io.StringIO()):
         began = time.perf_counter()
         with mock.patch.object(Classifier, "training_step", timed):
-            train.main([*flags, "--protocol.only=[s1]", "--trainer.max_epochs=4", f"--out={out}"])
+            train.main([*flags, "--protocol.only=[s1]", "--trainer.max_epochs=3", f"--out={out}"])
         curves = read_csv(Path(out, "curves.csv"))
     return float(curves[0]["steps"]) / median(float(row["seconds"]) for row in curves[1:]), starts[0] - began

@@ -5,4 +5,11 @@ data:
 preprocess: {inputs: map, magnify: null}
 model:
   class_path: mer_lightning.models.MapRidge
+  init_args:
+    strain: [0, 1]
+    power: [0.5, 1]
+    squash: [0, 0.5]
+    focus: [0, 1]
+    penalty: [1, 3, 10, 30]
+    keep: 16
 trainer: {max_epochs: 1}
