@@ -38,9 +38,9 @@ def leaderboard(group: Group) -> tuple[list[str], list[list[str]]]:
         row = {
             "rank": str(rank) * group.ranked,
             "run": entry.name,
-            "note": ", ".join(entry.marks),
             "validation accuracy": f"{metrics['validation']['accuracy']:.3f}" if "validation" in metrics else "",
             "UF1": f"{metrics['uf1']:.3f}" if metrics else "",
+            "note": ", ".join(entry.marks),
             "95% interval": "{:.3f} to {:.3f}".format(*intervals["uf1"]) if intervals else "",
             "UAR": f"{metrics['uar']:.3f}" if metrics else "",
             "accuracy": f"{metrics['accuracy']:.3f}" if metrics else "",

@@ -19,7 +19,7 @@ function clear(parent) {
 
 function chart(parent, title, traces, { xaxis, yaxis, wide, ...layout } = {}) {
   const node = parent.appendChild(element("div", { className: wide ? "wide" : "" }));
-  const axis = { automargin: true, gridcolor: "#eceff3", linecolor: "#5b6675", zeroline: false, ticks: "outside" };
+  const axis = { automargin: true, gridcolor: "#eceff3", linecolor: "#5b6675", zeroline: false, ticks: "outside", ticklabelstandoff: 3 };
   Plotly.newPlot(node, traces, {
     title: { text: plain(title), x: 0, xref: "container", font: { size: 14 } },
     height: 280,
@@ -27,7 +27,7 @@ function chart(parent, title, traces, { xaxis, yaxis, wide, ...layout } = {}) {
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#1c2430" },
     showlegend: false,
     xaxis: { ...axis, ...xaxis },
-    yaxis: { ...axis, ...yaxis },
+    yaxis: { ...axis, ...yaxis, title: { standoff: 12, ...yaxis?.title } },
     ...layout,
   }, { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]], toImageButtonOptions: { format: "svg" } });
 }

@@ -34,13 +34,16 @@ function inOrder(one, other) {
   return one && other && !isNaN(one - other) ? one - other : one.localeCompare(other, "en", { numeric: true });
 }
 
+/** Lets a dotted setting wrap after its dots. */
+const breakable = (title) => title.split(/(?<=\.)/).flatMap((part) => [part, element("wbr")]);
+
 function board(group) {
   const { column, sign } = group.sort ?? {};
   const runs = visible(group);
   if (sign) runs.sort((one, other) => sign * inOrder(one.cells[column], other.cells[column]));
   const titles = group.header.map((title, i) => element(
     "th", { ariaSort: i === column ? (sign > 0 ? "ascending" : "descending") : null },
-    element("button", { onclick() { group.sort = { column: i, sign: i === column ? -sign : 1 }; drawBoards(); } }, title),
+    element("button", { onclick() { group.sort = { column: i, sign: i === column ? -sign : 1 }; drawBoards(); } }, ...breakable(title)),
   ));
   if (group.header.includes("UF1")) titles.splice(group.header.indexOf("UF1") + 1, 0, element("th"));
   const head = element("thead", {}, element("tr", {}, element("th", {}, "A"), element("th", {}, "B"), ...titles));
@@ -82,6 +85,7 @@ function drawDisagreements(a, b) {
   });
   section.querySelector("h3").textContent = `They disagree on ${rows.length} of ${a.group.clips.length} clips`;
   const head = element("tr", {}, ...["clip", "label", "A", "B"].map((title) => element("th", {}, title)));
+  section.querySelector("table").hidden = !rows.length;
   section.querySelector("table").replaceChildren(element("thead", {}, head), element("tbody", {}, ...rows));
 }
 
