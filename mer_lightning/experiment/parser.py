@@ -119,7 +119,8 @@ def parse(arguments: Sequence[str], command: str = "train", parent: Path | None 
         settings["out"] = next((Path(words[i]).parent for i in files if _is_a_runs_config(Path(words[i]))), None)
     if not settings["out"]:
         paths = [value for key, value in keys.flatten(settings).items() if keys.matches(key, keys.PATHS)]
-        name = Path(words[files[0]]).stem if files else "run"
+        shipped = [i for i in files if Path(words[i]).is_relative_to(PRESETS) and Path(words[i]).stem != "slurm"]
+        name = Path(words[shipped[-1] if shipped else files[0]]).stem if files else "run"
         settings["out"] = (parent or Path("runs")) / f"{name}-{digest([keys.defining(settings), paths])[:8]}"
     settings["out"] = str(Path(settings["out"]).expanduser().absolute())
     return _checked(Config(settings))

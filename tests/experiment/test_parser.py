@@ -34,6 +34,7 @@ def test_the_default_folder_follows_the_experiment_not_its_execution():
         return parse(["--config=ds3dcnn_smic", "--data.root=a", *flags]).out
 
     assert out() == out("--launch.workers=2", "--repeats=3", "--protocol.only=[s1]") != out("--model.lr=0.1")
+    assert out("--config=ds3dcnn_samm", "--config=slurm").name.startswith("ds3dcnn_samm-")
 
 
 def test_roots_come_from_the_environment(monkeypatch, refusal):
