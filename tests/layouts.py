@@ -108,7 +108,9 @@ def meview(parent, face=None):
     cuts = [(1, 1, "contempt/disgust"), (1, 2, None), (2, 1, "happy"), (3, 1, "surprise"), (16, 10, "anger")]
     image = texture(32, 32).clip(0, 255).astype(np.uint8) if face is None else face
     for subject, clip, emotion in cuts:
-        save_video(parent / "cuts" / f"sub{subject:02}-{clip}.mp4", (np.roll(image, i, 1) for i in range(8)), 25)
+        save_video(
+            parent / "cuts" / f"sub{subject:02}-{clip}.mp4", (np.roll(image, i + subject, 1) for i in range(8)), 25
+        )
         table.append([subject, clip, 1, 2, *[None] * 9, 3, 7, *[None] * 4, emotion])
     workbook(parent / "MEVIEW_v2.xlsx", table)
     return parent

@@ -119,7 +119,7 @@ def test_the_composite_is_scored_per_dataset_and_together(tmp_path, mer, real_da
     roots = {"fer2013": layouts.fer_csv(tmp_path / "fer"), "meview": layouts.meview(tmp_path / "meview", face)}
     roots["ckplus"] = layouts.ckplus(tmp_path)
     for path in roots["ckplus"].rglob("*.png"):
-        path.write_bytes(layouts.png(np.roll(face, int(path.name[1:4]) % 23, 1)))
+        path.write_bytes(layouts.png(np.roll(face, int(path.name[1:4]) % 17, 1)))
     flags = [f"--data.roots.{kind}={root}" for kind, root in roots.items()]
     flags += ["--model.pretrained=null", "--model.size=107", "--trainer.max_epochs=1", "--protocol.k=2"]
     mer("train", "--config=paper/inception_composite", *flags, f"--out={tmp_path / 'run'}")
