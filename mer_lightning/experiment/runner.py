@@ -48,14 +48,13 @@ class Runner:
         _check_initial_weights(config, {clip.group for fold in chosen for clip in self.data.clips(fold.test)})
         plan: dict[str, Any] = {
             "fingerprint": digest([corpus.fingerprint(), *map(_file_hash, _other_inputs(config))]),
-            "data_id": self.data.data_id(),
             "seeds": config.seeds,
             "folds": list(self.folds),
             "classes": sorted({*fixed_classes(self.data.scheme), *(str(clip.emotion) for clip in corpus.clips)}),
         }
         Run.check(config.settings, plan["fingerprint"])
         if ranks.first and not opened:
-            run = Run.open(config.settings, plan)
+            run = Run.open(config.settings, plan | {"data_id": self.data.data_id()})
             if (run.folder / "metrics.json").exists() and not is_pooled(run):
                 pool(run)  # more seeds make a finished run partial again
             write_csv(config.out / "problems.csv", map(asdict, corpus.problems), ("clip", "kind", "message"))
