@@ -1,4 +1,5 @@
 import os
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 import torch
 
 from mer_lightning import readers
-from mer_lightning.clip import Problem
+from mer_lightning.clip import Clip, Problem
 from mer_lightning.preprocess import prepare as module
 from mer_lightning.preprocess.align import Align
 from mer_lightning.preprocess.lucas_kanade import lucas_kanade
@@ -14,7 +15,7 @@ from mer_lightning.preprocess.magnify import Magnify
 from mer_lightning.preprocess.prepare import prepare
 from mer_lightning.preprocess.recipe import Recipe, model_inputs
 from mer_lightning.preprocess.window import Window
-from tests.helpers import save_image, save_video, shifted, texture, write_rows
+from tests.helpers import run, save_image, save_video, shifted, texture, write_rows
 
 RECIPE = Recipe(align=Align((48, 40)), video_size=(16, 16))
 CPU = torch.device("cpu")
@@ -127,3 +128,25 @@ def test_all_unusable_clips_are_named_at_once_with_the_way_out(real_data, tmp_pa
     assert all(name in message for name in ("empty.mp4", "cut.mov", "gone.mp4", "--data.skip_unusable"))
     assert "single_face" not in message
     assert mer(*command, "--data.skip_unusable=true").startswith("1 clips are ready")
+
+
+def test_a_movement_that_returns_is_seen_from_onset_to_apex(tmp_path):
+    image = texture(144, 120)
+    moves = [shifted(image, dx, 0).clip(0, 255).astype(np.uint8) for dx in (0, 0.5, 1, 0.5, 0)]
+    paths = tuple(save_image(tmp_path / f"{i}.png", frame) for i, frame in enumerate(moves))
+    clip = Clip("d", "s", "c", None, paths, fps=100, apex=2, cropped=True)
+    (flow,) = flows([clip], Recipe(magnify=None, scale="none"), tmp_path)
+    assert flow[0, 0::2].sum(0).median() == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")
+def test_samms_longest_clip_is_magnified_in_bounded_memory(tmp_path):
+    image = texture(650, 960).clip(0, 255).astype(np.uint8)
+    for i in range(101):
+        save_image(tmp_path / f"clip/{i}.jpg", np.roll(image, i, 1))
+    write_rows(tmp_path / "manifest.csv", [{"path": "clip", "subject": 1, "fps": 200, "cropped": True}])
+    code = "import mer_lightning.cli as c; c.main(); print(open('/proc/self/status').read())"
+    flags = "--config=demo", f"--data.root={tmp_path}", "--source=null", "--trainer.accelerator=cpu"
+    flags += "--preprocess.window.span=whole", "--preprocess.window.frames=101", "--preprocess.align.size=[144,120]"
+    status = run(sys.executable, "-c", code, "prepare", *flags).stdout
+    assert int(status.split("VmHWM:")[1].split()[0]) < 2_000_000  # kB, of which the imports take under half
