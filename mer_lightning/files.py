@@ -13,7 +13,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from mer_lightning.errors import UserError
+from mer_lightning.errors import UserError, require
 
 # Spreadsheets run a cell that starts like this as a formula, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -55,6 +55,11 @@ def read_json(path: Path) -> Any:
         raise UserError(f"{path} is damaged: it is not valid JSON. Restore it from a copy.") from error
 
 
+def require_format(path: Path, record: Mapping[str, Any], newest: int) -> None:
+    found = record["format_version"]
+    require(found <= newest, f"{path} has format {found}, which needs a newer mer-lightning.")
+
+
 def as_cell(value: Any) -> Any:
     """Keeps a name text when a spreadsheet opens it. `from_cell` undoes this."""
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
@@ -82,6 +87,11 @@ def read_csv(path: Path) -> list[dict[str, str]]:
 def digest(value: Any) -> str:
     """A stable hash of plain data, as 32 hexadecimal digits."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def file_hash(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def safe_name(text: str) -> str:

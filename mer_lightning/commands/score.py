@@ -6,11 +6,10 @@ from pathlib import Path
 
 from mer_lightning.commands.output import print_json, print_metrics
 from mer_lightning.evaluation.metrics import score
-from mer_lightning.evaluation.predictions import read_predictions
+from mer_lightning.evaluation.predictions import from_table, read_prediction_table
 from mer_lightning.experiment.pooling import about_run
 from mer_lightning.experiment.run import Run
 from mer_lightning.progress import log
-from mer_lightning.readers.sheets import read_table
 
 
 def main(arguments: list[str]) -> None:
@@ -19,11 +18,12 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--json", action="store_true")
     given = parser.parse_args(arguments)
 
-    predictions = read_predictions(given.table)
+    table = read_prediction_table(given.table)
+    predictions = from_table(table, given.table)
     if strays := {row.prediction for row in predictions} - {row.label for row in predictions}:
         log.warning("No clip is labelled %s, so those predictions count as wrong.", " or ".join(sorted(strays)))
     metrics, path = score(predictions), given.table.absolute()
-    rows = [defaultdict(str, row.cells) for row in read_table(path, ("label", "prediction"))]
+    rows = [defaultdict(str, row.cells) for row in table]
     if rows[0]["leakedepoch"]:
         metrics["warning"] = "LEAKED, not a result: each fold's epoch was chosen on these test clips."
     # A run's or a fold's own table must not hide that folds are missing.

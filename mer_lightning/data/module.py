@@ -171,6 +171,10 @@ class ClipDataModule(LightningDataModule):
         clips = self.load().clips
         return [clips[row] for row in rows]
 
+    def groups(self, rows: Sequence[int]) -> list[str]:
+        """Each clip's `Clip.group`."""
+        return [clip.group for clip in self.clips(rows)]
+
     @property
     def classes(self) -> list[str]:
         """The model's outputs. Original labels come from the training side, so no test label can shape the model."""

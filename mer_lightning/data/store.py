@@ -26,10 +26,6 @@ class Store:
                 for name, tensor in one.load().items():
                     self._held[name][row] = tensor
 
-    @property
-    def streaming(self) -> bool:
-        return self._held is None
-
     def take(self, rows: torch.Tensor) -> Tensors:
         if self._held is not None:
             return {name: tensor.index_select(0, rows) for name, tensor in self._held.items()}

@@ -10,7 +10,7 @@ import numpy as np
 from mer_lightning.clip import spelling_key
 from mer_lightning.errors import UserError, require
 from mer_lightning.labels import emotion_name
-from mer_lightning.readers.sheets import read_table, whole_number
+from mer_lightning.readers.sheets import Row, read_table, whole_number
 
 
 @dataclass(frozen=True, order=True)
@@ -43,12 +43,17 @@ def from_rows(rows: Iterable[Mapping[str, str]]) -> list[Prediction]:
     ]
 
 
-def read_predictions(path: Path) -> list[Prediction]:
+def read_prediction_table(path: Path) -> list[Row]:
     """Needs the columns subject, clip, label and prediction; dataset and seed are optional."""
     rows = read_table(
         path, ("subject", "clip", "label", "prediction"), {n: n for n in ("dataset", "seed", "duplicate")}
     )
     require(rows, f"{path} has a header, but no predictions.")
+    return rows
+
+
+def from_table(rows: Sequence[Row], path: Path) -> list[Prediction]:
+    """From the rows of anyone's table, however its subjects and classes are spelt."""
     spellings, places, predictions = defaultdict(set), dict[tuple[str, str], str](), []
     for row in rows:
         spellings[row["dataset"].casefold(), spelling_key(row["subject"])].add(row["subject"])

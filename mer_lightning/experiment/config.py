@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from mer_lightning.data import ClipDataModule
 from mer_lightning.errors import require
 from mer_lightning.evaluation.folds import Protocol
@@ -35,9 +33,6 @@ class Config:
 
     def __getitem__(self, name: str) -> Any:
         return self.settings[name]
-
-    def to_yaml(self) -> str:
-        return yaml.safe_dump(self.settings, sort_keys=False, allow_unicode=True)
 
     def changed(self, **sections: Any) -> "Config":
         """A copy with these settings replaced; a dictionary updates its section."""

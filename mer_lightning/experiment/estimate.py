@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 from mer_lightning.evaluation.folds import make_folds, select
 from mer_lightning.experiment.config import Config
 from mer_lightning.experiment.run import Job
+from mer_lightning.experiment.settings import to_yaml
 from mer_lightning.labels import ACTION_UNITS
 
 _TIMED_STEPS = 6
@@ -43,7 +44,7 @@ def seconds_per_step(config: Config) -> float:
     shaped = config.changed(out="", preprocess={"magnify": None})
     shaped["model"]["init_args"].pop("domain_weight", None)
     shaped["model"]["init_args"]["lr"] = 1e-9  # random inputs must not make it diverge
-    return _measure(shaped.to_yaml())
+    return _measure(to_yaml(shaped.settings))
 
 
 @cache

@@ -9,7 +9,8 @@ import yaml
 
 from mer_lightning.errors import require
 from mer_lightning.experiment.config import Config
-from mer_lightning.experiment.parser import TABLES, parse
+from mer_lightning.experiment.parser import parse
+from mer_lightning.experiment.presets import TABLES
 from mer_lightning.experiment.settings import differing, matches
 from mer_lightning.readers.summary import summarise
 

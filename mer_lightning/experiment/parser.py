@@ -20,14 +20,12 @@ from mer_lightning.evaluation.folds import Protocol
 from mer_lightning.experiment import settings as keys
 from mer_lightning.experiment.config import Config
 from mer_lightning.experiment.launch_settings import Launch, Tracking
+from mer_lightning.experiment.presets import PRESETS, config_file, presets
 from mer_lightning.experiment.run import Run
 from mer_lightning.files import digest
 from mer_lightning.models import Classifier
 from mer_lightning.preprocess.recipe import Recipe
 
-_PACKAGE = Path(__file__).parents[1]
-PRESETS = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # a wheel, or a checkout
-TABLES = PRESETS / "tables"
 _REWRITTEN = "--config=", "--protocol.only="
 
 # The others would break a fold's isolation, its resuming or its score, or are handled by the run.
@@ -48,19 +46,6 @@ _TRAINER_FLAGS = {
     "strategy",
     "sync_batchnorm",
 }
-
-
-def presets() -> list[str]:
-    files = (path for path in PRESETS.rglob("*.yaml") if path.parent != TABLES)
-    return sorted(path.relative_to(PRESETS).with_suffix("").as_posix() for path in files)
-
-
-def config_file(name: str) -> Path:
-    if Path(name).is_file():
-        return Path(name)
-    preset = name.removeprefix("conf/").removesuffix(".yaml")
-    require(preset in presets(), f"--config {name} is neither a file nor one of the presets: {', '.join(presets())}.")
-    return PRESETS / f"{preset}.yaml"
 
 
 def build_parser(command: str) -> ArgumentParser:

@@ -8,12 +8,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
 from filelock import FileLock
 
 from mer_lightning.errors import require
-from mer_lightning.experiment.settings import differing
-from mer_lightning.files import claim, read_csv, read_json, write_json, write_text
+from mer_lightning.experiment.settings import differing, to_yaml
+from mer_lightning.files import claim, read_csv, read_json, require_format, write_json, write_text
 
 FORMAT_VERSION = 1
 CLIP_COLUMNS = ("dataset", "subject", "clip")
@@ -70,8 +69,7 @@ class Run:
         self.folder = folder
         require(self.exists(folder), f"{folder} is not a run folder: it has no run.json.")
         self.record = read_json(folder / "run.json")
-        found = self.record["format_version"]
-        require(found <= FORMAT_VERSION, f"{folder} has format {found}, which needs a newer mer-lightning.")
+        require_format(folder, self.record, FORMAT_VERSION)
 
     @staticmethod
     def exists(folder: Path) -> bool:
@@ -131,7 +129,7 @@ class Run:
                     "protocol": settings["protocol"] | {"only": only},
                 }
             settings = settings | {"out": None}  # the folder may move
-            write_text(folder / "config.yaml", yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
+            write_text(folder / "config.yaml", to_yaml(settings))
             write_json(folder / "run.json", record | {"settings": settings})
         return cls(folder)
 

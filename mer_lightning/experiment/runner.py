@@ -1,6 +1,5 @@
 """Taking up a run in one process, and training its folds there."""
 
-import hashlib
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -22,7 +21,7 @@ from mer_lightning.experiment.pooling import is_pooled, pool
 from mer_lightning.experiment.ranks import Ranks
 from mer_lightning.experiment.run import Job, Run
 from mer_lightning.experiment.tracking import Tracker
-from mer_lightning.files import digest, write_csv
+from mer_lightning.files import digest, file_hash, write_csv
 from mer_lightning.labels import fixed_classes
 from mer_lightning.models.checkpoint import KEY, read_checkpoint, refuse_seen, the_checkpoint_in
 from mer_lightning.progress import bar, log
@@ -45,9 +44,9 @@ class Runner:
         self.folds = {fold.name: fold for fold in folds}
         chosen = select(folds, corpus.clips, None if config["final"] else protocol.only)
         self.jobs = [Job(config.out, seed, fold.name) for seed in config.seeds for fold in chosen]
-        _check_initial_weights(config, {clip.group for fold in chosen for clip in self.data.clips(fold.test)})
+        _check_initial_weights(config, {group for fold in chosen for group in self.data.groups(fold.test)})
         plan: dict[str, Any] = {
-            "fingerprint": digest([corpus.fingerprint(), *map(_file_hash, _other_inputs(config))]),
+            "fingerprint": digest([corpus.fingerprint(), *(file_hash(path).hex() for path in _other_inputs(config))]),
             "seeds": config.seeds,
             "folds": list(self.folds),
             "classes": sorted({*fixed_classes(self.data.scheme), *(str(clip.emotion) for clip in corpus.clips)}),
@@ -122,8 +121,3 @@ def _check_initial_weights(config: Config, tested: set[str]) -> None:
 def _other_inputs(config: Config) -> list[Path]:
     weights, yunet = config["model"]["init_args"].get("initial_weights"), config.recipe.align.yunet
     return [the_checkpoint_in(Path(path)) for path in (weights, yunet) if path]
-
-
-def _file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
+import yaml
+
 # What these files hold is covered by the run's fingerprint, so they may move.
 PATHS = (
     "data.root",
@@ -33,6 +35,10 @@ _EXECUTION = (
     "trainer.profiler",
     "trainer.strategy",
 )
+
+
+def to_yaml(settings: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
 
 
 def matches(key: str, patterns: tuple[str, ...]) -> bool:

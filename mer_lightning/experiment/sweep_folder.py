@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from mer_lightning.errors import require
-from mer_lightning.files import read_json, write_json
+from mer_lightning.files import read_json, require_format, write_json
 
 FORMAT_VERSION = 1
 
@@ -13,8 +12,7 @@ def read_sweep(folder: Path) -> dict[str, Any] | None:
     if not (folder / "sweep.json").is_file():
         return None
     record = read_json(folder / "sweep.json")
-    found = record["format_version"]
-    require(found <= FORMAT_VERSION, f"{folder} has format {found}, which needs a newer mer-lightning.")
+    require_format(folder, record, FORMAT_VERSION)
     return record
 
 

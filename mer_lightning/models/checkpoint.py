@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from mer_lightning.errors import UserError, require
+from mer_lightning.files import require_format
 
 FORMAT_VERSION = 1
 KEY = "mer_lightning"  # what we add to Lightning's own keys
@@ -20,8 +21,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     except Exception as error:  # a damaged file can fail in the archive, in the unpickler or in a tensor
         raise UserError(f"{path} is damaged, or holds objects other than tensors and plain data.") from error
     require(isinstance(checkpoint, dict) and KEY in checkpoint, f"{path} is not a checkpoint of mer-lightning.")
-    version = checkpoint[KEY]["format_version"]
-    require(version <= FORMAT_VERSION, f"{path} has format {version}, which needs a newer mer-lightning.")
+    require_format(path, checkpoint[KEY], FORMAT_VERSION)
     return checkpoint
 
 
@@ -39,6 +39,22 @@ def the_checkpoint_in(path: Path) -> Path:
     found = checkpoints_in(path)
     require(len(found) == 1, f"{path} holds {len(found)} models. Name one of them, such as {found[0]}.")
     return found[0]
+
+
+def start_from(path: Path, model: torch.nn.Module, classes: list[str]) -> list[str]:
+    """Loads the weights at `path`, less the emotion heads if its classes differ. Returns whom they have seen."""
+    file = the_checkpoint_in(path)
+    checkpoint, own = read_checkpoint(file), model.state_dict()
+    same_classes = list(checkpoint["hyper_parameters"]["classes"]) == classes
+    weights = {
+        name: tensor
+        for name, tensor in checkpoint["state_dict"].items()
+        if name in own and (same_classes or not name.endswith(("emotions.weight", "emotions.bias")))
+    }
+    fits = weights and all(tensor.shape == own[name].shape for name, tensor in weights.items())
+    require(fits, f"{file} holds a {checkpoint[KEY]['class_path']}, whose weights do not fit this model.")
+    model.load_state_dict(weights, strict=False)
+    return checkpoint[KEY]["trained_on"]
 
 
 def refuse_seen(trained_on: Iterable[str], tested: Iterable[str]) -> None:

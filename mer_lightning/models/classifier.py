@@ -1,4 +1,4 @@
-"""What all models share: losses and their logging, optimisers, prediction, and the record of who was trained on."""
+"""The LightningModule that all models share."""
 
 import math
 import statistics
@@ -12,13 +12,13 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from mer_lightning.data import ClipDataModule
-from mer_lightning.errors import Diverged, require
-from mer_lightning.evaluation import bootstrap
+from mer_lightning.errors import require
 from mer_lightning.labels import MEGC2019
 from mer_lightning.models import checkpoint as checkpoints
+from mer_lightning.models.schedules import Schedule, decaying
+from mer_lightning.models.tallies import HeldOutTally, TrainingTally
+from mer_lightning.preprocess.mirror import mirror_inputs
 from mer_lightning.preprocess.recipe import Kind, Recipe, Tensors
-
-_STEPS_BETWEEN_CHECKS = 100  # each check waits for the device
 
 
 class Classifier(LightningModule):
@@ -35,7 +35,7 @@ class Classifier(LightningModule):
         lr: float = 0.01,
         momentum: float = 0.0,
         weight_decay: float = 0.0,
-        schedule: Literal["constant", "cosine", "one_cycle"] = "constant",
+        schedule: Schedule = "constant",
         label_smoothing: float = 0.0,
         mirror: bool = False,
         initial_weights: str | None = None,
@@ -73,18 +73,11 @@ class Classifier(LightningModule):
         self.classes = list(classes)
         self.trained_on: list[str] = []
         self.fps = 0.0
-        self._sums: Tensors = {}
-        self._summed = 0
-        self._confusion = torch.zeros(())
+        self._training_tally = TrainingTally()
 
     def mirrored(self, batch: Tensors) -> Tensors:
         """The inputs of the left-right mirror image, with horizontal motion reversed."""
-        flipped: Tensors = {name: batch[name].flip(-1) for name in ("video", "flow", "map", "still") if name in batch}
-        if "flow" in flipped:
-            flipped["flow"][:, :, 0::2].neg_()
-        if "map" in flipped:  # each channel runs from its least to its greatest value
-            flipped["map"][:, 0] = 1 - flipped["map"][:, 0]
-        return flipped
+        return mirror_inputs(batch)
 
     def mirror_some(self, batch: Tensors) -> Tensors:
         if not self.hparams["mirror"]:
@@ -111,27 +104,13 @@ class Classifier(LightningModule):
 
     def training_step(self, batch: Tensors, index: int) -> Tensor:
         terms = self.terms(batch)
-        # Lightning's per-step logging costs more than a small model's step, so the epoch's sums stay on the device.
-        for name, value in terms.items():
-            self._sums[name] = self._sums.get(name, 0) + value.detach()
-        self._summed = index + 1
-        if self._summed % _STEPS_BETWEEN_CHECKS == 0:
-            self._checked_sums()
+        self._training_tally.add(terms, self.trainer)
         return terms["loss"]
 
-    def _checked_sums(self) -> dict[str, float]:
-        sums = self.trainer.strategy.reduce(torch.stack(list(self._sums.values())), reduce_op="mean").tolist()
-        if not all(map(math.isfinite, sums)):
-            raise Diverged(
-                f"The loss is not finite in epoch {self.current_epoch + 1}, so training has stopped without a score. "
-                "Lower model.lr or model.domain_weight, or set trainer.gradient_clip_val."
-            )
-        return dict(zip(self._sums, sums, strict=True))
-
     def on_train_epoch_end(self) -> None:
-        if self._sums:
-            self.log_dict({f"train/{name}": total / self._summed for name, total in self._checked_sums().items()})
-        self._sums = {}
+        tally, self._training_tally = self._training_tally, TrainingTally()
+        if tally.steps:
+            self.log_dict({f"train/{name}": mean for name, mean in tally.means(self.trainer).items()})
 
     def probabilities(self, batch: Tensors) -> Tensor:
         views = [batch, batch | self.mirrored(batch)] if self.hparams["mirror"] else [batch]
@@ -142,21 +121,14 @@ class Classifier(LightningModule):
         return {"probabilities": self.probabilities(batch)}
 
     def on_validation_epoch_start(self) -> None:
-        # The last row is for labels that the training side lacks.
-        self._confusion = torch.zeros(len(self.classes) + 1, len(self.classes) + 1, device=self.device)
-        self._loss = torch.zeros((), device=self.device)
+        self._held_out_tally = HeldOutTally(len(self.classes), self.device)
 
     def validation_step(self, batch: Tensors, index: int) -> None:
-        probabilities, labels = self.predict_step(batch)["probabilities"], batch["label"]
-        self._confusion.index_put_((labels, probabilities.argmax(1)), self._confusion.new_ones(()), accumulate=True)
-        chance = probabilities.gather(1, labels.clamp(min=0)[:, None])[:, 0] * (labels >= 0)
-        self._loss -= chance.clamp(min=1e-12).log().sum()
+        self._held_out_tally.add(self.predict_step(batch)["probabilities"], batch["label"])
 
     def on_validation_epoch_end(self) -> None:
-        scores = {name: float(value) for name, value in bootstrap.scores(self._confusion.cpu().numpy()).items()}
         side = "test" if self.trainer.testing else "validation"
-        scores["loss"] = float(self._loss / self._confusion.sum())
-        self.log_dict({f"{side}/{name}": value for name, value in scores.items()})
+        self.log_dict({f"{side}/{name}": value for name, value in self._held_out_tally.scores().items()})
 
     def on_test_epoch_start(self) -> None:
         self.on_validation_epoch_start()
@@ -178,15 +150,7 @@ class Classifier(LightningModule):
         optimizer, schedule = self.make_optimizer(), self.hparams["schedule"]
         if schedule == "constant":
             return optimizer
-        steps = self.trainer.estimated_stepping_batches
-        rising = int(steps / 5) if schedule == "one_cycle" else 0
-
-        def factor(step: int) -> float:
-            if step < rising:
-                return (step + 1) / rising
-            return (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
-
-        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
+        scheduler = decaying(optimizer, int(self.trainer.estimated_stepping_batches), warm_up=schedule == "one_cycle")
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
     def setup(self, stage: str) -> None:
@@ -194,7 +158,7 @@ class Classifier(LightningModule):
         if not isinstance(data, ClipDataModule):
             return
         if stage != "fit":
-            checkpoints.refuse_seen(self.trained_on, (clip.group for clip in data.clips(data.fold.test)))
+            checkpoints.refuse_seen(self.trained_on, data.groups(data.fold.test))
             return
         require(data.classes == self.classes, f"The model has the classes {self.classes}, the data {data.classes}.")
         require(
@@ -203,12 +167,12 @@ class Classifier(LightningModule):
         )
         self.recipe, self.hparams["recipe"] = data.recipe, data.recipe.to_dict()
         if self.hparams["initial_weights"]:
-            self._start_from(checkpoints.the_checkpoint_in(Path(self.hparams["initial_weights"])))
+            self.trained_on = checkpoints.start_from(Path(self.hparams["initial_weights"]), self, self.classes)
         else:
             self.pretrain()
         fold, corpus = data.fold, data.load()
-        checkpoints.refuse_seen(self.trained_on, (clip.group for clip in data.clips(fold.test)))
-        self.trained_on = sorted({*self.trained_on, *(clip.group for clip in data.clips(fold.train + fold.validation))})
+        checkpoints.refuse_seen(self.trained_on, data.groups(fold.test))
+        self.trained_on = sorted({*self.trained_on, *data.groups(fold.train + fold.validation)})
         self.fps = statistics.median(corpus.prepared[row].fps for row in fold.train if row < corpus.targets)
         self.fit_statistics(data)
 
@@ -217,21 +181,6 @@ class Classifier(LightningModule):
 
     def fit_statistics(self, data: ClipDataModule) -> None:
         """Fills buffers from the clips of `data.fold.train`."""
-
-    def _start_from(self, path: Path) -> None:
-        checkpoint, own = checkpoints.read_checkpoint(path), self.state_dict()
-        same_classes = list(checkpoint["hyper_parameters"]["classes"]) == self.classes
-        weights = {
-            name: tensor
-            for name, tensor in checkpoint["state_dict"].items()
-            if name in own and (same_classes or not name.endswith(("emotions.weight", "emotions.bias")))
-        }
-        fits = weights and all(tensor.shape == own[name].shape for name, tensor in weights.items())
-        require(
-            fits, f"{path} holds a {checkpoint[checkpoints.KEY]['class_path']}, whose weights do not fit this model."
-        )
-        self.load_state_dict(weights, strict=False)
-        self.trained_on = checkpoint[checkpoints.KEY]["trained_on"]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[checkpoints.KEY] = {
@@ -244,7 +193,7 @@ class Classifier(LightningModule):
     def on_load_checkpoint(self, checkpoint: Mapping[str, Any]) -> None:
         record, data = checkpoint[checkpoints.KEY], getattr(self._trainer, "datamodule", None)
         if isinstance(data, ClipDataModule):
-            checkpoints.refuse_seen(record["trained_on"], (clip.group for clip in data.clips(data.fold.test)))
+            checkpoints.refuse_seen(record["trained_on"], data.groups(data.fold.test))
         self.trained_on, self.fps = record["trained_on"], record["fps"]
 
     def for_prediction(self) -> dict[str, Any]:

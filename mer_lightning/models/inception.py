@@ -8,7 +8,7 @@ import torch
 from kornia.augmentation import RandomAffine, RandomErasing
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, interpolate
+from torch.nn.functional import adaptive_avg_pool1d, binary_cross_entropy_with_logits, interpolate
 
 from mer_lightning.data import ClipDataModule
 from mer_lightning.errors import UserError, require
@@ -38,6 +38,18 @@ def _weights_file(source: str) -> Path:
         ) from error
 
 
+class AveragePool(nn.Module):
+    """`nn.AdaptiveAvgPool2d` of a square picture, as matrix products: its own has no deterministic gradient on CUDA."""
+
+    def __init__(self, side: int) -> None:
+        super().__init__()
+        self.side = side
+
+    def forward(self, features: Tensor) -> Tensor:
+        shares = adaptive_avg_pool1d(torch.eye(features.shape[-1], device=features.device), self.side)
+        return shares.T @ features @ shares
+
+
 class Auxiliary(nn.Module):
     """torchvision's auxiliary head, which needs 299 pixels, with adaptive pooling.
 
@@ -47,7 +59,7 @@ class Auxiliary(nn.Module):
     def __init__(self, classes: int) -> None:
         super().__init__()
         self.layers = nn.Sequential(
-            nn.AdaptiveAvgPool2d(5),
+            AveragePool(5),
             nn.Conv2d(768, 128, 1, bias=False),
             nn.BatchNorm2d(128, eps=0.001),
             nn.ReLU(),

@@ -12,10 +12,11 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from mer_lightning.clip import Clip, Problem
 from mer_lightning.errors import UnusableClip
+from mer_lightning.files import claim, file_hash
 from mer_lightning.preprocess.align import resize
 from mer_lightning.preprocess.cache import Cache, Entry, pixel_hash
 from mer_lightning.preprocess.faces import Faces, extract_faces
@@ -53,7 +54,10 @@ def prepare(clips: Sequence[Clip], recipe: Recipe, folder: Path, device: torch.d
         return [i for i in entries if i not in results]
 
     if missing():
-        with _holding(FileLock(cache.lock_path())):
+        with claim(cache.lock_path()) as free:
+            if not free:
+                log.info("Waiting for another process that is filling the cache.")
+        with FileLock(cache.lock_path()):
             todo = missing()  # another job may have filled them in meanwhile
             with bar("Preprocessing", len(todo)) as advance:
                 made = _fill([(clips[i], *entries[i]) for i in todo], recipe, device)
@@ -61,19 +65,6 @@ def prepare(clips: Sequence[Clip], recipe: Recipe, folder: Path, device: torch.d
                     results[i] = result
                     advance()
     return [results[i] if i in entries else _or_problem(ready_made, clip) for i, clip in enumerate(clips)]
-
-
-@contextmanager
-def _holding(lock: Any) -> Iterator[None]:
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        log.info("Waiting for another process that is filling the cache.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _or_problem(work: Callable[..., Any], clip: Clip, *arguments: Any) -> Any:
@@ -116,11 +107,7 @@ def _content(clip: Clip, faces: Faces) -> str:
     if isinstance(clip.frames, np.ndarray):
         return pixel_hash(clip.frames)
     used = [clip.frames[i] for i in faces.positions.unique().tolist()] if isinstance(clip.frames, tuple) else clip.files
-    content = hashlib.sha256()
-    for path in used:
-        with path.open("rb") as file:
-            content.update(hashlib.file_digest(file, "sha256").digest())
-    return content.hexdigest()[:32]
+    return hashlib.sha256(b"".join(map(file_hash, used))).hexdigest()[:32]
 
 
 def _fill(work: list[tuple[Clip, Entry, Entry]], recipe: Recipe, device: torch.device) -> Iterator[Prepared | Problem]:

@@ -56,7 +56,7 @@ def test_the_official_layouts_load(tmp_path):
 def test_streaming_serves_the_same_batches(data, faces):
     streamed = Manifest(str(faces[0]), recipe=SMALL, source=Manifest(str(faces[1])), batch_size=4, resident_gb=0)
     streamed.hold_out("s1")
-    assert streamed.store().streaming and not data.store().streaming
+    assert streamed.store()._held is None and data.store()._held
     torch.testing.assert_close(list(streamed.train_dataloader()), list(data.train_dataloader()), atol=0, rtol=0)
 
 

@@ -4,13 +4,15 @@ import pytest
 import torch
 
 from mer_lightning.errors import UserError
-from mer_lightning.experiment.parser import parse, presets
+from mer_lightning.experiment.parser import parse
+from mer_lightning.experiment.presets import presets
+from mer_lightning.experiment.settings import to_yaml
 
 
 @pytest.mark.parametrize("preset", presets())
 def test_every_preset_loads_and_survives_a_dump_and_reload(preset, tmp_path):
     config = parse([*["--config", "demo"] * (preset == "slurm"), "--config", preset])
-    (tmp_path / "c.yaml").write_text(config.to_yaml())
+    (tmp_path / "c.yaml").write_text(to_yaml(config.settings))
     assert parse(["--config", str(tmp_path / "c.yaml")]) == config
     with torch.device("meta"):
         assert config.model(["a", "b"]).recipe == config.recipe
@@ -23,7 +25,7 @@ def test_nulls_survive_and_later_settings_win(tmp_path):
     config = parse(
         ["--config=ds3dcnn_smic", "--model.domain_weight=9", "--config", str(tmp_path / "args.json"), "--source=null"]
     )
-    (tmp_path / "c.yaml").write_text(config.to_yaml())
+    (tmp_path / "c.yaml").write_text(to_yaml(config.settings))
     again = parse(["--config", str(tmp_path / "c.yaml")])
     assert (again.recipe.magnify, again["source"]) == (None, None)
     assert [again["model"]["init_args"][name] for name in ("domain_weight", "lr", "ramp")] == [5, 1e-5, True]

@@ -11,6 +11,7 @@ from torchvision.models import Inception3
 from mer_lightning.errors import UserError
 from mer_lightning.labels import ACTION_UNITS
 from mer_lightning.models import DS3DCNN, Inception, STSTNet
+from mer_lightning.models.inception import AveragePool
 from mer_lightning.preprocess.align import Align
 from mer_lightning.preprocess.recipe import Recipe, model_inputs
 from tests import layouts
@@ -130,3 +131,9 @@ def test_the_composite_is_scored_per_dataset_and_together(tmp_path, mer, real_da
         "meview": 2,
     }
     assert [row["label"] for row in rows(tmp_path / "run/predictions.csv")][:2] == ["happiness", "neutral"]
+
+
+@pytest.mark.parametrize("side", [5, 6, 12, 17])
+def test_the_auxiliary_pooling_is_torchs_adaptive_one(side):
+    features = torch.randn(2, 3, side, side)
+    torch.testing.assert_close(AveragePool(5)(features), torch.nn.AdaptiveAvgPool2d(5)(features))
