@@ -2,17 +2,18 @@
 
 import argparse
 import os
+from collections.abc import Iterator
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 from mer_lightning.commands.output import print_table
-from mer_lightning.commands.train import present
 from mer_lightning.data.module import root_variable
-from mer_lightning.errors import Diverged
+from mer_lightning.errors import require
 from mer_lightning.experiment import process
+from mer_lightning.experiment.config import Config
 from mer_lightning.experiment.estimate import seconds_per_step, work_left
 from mer_lightning.experiment.paper import Paper, papers
-from mer_lightning.experiment.run import Run
 from mer_lightning.experiment.train import train
 from mer_lightning.files import write_text
 from mer_lightning.progress import log
@@ -42,35 +43,37 @@ def main(arguments: list[str]) -> None:
     os.environ.update({root_variable(kind): root for kind in _DATASETS if (root := getattr(given, kind))})
     folder = given.out or Path("runs", f"reproduce-{Path(given.paper).stem}")
     paper = Paper(given.paper, folder, options, given.columns)
+    require(paper.runs, f"{given.paper} has no row with flags for these columns, so there is nothing to run.")
     departures = ["the data are stand-ins"] * given.stand_in + paper.departures()
     if given.dry_run:
         _dry_run(paper)
-    elif _run_all(paper):
-        report = claims_report(paper, departures)
-        write_text(folder / "report.md", report)
-        write_comparison(folder / "report.html", compare([run.out for run in paper.runs if Run.exists(run.out)]))
-        print(f"{report}\nWritten: {folder / 'report.md'}, and report.html with the curves.")
+        return
+    report, slurm = partial(_report, paper, departures, folder.absolute()), paper.runs[0].launch.slurm
+    if slurm:
+        from mer_lightning.experiment.slurm import submit, submit_after
+
+        if jobs := [job for config in _announced(paper) if (job := submit(config, lambda result: None))]:
+            last = submit_after(jobs, folder, slurm, "mer-report", report)
+            print(f"When they have ended, job {last} writes {folder / 'report.md'}.")
+            return
+    else:
+        results = [train(config, may_diverge=True) for config in _announced(paper)]
+        if not all(results):  # only the first rank reports
+            return
+    report()
 
 
-def _run_all(paper: Paper) -> bool:
-    """Whether this process is the one to report."""
-    first_rank = True
+def _announced(paper: Paper) -> Iterator[Config]:
     for number, config in enumerate(paper.runs, 1):
         log.info("Experiment %d of %d.", number, len(paper.runs))
-        if config.launch.slurm:
-            from mer_lightning.experiment.slurm import submit
+        yield config
 
-            submit(config, present)
-            continue
-        try:
-            first_rank = train(config) is not None
-        except Diverged as error:
-            if config["trainer"]["devices"] != 1 or config["trainer"]["num_nodes"] != 1:
-                raise  # the other ranks are gone
-            log.warning("%s", error)
-    if paper.runs[0].launch.slurm:
-        log.info("When the jobs have finished, the same command fills in the report.")
-    return first_rank
+
+def _report(paper: Paper, departures: list[str], folder: Path) -> None:
+    report = claims_report(paper, departures)
+    write_text(folder / "report.md", report)
+    write_comparison(folder / "report.html", compare([run.out for run in paper.runs]))
+    print(f"{report}\nWritten: {folder / 'report.md'}, and report.html with the curves.")
 
 
 def _dry_run(paper: Paper) -> None:

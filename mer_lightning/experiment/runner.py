@@ -13,7 +13,7 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 
 from mer_lightning.data import ClipDataModule
 from mer_lightning.data.corpus import require_labels
-from mer_lightning.errors import UserError
+from mer_lightning.errors import Diverged, UserError
 from mer_lightning.evaluation.folds import make_folds, select
 from mer_lightning.experiment.config import Config
 from mer_lightning.experiment.fold import train_fold
@@ -88,7 +88,7 @@ class Runner:
                     with job.claim() if ranks.first else nullcontext(False) as claimed:
                         finished, claimed = ranks.agree((job.finished, claimed))
                         if claimed and not finished and go_on():
-                            train_fold(self.config, self.data, self.folds[job.fold], job, ranks, self.tracker)
+                            self._train(job)
                     if claimed or finished:
                         todo.remove(job)
                         advance()
@@ -96,6 +96,16 @@ class Runner:
                     break
                 if todo:
                     time.sleep(_POLL_SECONDS)
+
+    def _train(self, job: Job) -> None:
+        """Raises a divergence on all ranks, even one that only the first saw in scoring, to keep them in step."""
+        message = None
+        try:
+            train_fold(self.config, self.data, self.folds[job.fold], job, self.ranks, self.tracker)
+        except Diverged as error:
+            message = str(error)
+        if message := self.ranks.agree(message):
+            raise Diverged(message)
 
 
 def _check_early(config: Config, data: ClipDataModule, ranks: Ranks) -> None:

@@ -2,8 +2,9 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import submitit
@@ -48,12 +49,16 @@ def _pool(config: Config, present: Callable[[Result], None]) -> None:
 
 
 @contextmanager
-def _outside_any_job() -> Iterator[None]:
+def _submitting() -> Iterator[None]:
     """A job submitted from another would inherit that one's tasks and ranks; the site's own variables must stay."""
     site = {name: value for name, value in os.environ.items() if name == "SLURM_CONF" or name.startswith("SBATCH_")}
     with clean_env():
         os.environ.update(site)
-        yield
+        try:
+            yield
+        except FailedJobError as error:
+            reason = str(error).strip()
+            raise UserError(f"SLURM refused the job: {reason}\nCheck the settings under launch.slurm.") from error
 
 
 def _executor(folder: Path, slurm: Slurm, name: str, **parameters: object) -> submitit.SlurmExecutor:
@@ -71,8 +76,19 @@ def _executor(folder: Path, slurm: Slurm, name: str, **parameters: object) -> su
     return executor
 
 
-def submit(config: Config, present: Callable[[Result], None]) -> None:
-    """Checks and preprocesses here, so that no mistake waits in the queue. The pooling job calls `present`."""
+def submit_after(jobs: Sequence[str], folder: Path, slurm: Slurm, name: str, work: Callable[[], None]) -> str:
+    """Submits a short job that starts when `jobs` have ended, however they end. Returns its id."""
+    after = slurm.sbatch | {"dependency": f"afterany:{':'.join(jobs)}"}
+    with _submitting():
+        executor = _executor(folder, slurm, name, time=min(15, slurm.minutes + 2), additional_parameters=after)
+        return executor.submit(work).job_id
+
+
+def submit(config: Config, present: Callable[[Result], None]) -> str | None:
+    """Checks and preprocesses here, so that no mistake waits in the queue.
+
+    Returns the id of the pooling job, which calls `present`; None if nothing was left to train.
+    """
     slurm, trainer = config.launch.slurm, config["trainer"]
     assert slurm is not None
     require(shutil.which("sbatch"), "launch.slurm is set, but there is no sbatch here. Submit from a login node.")
@@ -87,39 +103,31 @@ def submit(config: Config, present: Callable[[Result], None]) -> None:
     todo = [job for job in runner.jobs if not job.finished]
     if not todo:
         present(Result(runner.run, pool(runner.run)))
-        return
+        return None
     groups = [todo[start : start + slurm.folds_per_task] for start in range(0, len(todo), slurm.folds_per_task)]
     on_node = config.changed(launch={"threads": config.launch.threads or slurm.cpus_per_task})
-    try:
-        with _outside_any_job():
-            array = _executor(
-                config.out,
-                slurm,
-                "mer-train",
-                time=slurm.minutes,
-                signal_delay_s=min(90, slurm.minutes * 10),
-                nodes=trainer["num_nodes"],
-                ntasks_per_node=tasks,
-                cpus_per_task=slurm.cpus_per_task,
-                gpus_per_node=slurm.gpus_per_node,
-                array_parallelism=slurm.parallel,
-                additional_parameters=slurm.sbatch,
-            ).map_array(_Task(), [on_node] * len(groups), groups)
-            array_id = array[0].job_id.partition("_")[0]
-            logs = {
-                job.name: {"job": task.job_id, "log": str(task.paths.stderr.relative_to(config.out.resolve()))}
-                for task, group in zip(array, groups, strict=True)
-                for job in group
-            }
-            write_json(config.out / "slurm.json", logs)
-            after = slurm.sbatch | {"dependency": f"afterany:{array_id}"}
-            pooling = _executor(
-                config.out, slurm, "mer-pool", time=min(15, slurm.minutes + 2), additional_parameters=after
-            )
-            pooled = pooling.submit(_pool, config, present)
-    except FailedJobError as error:
-        raise UserError(
-            f"SLURM refused the job: {str(error).strip()}\nCheck the settings under launch.slurm."
-        ) from error
+    with _submitting():
+        array = _executor(
+            config.out,
+            slurm,
+            "mer-train",
+            time=slurm.minutes,
+            signal_delay_s=min(90, slurm.minutes * 10),
+            nodes=trainer["num_nodes"],
+            ntasks_per_node=tasks,
+            cpus_per_task=slurm.cpus_per_task,
+            gpus_per_node=slurm.gpus_per_node,
+            array_parallelism=slurm.parallel,
+            additional_parameters=slurm.sbatch,
+        ).map_array(_Task(), [on_node] * len(groups), groups)
+    logs = {
+        job.name: {"job": task.job_id, "log": str(task.paths.stderr.relative_to(config.out.resolve()))}
+        for task, group in zip(array, groups, strict=True)
+        for job in group
+    }
+    write_json(config.out / "slurm.json", logs)
+    array_id = array[0].job_id.partition("_")[0]
+    pooling = submit_after([array_id], config.out, slurm, "mer-pool", partial(_pool, config, present))
     log.info("Follow it with: mer status %s", config.out)
-    print(f"Submitted {len(todo)} folds as job {array_id}, and job {pooled.job_id} to pool them.")
+    print(f"Submitted {len(todo)} folds as job {array_id}, and job {pooling} to pool them.")
+    return pooling

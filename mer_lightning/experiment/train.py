@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from mer_lightning.errors import UserError, require
+from mer_lightning.errors import Diverged, UserError, require
 from mer_lightning.experiment import process, workers
 from mer_lightning.experiment.config import Config
 from mer_lightning.experiment.pooling import pool
@@ -21,7 +21,7 @@ _SECONDS_FOR_FIRST_RANK = 10
 
 @dataclass(frozen=True)
 class Result:
-    """`metrics` is None for a final model, which has no test clips."""
+    """`metrics` is None for a final model, which has no test clips, and for a run that diverged."""
 
     run: Run
     metrics: dict[str, Any] | None
@@ -53,8 +53,11 @@ def started(config: Config, opened: bool = False) -> Iterator[Runner]:
         raise
 
 
-def train(config: Config) -> Result | None:
-    """Runs or resumes the experiment on this machine. Ranks other than the first get None."""
+def train(config: Config, may_diverge: bool = False) -> Result | None:
+    """Runs or resumes the experiment on this machine. Ranks other than the first get None.
+
+    With `may_diverge` a divergence is only a warning, and all ranks live on for another run.
+    """
     with started(config) as runner:
         runner.describe()
         runner.tracker.start_summary()
@@ -62,12 +65,15 @@ def train(config: Config) -> Result | None:
             if config.launch.workers > 1:
                 workers.train_side_by_side(runner)
             runner.train(runner.jobs)
-        except Exception:
+        except Exception as error:
             if runner.ranks.first:
                 with suppress(OSError):
                     pool(runner.run)
                 runner.tracker.finish_summary(None, failed=True)
-            raise
+            if not (may_diverge and isinstance(error, Diverged)):
+                raise
+            log.warning("%s", error)
+            return Result(runner.run, None) if runner.ranks.first else None
     if not runner.ranks.first:
         return None
     metrics = pool(runner.run)

@@ -3,7 +3,7 @@ import json
 import yaml
 
 from mer_lightning.experiment.paper import Paper
-from tests.helpers import rows
+from tests.helpers import MER, rows, run
 
 
 def test_the_shipped_tables_share_their_runs(tmp_path):
@@ -40,6 +40,32 @@ def test_a_paper_from_dry_run_to_report(tiny, tmp_path, mer):
     assert "| 0.5000 |  |  | quoted |" in report and "| failed |" in report
     assert all(text in report for text in ("not the paper's protocol", "stand-ins", "10 in the paper, 2 here"))
     assert finished.with_name("seed_0").joinpath("held_out_drawn_s1/log.txt").read_text().count("started") == 1
+
+
+def write_paper(folder):
+    """Its first run diverges in training, and its second only in the last step, which the first rank alone sees."""
+    table = [
+        {"name": "loss", "flags": ["--model.lr=1e20"], "drawn": [None]},
+        {"name": "outputs", "flags": ["--model.lr=1e30", "--trainer.max_steps=1"], "drawn": [None]},
+        {"name": "ours", "flags": [], "drawn": [0.9]},
+    ]
+    spec = {"title": "P", "columns": {"drawn": "demo"}, "tables": [{"title": "T", "metrics": ["uf1"], "rows": table}]}
+    (folder / "paper.yaml").write_text(yaml.safe_dump(spec))
+    return folder / "paper.yaml"
+
+
+def assert_reported(folder):
+    (finished,) = folder.glob("*/metrics.json")
+    report = (folder / "report.md").read_text()
+    assert f"| 0.9000 | {json.loads(finished.read_text())['uf1']:.4f} |" in report and report.count("| failed |") == 2
+    errors = {path.read_text()[:12] for path in folder.glob("*/*/*/error.txt")}
+    assert errors == {"The loss is ", "The trained "}
+
+
+def test_ranks_go_on_to_the_next_run_after_a_divergence(tiny, tmp_path):
+    flags = *tiny[2:], "--trainer.devices=2", "--launch.threads=1", f"--out={tmp_path / 'out'}"
+    assert run(*MER, "reproduce", write_paper(tmp_path), *flags).stdout.count("Written") == 1
+    assert_reported(tmp_path / "out")
 
 
 def test_the_leak_gauge_is_labelled_and_changes_nothing_else(tiny, tmp_path, mer):

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 import torch
 
+from tests.experiment.test_reproduce import assert_reported, write_paper
 from tests.helpers import MER, ROOT, rows, run, wait_for, weights
 from tests.wandb_server import Server
 
@@ -85,6 +86,16 @@ def test_an_agent_as_a_slurm_job(tiny, tmp_path):
             run("sbatch", "--parsable", "-c1", script, "team/project/abc", env=environment, cwd=tmp_path).stdout.strip()
         )
     assert "objective" in server.runs["trial1"]["summary"]
+
+
+@needs_slurm
+def test_a_last_job_writes_a_papers_report(tiny, tmp_path, mer, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    submitted = mer(
+        "reproduce", write_paper(tmp_path), *tiny[2:], *SITE, "--launch.slurm.folds_per_task=3", "--out=out"
+    )
+    finish(*re.findall(r"job (\d+)", submitted))
+    assert_reported(tmp_path / "out")
 
 
 @needs_slurm
