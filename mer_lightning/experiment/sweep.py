@@ -13,7 +13,7 @@ from filelock import FileLock
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from mer_lightning.errors import Diverged, require
+from mer_lightning.errors import Diverged, UserError, require
 from mer_lightning.experiment import workers
 from mer_lightning.experiment.config import Config
 from mer_lightning.experiment.parser import parse
@@ -23,6 +23,7 @@ from mer_lightning.experiment.sweep_file import SweepFile
 from mer_lightning.experiment.sweep_folder import read_sweep, write_sweep
 from mer_lightning.experiment.train import train
 from mer_lightning.files import claim
+from mer_lightning.labels import MEGC2019
 from mer_lightning.progress import log
 
 
@@ -47,7 +48,9 @@ class Sweep:
 
     def config(self, settings: Mapping[str, Any]) -> Config:
         flags = [f"--{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in settings.items()]
-        return parse([*self.file.options, *self.options, *flags], "sweep", self.folder)
+        config = parse([*self.file.options, *self.options, *flags], "sweep", self.folder)
+        config.model(list(MEGC2019))  # a model checks its settings when it is built
+        return config
 
     @contextmanager
     def study(self) -> Iterator[optuna.Study]:
@@ -104,17 +107,23 @@ class Sweep:
                 if taken is None:
                     return
                 number, settings = taken
-                config = self.config(settings).changed(launch=launch)
-                try:
-                    result = train(config)
-                    assert result and result.metrics
-                    value = objective(result.metrics)
-                except Diverged:
-                    value = None
+                value, outcome = self._try(settings, launch)
                 with self.study() as study:
                     study.tell(number, value, TrialState.FAIL if value is None else TrialState.COMPLETE)
-                outcome = "diverged, and is marked failed" if value is None else f"scored {value:.4f}"
-                log.warning("Trial %d of %d, %s, %s.", number + 1, self.count, json.dumps(settings), outcome)
+                log.warning("Trial %d of %d, %s, %s", number + 1, self.count, json.dumps(settings), outcome)
+
+    def _try(self, settings: Mapping[str, Any], launch: dict[str, Any]) -> tuple[float | None, str]:
+        """The trial's objective, or None if it failed, and a sentence on how it went."""
+        try:
+            config = self.config(settings)
+        except UserError as error:  # each value has been checked alone, so these are wrong only together
+            return None, f"is marked failed: {error}"
+        try:
+            result = train(config.changed(launch=launch))
+        except Diverged:
+            return None, "diverged, and is marked failed."
+        assert result and result.metrics
+        return objective(result.metrics), f"scored {objective(result.metrics):.4f}."
 
     def _take(self, held: ExitStack) -> tuple[int, dict[str, Any]] | None:
         """A trial whose process has died, or else a new one."""

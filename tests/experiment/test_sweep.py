@@ -69,6 +69,13 @@ def test_a_grid_shares_the_cache_survives_divergence_and_is_not_run_twice(tiny, 
     assert "other data" in refusal(*command, f"--data.root={own_faces}")
 
 
+def test_values_that_are_wrong_only_together_fail_their_trial_alone(tiny, tmp_path, mer):
+    parameters = {"model.optimizer": {"values": ["adamw", "sgd"]}, "model.momentum": {"values": [0.5]}}
+    mer("sweep", write(tmp_path, "grid", parameters), *tiny, f"--out={tmp_path / 'sweep'}")
+    (trial,) = tmp_path.glob("sweep/*/metrics.json")
+    assert "optimizer: sgd" in trial.with_name("config.yaml").read_text()
+
+
 def test_a_killed_bayesian_sweep_with_workers_resumes_its_trials(tiny, tmp_path, mer):
     file = write(tmp_path, "bayes", {"model.lr": {"distribution": "log_uniform_values", "min": "1e-3", "max": 0.05}})
     command = "sweep", file, *tiny, f"--out={tmp_path / 'sweep'}", "--launch.threads=1"
@@ -87,6 +94,7 @@ def test_a_killed_bayesian_sweep_with_workers_resumes_its_trials(tiny, tmp_path,
     [
         ("grid", {"model.lrr": {"values": [1]}}, [], "lrr"),
         ("grid", {"preprocess.flow.window": {"values": [5, 6, 7]}}, [], "must be odd"),
+        ("grid", {"model.dropout": {"values": [0.5, 1.5]}}, [], "model.dropout is 1.5"),
         ("grid", {"model.lr": {"values": 0.1}}, [], "must have a list"),
         ("grid", {"preprocess.magnify.alpha": {"values": [1]}}, ["--preprocess.magnify=null"], "cannot also be fixed"),
         ("grid", {"model.lr": {"min": 0.1, "max": 0.2}}, [], "needs a list of values"),
