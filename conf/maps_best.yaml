@@ -1,15 +1,9 @@
-# Our strongest model of the MEGC2019 flow maps. Each fold chooses among these settings on its own training subjects.
+# Our strongest model of the MEGC2019 flow maps: SVMs on features learned from generated motion.
+# Each fold chooses among the model's candidates on its own training subjects.
 data:
   class_path: mer_lightning.data.Maps
   init_args: {batch_size: 512, balance: true}
 preprocess: {inputs: map, magnify: null}
 model:
-  class_path: mer_lightning.models.MapRidge
-  init_args:
-    strain: [0, 1]
-    power: [0.5, 1]
-    squash: [0, 0.5]
-    focus: [0, 1]
-    penalty: [1, 3, 10, 30]
-    keep: 16
+  class_path: mer_lightning.models.MapSVM
 trainer: {max_epochs: 1}

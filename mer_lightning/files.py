@@ -89,6 +89,10 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
+def derived_seed(*parts: object) -> int:
+    return int(digest(parts)[:8], 16)
+
+
 def file_hash(path: Path) -> bytes:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()

@@ -19,7 +19,7 @@ from mer_lightning.data.stills import with_neutral_frames
 from mer_lightning.data.store import Store
 from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation.folds import Fold, Protocol, make_folds, select
-from mer_lightning.files import digest
+from mer_lightning.files import derived_seed, digest
 from mer_lightning.labels import ACTION_UNITS, Scheme, fixed_classes, relabel
 from mer_lightning.preprocess.cache import default_folder
 from mer_lightning.preprocess.prepare import Prepared, prepare
@@ -73,7 +73,7 @@ class ClipDataModule(LightningDataModule):
         self._corpus: Corpus | None = None
         self._store: Store | None = None
         self._fold: Fold | None = None
-        self._seed = 0
+        self.seed = 0
 
     def read(self, root: Path) -> Listing:
         """The clips under `root`, with the dataset's own labels."""
@@ -153,8 +153,8 @@ class ClipDataModule(LightningDataModule):
         self.serve(select(self.folds(), self.load().clips, [subject])[0], seed)
 
     def serve(self, fold: Fold, seed: int = 0) -> None:
-        """Serves this fold from now on, with the source domain added to its training clips."""
-        corpus, self._seed = self.load(), seed
+        """Serves this fold from now on, with the source domain added to its training clips. `seed` is the run's."""
+        corpus, self.seed = self.load(), seed
         require_labels(corpus.clips)
         self._fold = fold
         classes = self.classes
@@ -212,7 +212,8 @@ class ClipDataModule(LightningDataModule):
             "units": torch.tensor([[float(unit in (clip.units or ())) for unit in ACTION_UNITS] for clip in clips]),
             "units_weight": torch.tensor([float(clip.units is not None) for clip in clips]),
         }
-        return TrainingBatches(self.store(), rows, targets, self.batch_size, self._seed, self._epoch, rank, ranks)
+        seed = derived_seed(self.seed, self.fold.name)
+        return TrainingBatches(self.store(), rows, targets, self.batch_size, seed, self._epoch, rank, ranks)
 
     def _epoch(self) -> int:
         return self.trainer.current_epoch if self.trainer else 0

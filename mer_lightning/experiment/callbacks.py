@@ -12,11 +12,7 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from mer_lightning.files import digest, replacing
-
-
-def derived_seed(*parts: object) -> int:
-    return int(digest(parts)[:8], 16)
+from mer_lightning.files import derived_seed, replacing
 
 
 def save(checkpoint: dict[str, Any], path: Path) -> None:

@@ -20,7 +20,7 @@ from mer_lightning.experiment.fold_rows import Rows, identity, prediction_rows
 from mer_lightning.experiment.ranks import Ranks
 from mer_lightning.experiment.run import CLIP_COLUMNS, Job, Run, environment
 from mer_lightning.experiment.tracking import Tracker
-from mer_lightning.files import write_csv, write_json, write_text
+from mer_lightning.files import derived_seed, write_csv, write_json, write_text
 from mer_lightning.models import Classifier, checkpoint
 from mer_lightning.progress import bar, log
 
@@ -40,8 +40,8 @@ def train_fold(config: Config, data: ClipDataModule, fold: Fold, job: Job, ranks
 
 
 def _train_fold(config: Config, data: ClipDataModule, fold: Fold, job: Job, ranks: Ranks, tracker: Tracker) -> None:
-    seed = callbacks.derived_seed(job.seed, job.fold)
-    data.serve(fold, seed)
+    seed = derived_seed(job.seed, job.fold)
+    data.serve(fold, job.seed)
     torch.manual_seed(seed)
     model = config.model(data.classes)
     resume, done = ranks.agree(_begin(job, data) if ranks.first else None)

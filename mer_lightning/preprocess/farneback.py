@@ -21,13 +21,16 @@ class Farneback:
     """Optical flow, with the settings of cv2.calcOpticalFlowFarneback.
 
     Args:
-        step: The distance d between the two frames of each flow field.
+        step: The distance d between the frames at which the flow stream has a field.
         pyramid_scale: Each level's size relative to the one below.
         levels: Pyramid levels above the image itself.
         window: The side of the averaging window in pixels; odd.
         iterations: Refinements on each level.
         polynomial_size: The radius of the polynomial fit in pixels.
         sigma: The Gaussian weighting of that fit, in pixels.
+        from_first: Measure each field of the flow stream from the window's first frame, not from the one before.
+            Small motion then adds up, while the noise does not.
+        centre: Subtract the median of each field of the flow stream, which is the motion of the head.
     """
 
     step: int = 2
@@ -37,6 +40,8 @@ class Farneback:
     iterations: int = 3
     polynomial_size: int = 5
     sigma: float = 1.2
+    from_first: bool = False
+    centre: bool = False
 
     def __post_init__(self) -> None:
         require(

@@ -113,12 +113,25 @@ def model_inputs(recipe: Recipe, frames: Tensor, times: Tensor, positions: Tenso
 
 
 def flow_stream(frames: Tensor, settings: Farneback) -> Tensor:
-    """Flow from every `step`th frame to the next, interleaved in time as u0, v0, u1, v1, ...: (B, 1, 2·N, H, W)."""
+    """Flow up to every `step`th frame, interleaved in time as u0, v0, u1, v1, ...: (B, 1, 2·N, H, W)."""
     chosen = frames[:, 0, :: settings.step]
-    first, second = (part.flatten(0, 1)[:, None] for part in (chosen[:, :-1], chosen[:, 1:]))
+    starts = chosen[:, :1].expand_as(chosen[:, 1:]) if settings.from_first else chosen[:, :-1]
+    first, second = (part.flatten(0, 1)[:, None] for part in (starts, chosen[:, 1:]))
     # Farneback leaves a trace of flow at the border even between equal frames, which scaling would blow up.
-    moving = (first != second).flatten(1).any(1).view(-1, 1, 1, 1)
-    return (optical_flow(first, second, settings) * moving).reshape(len(frames), 1, -1, *frames.shape[-2:])
+    flow = optical_flow(first, second, settings) * (first != second).flatten(1).any(1).view(-1, 1, 1, 1)
+    return (centred(flow) if settings.centre else flow).reshape(len(frames), 1, -1, *frames.shape[-2:])
+
+
+def centred(fields: Tensor) -> Tensor:
+    """Fields (N, C, H, W) less each channel's median. Most of a face is still, so that is where zero belongs."""
+    step = max(1, fields.shape[-2] // MAP_SIZE[0])  # flow is smooth, and sorting every pixel is slow
+    return fields - fields[..., ::step, ::step].flatten(2).quantile(0.5, 2)[..., None, None]
+
+
+def to_unit_range(fields: Tensor) -> Tensor:
+    """Fields (N, C, H, W) with each channel scaled to run from 0 to 1, like the published maps."""
+    low, high = fields.amin((2, 3), keepdim=True), fields.amax((2, 3), keepdim=True)
+    return (fields - low) / (high - low).clamp(min=1e-6)
 
 
 def _standardise(batch: Tensor) -> Tensor:
@@ -126,9 +139,7 @@ def _standardise(batch: Tensor) -> Tensor:
 
 
 def _flow_map(flow: Tensor) -> Tensor:
-    """Horizontal flow, vertical flow and optical strain, each scaled to run from 0 to 1 like the published maps."""
+    """Horizontal flow, vertical flow and optical strain: (B, 3, 28, 28)."""
     (ux, uy), (vx, vy) = (component.unbind(1) for component in spatial_gradient(flow).unbind(1))
     strain = torch.sqrt(ux**2 + vy**2 + (uy + vx) ** 2 / 2)
-    maps = resize(torch.cat([flow, strain[:, None]], 1), MAP_SIZE)
-    low, high = maps.amin((2, 3), keepdim=True), maps.amax((2, 3), keepdim=True)
-    return (maps - low) / (high - low).clamp(min=1e-6)
+    return to_unit_range(resize(torch.cat([flow, strain[:, None]], 1), MAP_SIZE))

@@ -17,7 +17,7 @@ def train(request, tiny, own_faces, tmp_path, mer):
         "recommended": tiny,
         "statistics and validation": [*tiny, "--preprocess.scale=none", "--protocol.validation=0.5"],
         "swarm": [*SWARM, "--trainer.accelerator=cpu"],
-        "nested selection": ["--config=maps_best", "--data=Manifest", "--model.filters=4", "--trainer.accelerator=cpu"],
+        "nested selection": ["--config=maps_best", "--data=Manifest", "--model.steps=2", "--trainer.accelerator=cpu"],
     }[request.param]
 
     def train(name):

@@ -22,6 +22,7 @@ def test_each_map_preset_learns_where_the_motion_is(preset, tmp_path, mer, refus
         f"--config={preset}",
         f"--data.root={tmp_path}",
         "--data.batch_size=8",
+        *["--model.steps=5"] * (preset == "maps_best"),
         "--protocol.only=[s4]",
         f"--out={run}",
     )

@@ -55,6 +55,19 @@ def test_the_flow_stream_interleaves_u_and_v():
     assert stream[0, 0, :, 16:-16, 16:-16].mean((1, 2)).tolist() == pytest.approx([0.6, -0.2] * 4, abs=0.03)
 
 
+def test_the_flow_stream_adds_up_from_the_first_frame_and_loses_the_heads_motion():
+    image, patch = texture(96, 96), np.s_[:36, :]
+    frames = [shifted(image, 0.2 * i, 0) for i in range(7)]
+    for i, frame in enumerate(frames):
+        frame[patch] = shifted(image, 0.2 * i, -0.25 * i)[patch]
+    frames = batch(*frames).transpose(0, 1)[None]
+    for centre, head in ((False, 0.4), (True, 0)):
+        stream = flow_stream(frames, Farneback(from_first=True, centre=centre))[0, 0, ..., 16:-16]
+        moving, still = (stream[:, rows].mean((1, 2)).tolist() for rows in (np.s_[12:22], np.s_[56:80]))
+        assert moving == pytest.approx([value * i for i in (1, 2, 3) for value in (head, -0.5)], abs=0.06)
+        assert still == pytest.approx([value * i for i in (1, 2, 3) for value in (head, 0)], abs=0.06)
+
+
 @pytest.mark.parametrize("size", [0.25, 1, 4])
 def test_lucas_kanade_recovers_known_shifts_of_a_real_face(real_data, size):
     portrait = cv2.imread(str(real_data / "portraits/001.jpg"), 0)

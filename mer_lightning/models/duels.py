@@ -1,0 +1,51 @@
+"""One-against-one support vector machines on a kernel, in a form that can be averaged and stored as tensors."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_INNER_FOLDS = 10
+
+
+def fit_duels(kernel: np.ndarray, labels: np.ndarray, classes: int, cost: float) -> tuple[np.ndarray, np.ndarray]:
+    """Weights (N, classes, classes) and biases (classes, classes) from a kernel (N, N), with classes weighing equally.
+
+    A clip's row of the kernel times the weights, plus the biases, is the margin by which each class beats each other.
+    """
+    from sklearn.svm import SVC  # a second to import, which other models need not wait for
+
+    counts = np.bincount(labels, minlength=classes)
+    rarity = len(labels) / np.count_nonzero(counts) / counts[labels]
+    weights, biases = np.zeros((len(labels), classes, classes)), np.zeros((classes, classes))
+    for one, other in combinations(range(classes), 2):
+        if counts[one] and counts[other]:
+            rows = np.flatnonzero((labels == one) | (labels == other))
+            machine = SVC(C=cost, kernel="precomputed")
+            machine.fit(kernel[np.ix_(rows, rows)], labels[rows] == one, rarity[rows])
+            weights[rows[machine.support_], one, other] = machine.dual_coef_[0]
+            biases[one, other] = machine.intercept_[0]
+        else:  # a class with no clip loses
+            biases[one, other] = np.sign(counts[one] - counts[other])
+    return weights - weights.swapaxes(1, 2), biases - biases.T
+
+
+def held_out_margins(
+    kernel: np.ndarray, labels: np.ndarray, classes: int, cost: float, groups: Sequence[str]
+) -> np.ndarray:
+    """Each clip's margins (N, classes, classes) from machines that were fitted without its group."""
+    from sklearn.model_selection import GroupKFold
+
+    margins = np.zeros((len(labels), classes, classes))
+    for fitted, held in GroupKFold(min(_INNER_FOLDS, len(set(groups)))).split(labels, groups=groups):
+        weights, biases = fit_duels(kernel[np.ix_(fitted, fitted)], labels[fitted], classes, cost)
+        margins[held] = np.tensordot(kernel[np.ix_(held, fitted)], weights, 1) + biases
+    return margins
+
+
+def worst_margins(margins: Tensor) -> Tensor:
+    """Class scores (B, classes) from margins (B, classes, classes). A class that wins all its duels comes first."""
+    itself = torch.eye(margins.shape[-1], dtype=torch.bool, device=margins.device)
+    return margins.masked_fill(itself, torch.inf).amin(-1)
