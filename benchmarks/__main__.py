@@ -18,6 +18,14 @@ from mer_lightning.drawn_faces import write_dataset
 from mer_lightning.experiment.ranks import cores
 
 _PRESETS = "paper/ds3dcnn_smic", "ds3dcnn_smic"
+# The baselines work at the paper's sizes, and our presets on a quarter of the pixels.
+_FULL_SIZE = [
+    "--preprocess.align.size=[144,120]",
+    "--preprocess.video_size=[64,64]",
+    "--preprocess.flow.window=15",
+    "--preprocess.flow.from_first=false",
+    "--preprocess.flow.centre=false",
+]
 
 
 def fresh(work: Callable[..., Any], *arguments: Any) -> Any:
@@ -41,14 +49,13 @@ def step(data: list[str], folder: Path, device: str) -> None:
         for preset in _PRESETS:
             flags = [f"--config={preset}", *data, f"--launch.threads={threads}"]
             rate, start = fresh(training.our_steps_per_second, flags, folder)
-            print(
-                f"{threads} threads, {preset}: {rate:.2f} steps/s, {rate / baseline:.1f}x; starts after {start:.2f} s"
-            )
+            against = f", {rate / baseline:.1f}x" if preset.startswith("paper/") else " on its smaller inputs"
+            print(f"{threads} threads, {preset}: {rate:.2f} steps/s{against}; starts after {start:.2f} s")
 
 
 def prepare(data: list[str], folder: Path, device: str) -> None:
     for kind in ("smic", "samm"):
-        flags = [f"--config=ds3dcnn_{kind}", *data, f"--data.cache={folder / kind}"]
+        flags = [f"--config=ds3dcnn_{kind}", *_FULL_SIZE, *data, f"--data.cache={folder / kind}"]
         whole, window = (fresh(preprocessing.baseline_seconds, flags, folder, every) for every in (True, False))
         cold, _ = fresh(preprocessing.our_seconds, flags)
         alpha, _ = fresh(preprocessing.our_seconds, [*flags, "--preprocess.magnify.alpha=25"])
@@ -61,14 +68,15 @@ def prepare(data: list[str], folder: Path, device: str) -> None:
 def scaling(data: list[str], folder: Path, device: str) -> None:
     for subjects in (3, 30):
         own = folder / f"scaling{subjects}"
-        flags = ["--config=ds3dcnn_smic", *drawn(own, subjects), f"--data.cache={own / 'cache'}"]
+        flags = ["--config=ds3dcnn_smic", *_FULL_SIZE, *drawn(own, subjects), f"--data.cache={own / 'cache'}"]
         seconds, peak = fresh(preprocessing.our_seconds, [*flags, f"--trainer.accelerator={device}"])
         cached = sum(path.stat().st_size for path in own.glob("cache/inputs/*/*"))
         print(f"{20 * subjects} clips: {seconds:.1f} s, peak memory {peak / 1e6:.0f} MB, inputs {cached / 1e6:.0f} MB")
 
 
 def launch(data: list[str], folder: Path, device: str) -> None:
-    flags = ["--config=ds3dcnn_smic", *data, "--protocol.name=kfold", "--protocol.k=2", "--trainer.max_epochs=3"]
+    flags = ["--config=ds3dcnn_smic", *_FULL_SIZE, *data, "--protocol.name=kfold", "--protocol.k=2"]
+    flags.append("--trainer.max_epochs=3")
     command("prepare", *flags)
     count = torch.cuda.device_count() if device == "cuda" else 2
     for way in ("--launch.workers=1", "--launch.workers=2", *[f"--trainer.devices={count}"] * (count > 1)):

@@ -1,0 +1,8 @@
+# maps_best with nested selection: each fold chooses among MapSVM's candidates on its own training subjects.
+data:
+  class_path: mer_lightning.data.Maps
+  init_args: {batch_size: 512, balance: true}
+preprocess: {inputs: map, magnify: null}
+model:
+  class_path: mer_lightning.models.MapSVM
+trainer: {max_epochs: 1}
