@@ -48,6 +48,8 @@ def main(arguments: list[str]) -> None:
     if given.dry_run:
         _dry_run(paper)
         return
+    # Making every run's folds now finds a mistake in the last before the first has taken its hours.
+    log.info("%d runs, with %d folds left.", len(paper.runs), sum(work_left(config)[0] for config in paper.runs))
     report, slurm = partial(_report, paper, departures, folder.absolute()), paper.runs[0].launch.slurm
     if slurm:
         from mer_lightning.experiment.slurm import submit, submit_after

@@ -62,6 +62,14 @@ def assert_reported(folder):
     assert errors == {"The loss is ", "The trained "}
 
 
+def test_a_mistake_in_the_last_run_is_found_before_the_first_trains(tiny, tmp_path, refusal):
+    spec = yaml.safe_load(write_paper(tmp_path).read_text())
+    spec["tables"][0]["rows"][-1]["flags"] = ["--protocol.name=kfold", "--protocol.k=5"]
+    (tmp_path / "paper.yaml").write_text(yaml.safe_dump(spec))
+    assert "only 3 subjects" in refusal("reproduce", tmp_path / "paper.yaml", *tiny[2:], f"--out={tmp_path / 'out'}")
+    assert not (tmp_path / "out").exists()
+
+
 def test_ranks_go_on_to_the_next_run_after_a_divergence(tiny, tmp_path):
     flags = *tiny[2:], "--trainer.devices=2", "--launch.threads=1", f"--out={tmp_path / 'out'}"
     assert run(*MER, "reproduce", write_paper(tmp_path), *flags).stdout.count("Written") == 1
