@@ -17,13 +17,14 @@ _COLUMNS = {"subject": 0, "clip": 1, "onset": 13, "offset": 14, "emotion": 19}
 def _rows(sheet: Path) -> list[Row]:
     for grid in grids(sheet):
         for header, titles in enumerate(grid):
-            if "final" in map(column_key, titles[_COLUMNS["onset"] : _COLUMNS["offset"] + 1]):
+            keys = list(map(column_key, titles))
+            if "final" in keys and keys.index("final") == _COLUMNS["onset"]:
                 return [
                     Row({name: cells[i] for name, i in _COLUMNS.items() if i < len(cells)}, f"{sheet}, row {line}")
                     for line, cells in enumerate(grid[header + 2 :], header + 3)
                     if any(cells[1:])
                 ]
-    raise UserError(f"{sheet} has no FINAL heading over columns N and O, where the onset and offset are expected.")
+    raise UserError(f"{sheet} has no FINAL heading in column N, over the onset. Was a column added or removed?")
 
 
 def read(root: Path) -> Listing:

@@ -3,6 +3,7 @@ import json
 import shutil
 from collections import Counter
 
+import openpyxl
 import pytest
 
 from mer_lightning import readers
@@ -223,6 +224,16 @@ def test_meview(tmp_path):
         ("sub16-10", "negative", 2, 6),
     ]
     assert problems(listing) == {"meview/sub01/sub01-2": "excluded"}
+
+
+@pytest.mark.parametrize("column", [1, 5])
+def test_meview_with_an_added_column_is_refused(tmp_path, column):
+    sheet = layouts.meview(tmp_path) / "MEVIEW_v2.xlsx"
+    book = openpyxl.load_workbook(sheet)
+    book.active.insert_cols(column)
+    book.save(sheet)
+    with pytest.raises(UserError, match="column added or removed"):
+        read("meview", tmp_path)
 
 
 def test_maps_flat_and_per_subject_agree(tmp_path):
