@@ -21,5 +21,7 @@ def main(arguments: list[str]) -> None:
     from mer_lightning.commands import train
 
     paths = {"data.root": micro, "source.root": macro, "data.cache": given.out / "cache", "out": given.out}
-    train.main(["--config", "demo", *(f"--{flag}={path}" for flag, path in paths.items()), *options])
+    # A model this small gains nothing from threads, and on a busy login node they wait for each other for minutes.
+    flags = ["--config=demo", "--launch.threads=1", *(f"--{flag}={path}" for flag, path in paths.items())]
+    train.main([*flags, *options])
     print("These faces are generated: the score shows only that the pipeline works, not how well it reads people.")
