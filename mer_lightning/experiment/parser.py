@@ -4,6 +4,7 @@ import inspect
 import json
 import os
 import pydoc
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,6 +28,9 @@ from mer_lightning.models import Classifier
 from mer_lightning.preprocess.recipe import Recipe
 
 _REWRITTEN = "--config=", "--protocol.only="
+
+# What jsonargparse says of every optional section, around the line that names the mistake.
+_ABOUT_UNIONS = re.compile(r"Union subtypes$|^Subtypes: |^Errors:$|'NoneType'>$|^Given value type: |NestedArg")
 
 # The others would break a fold's isolation, its resuming or its score, or are handled by the run.
 _TRAINER_FLAGS = {
@@ -96,7 +100,10 @@ def parse(arguments: Sequence[str], command: str = "train", parent: Path | None 
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             settings = yaml.safe_load(parser.dump(parser.parse_args(words), skip_unset=False))
     except ArgumentError as error:
-        raise UserError(f"{error}\nSee mer {command} --help, and docs/configuration.md.") from error
+        lines = [line.strip(" -") for line in str(error).splitlines()]
+        cause = " ".join(line for line in lines if line and not _ABOUT_UNIONS.search(line))
+        helps = f"mer {command} --help, --model.help MODEL, --data.help DATASET"
+        raise UserError(f"{cause}\nSee {helps}, and docs/configuration.md.") from error
     for section in ("data", "source"):
         _roots_from_environment(settings[section])
     _absolute_paths(settings)
@@ -131,7 +138,8 @@ def _roots_from_environment(spec: dict[str, Any] | None) -> None:
         require(kind, f"{spec['class_path']} names no dataset. Choose one, as in --data SAMM.")
         given["root"] = given.get("root") or os.environ.get(root_variable(str(kind)))
         for kind, root in (given.get("roots") or {}).items():
-            given["roots"][kind] = root or os.environ.get(root_variable(kind))
+            unset = not root or root == "None"  # jsonargparse's reading of --data.roots.samm null
+            given["roots"][kind] = os.environ.get(root_variable(kind)) if unset else root
 
 
 def _absolute_paths(section: dict[str, Any], prefix: str = "") -> None:

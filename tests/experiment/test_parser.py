@@ -58,8 +58,15 @@ def test_roots_come_from_the_environment(monkeypatch, refusal):
     ],
 )
 def test_a_mistake_is_an_error(flag, message):
-    with pytest.raises(UserError, match=message):
+    with pytest.raises(UserError, match=message) as caught:
         parse(["--config=ds3dcnn_smic", flag])
+    assert len(str(caught.value).splitlines()) <= 2 and "Union" not in str(caught.value)
+
+
+def test_a_pooled_root_of_null_comes_from_the_environment(monkeypatch):
+    monkeypatch.setenv("MER_SAMM_ROOT", "/data/samm")
+    config = parse(["--config=ds3dcnn_megc2019", "--data.roots.samm=/other", "--data.roots.samm=null"])
+    assert config["data"]["init_args"]["roots"]["samm"] == "/data/samm"
 
 
 def test_subject_numbers_stay_text():
