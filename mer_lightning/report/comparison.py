@@ -4,7 +4,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +56,15 @@ class Group:
                 values[key].add(json.dumps(value))
         turned_off = {key for key in values if any(other.rpartition(".")[0] == key for other in values)}
         return [key for key in values if len(values[key]) > 1 or (key in turned_off and values[key] == {"null"})]
+
+    @property
+    def swept(self) -> set[str]:
+        """The settings that differ between the trials of one sweep."""
+        trials = defaultdict(list)
+        for entry in self.entries:
+            if entry.sweep:
+                trials[Path(entry.name).parent].append(entry)
+        return {key for own in trials.values() for key in replace(self, entries=own).differing}
 
 
 def compare(paths: Sequence[Path]) -> list[Group]:
@@ -144,7 +153,7 @@ def _findings(entries: list[Entry], counts: list[np.ndarray]) -> Iterator[str]:
         else:
             yield f"{raw} There are too few subjects to correct for that."
         methods = {entry.sweep["method"] for entry in entries if entry.sweep}
-        if methods & {"bayes", None}:
+        if corrected and methods & {"bayes", None}:
             search_was = "The search was Bayesian" if "bayes" in methods else "If the search was Bayesian"
             yield f"{search_was}, {'so ' * ('bayes' in methods)}even the corrected figure is somewhat optimistic."
     floor = best["majority"]

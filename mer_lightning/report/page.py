@@ -26,7 +26,7 @@ def write_comparison(path: Path, groups: Sequence[Group]) -> None:
 
 
 def _group(group: Group) -> dict[str, Any]:
-    header, cells = tables.leaderboard(group)
+    header, cells = tables.leaderboard(group, every_setting=True)
     labels = {row.name: row.label for row in group.entries[0].predictions} if group.ranked else {}
     names = sorted({row.prediction for entry in group.entries for row in entry.predictions})
     differing = group.differing

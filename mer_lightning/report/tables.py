@@ -11,6 +11,8 @@ from mer_lightning.evaluation.selection import verdict
 from mer_lightning.files import as_cell
 from mer_lightning.report.comparison import Entry, Group
 
+_CLASSES = "data", "source", "model"
+_FEW_SETTINGS = 6  # two kinds of model differ in dozens, which no terminal or paper has room for
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "−": "$-$"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
 _LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
@@ -21,7 +23,7 @@ def setting_text(entry: Entry, key: str) -> str:
         return "on" if any(other.startswith(f"{key}.") for other in entry.settings) else ""
     value = entry.settings[key]
     if isinstance(value, str):
-        return value.rpartition(".")[2] if key in ("data", "source", "model") else value
+        return value.rpartition(".")[2] if key in _CLASSES else value
     return f"{value:.4g}" if isinstance(value, float) else json.dumps(value)
 
 
@@ -29,9 +31,14 @@ def _signed(value: float) -> str:
     return f"{value:+.3f}".replace("-", "−")
 
 
-def leaderboard(group: Group) -> tuple[list[str], list[list[str]]]:
-    """The header and the rows. Columns that no run fills are left out."""
+def leaderboard(group: Group, every_setting: bool = False) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows. Columns that no run fills are left out.
+
+    If many settings differ, only the classes and what was swept get columns, and the others are counted.
+    """
     rows, differing = [], group.differing
+    crowded = len(differing) > _FEW_SETTINGS and not every_setting
+    counted = set(differing) - group.swept - set(_CLASSES) if crowded else set()
     for rank, entry in enumerate(group.entries, 1):
         metrics: dict[str, Any] = entry.metrics or {}
         gap, intervals = entry.against_first, metrics.get("intervals")
@@ -48,7 +55,9 @@ def leaderboard(group: Group) -> tuple[list[str], list[list[str]]]:
             "seeds": str(len(metrics["per_seed"])) if metrics else "",
             "against the first": f"{verdict(gap)} ({_signed(gap.low)} to {_signed(gap.high)})" if gap else "",
         }
-        rows.append(row | {key: setting_text(entry, key) for key in differing})
+        row |= {key: setting_text(entry, key) for key in differing if key not in counted}
+        others = sum(setting_text(entry, key) != setting_text(group.entries[0], key) for key in counted)
+        rows.append(row | {"other settings": f"{others} unlike the first" * bool(others)})
     header = [column for column in rows[0] if any(row[column] for row in rows)]
     return header, [[row[column] for column in header] for row in rows]
 
@@ -56,7 +65,7 @@ def leaderboard(group: Group) -> tuple[list[str], list[list[str]]]:
 def to_csv(groups: Sequence[Group]) -> str:
     rows = []
     for number, group in enumerate(groups, 1):
-        header, cells = leaderboard(group)
+        header, cells = leaderboard(group, every_setting=True)
         about = {"group": f"{number}: {group.title}", "findings": " ".join(group.findings)}
         rows += [dict(zip(header, row, strict=True)) | about for row in cells]
     text = io.StringIO()

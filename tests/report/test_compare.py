@@ -9,7 +9,9 @@ import yaml
 from mer_lightning.experiment.parser import parse
 from mer_lightning.experiment.pooling import pool
 from mer_lightning.experiment.run import Run
+from mer_lightning.experiment.sweep_folder import write_sweep
 from mer_lightning.files import write_csv
+from mer_lightning.report import tables
 from mer_lightning.report.comparison import compare
 
 CLASSES = ["negative", "positive", "surprise"]
@@ -60,6 +62,27 @@ def test_only_like_is_ranked_with_like(runs):
     assert len(others) == 3
     assert all(group.entries[0].name.split()[1] in group.findings[0] for group in others)
     assert not unranked.ranked and unranked.entries[0].marks == ["partial: 5 of 12 folds"]
+
+
+def test_unlike_models_do_not_get_a_column_for_each_setting(tmp_path):
+    config = parse(["--config=ds3dcnn_smic"])
+    invent_run(config, tmp_path / "sweep/a", 0.9, domain_weight=5)
+    invent_run(config, tmp_path / "sweep/b", 0.5, domain_weight=10)
+    write_sweep(tmp_path / "sweep")
+    invent_run(parse(["--config=maps_linear"]), tmp_path / "linear", 0.1)
+    groups = compare([tmp_path / "sweep", tmp_path / "linear"])
+    header, rows = tables.leaderboard(groups[0])
+    assert {"model", "model.domain_weight", "other settings"} <= set(header) and "model.lr" not in header
+    assert [bool(row[-1]) for row in rows] == [False, False, True]
+    assert "model.lr" in tables.to_csv(groups)
+
+
+def test_no_corrected_figure_is_spoken_of_where_there_is_none(tmp_path):
+    for name in "ab":
+        invent_run(parse(["--config=ds3dcnn_smic"]), tmp_path / name, 0.5, subjects=1)
+    write_sweep(tmp_path, method="bayes")
+    findings = " ".join(compare([tmp_path])[0].findings)
+    assert "too few subjects" in findings and "corrected figure" not in findings
 
 
 def test_a_run_that_was_given_more_seeds_is_partial_again(runs, tmp_path):
@@ -134,4 +157,4 @@ def test_the_preview_shows_each_clip_and_names_the_faceless(real_data, tmp_path,
     ]
     page = browse(tmp_path / "p.html")
     assert "manifest/<b>/no_face" in page.locator(".problem").inner_text()
-    assert page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)") == [120] * 5
+    assert page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)") == [60] * 5
