@@ -19,7 +19,8 @@ def instantiate(spec: Mapping[str, Any], base: type, **given: Any) -> Any:
     found = pydoc.locate(spec["class_path"])
     require(
         isinstance(found, type) and issubclass(found, base),
-        f"{spec['class_path']} is not a {base.__name__} that can be imported here. Install the package that has it.",
+        f"{spec['class_path']} is not a {base.__name__} that can be imported here. "
+        "Install it, or add its folder to PYTHONPATH.",
     )
     assert isinstance(found, type)
     return found(**{**spec.get("init_args", {}), **given})

@@ -73,7 +73,7 @@ class Runner:
             f" and {source} source clips" * bool(source),
             sum(not job.finished for job in self.jobs),
             len(self.run.jobs),
-            self.ranks.device.type,
+            "SLURM" if self.config.launch.slurm else self.ranks.device.type,
         )
         if kinds := Counter(problem.kind for problem in corpus.problems):
             log.info("problems.csv lists: %s.", ", ".join(f"{count} {kind}" for kind, count in kinds.items()))

@@ -79,7 +79,8 @@ class Sweep:
                 require(not inside, f"{key} is swept by the file, so {flag} cannot also be fixed.")
         base = self.config({})
         trainer, protocol = base["trainer"], base.protocol
-        require(not (protocol.only or base["final"]), "A trial is a whole cross-validation: drop only and final.")
+        whole = not (protocol.only or base["final"])
+        require(whole, "A trial is a whole cross-validation, so leave out --protocol.only and --final.")
         require(
             not base.launch.slurm and str(trainer["devices"]) == "1" and trainer["num_nodes"] == 1,
             "mer sweep runs each trial on one device. Use --launch.workers, or several jobs with one --out.",

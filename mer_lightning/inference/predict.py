@@ -61,6 +61,8 @@ class Predictor:
         marks: tuple[int | None, int | None, int | None] = (None, None, None),
     ) -> tuple[Clip, list[str]]:
         """A video, frame folder or picture as a clip, and what had to be assumed. `marks` are onset, apex, offset."""
+        if not path.exists():
+            raise UnusableClip("it does not exist")
         clip, (onset, apex, offset) = Clip("", None, path.name, None, (), fps=fps, cropped=cropped), marks
         picture = path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir()
         if self.knows_only_maps:
