@@ -6,9 +6,11 @@ import os
 import pydoc
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import yaml
 from jsonargparse import ArgumentError, ArgumentParser
@@ -27,7 +29,7 @@ from mer_lightning.files import digest
 from mer_lightning.models import Classifier
 from mer_lightning.preprocess.recipe import Recipe
 
-_REWRITTEN = "--config=", "--protocol.only="
+_PATHS = (*keys.PATHS, "data.cache")
 
 # What jsonargparse says of every optional section, around the line that names the mistake.
 _ABOUT_UNIONS = re.compile(r"Union subtypes$|^Subtypes: |^Errors:$|'NoneType'>$|^Given value type: |NestedArg")
@@ -86,13 +88,8 @@ def parse(arguments: Sequence[str], command: str = "train", parent: Path | None 
     By default `out` is a folder in `parent` that is named by the settings. Without a parent, that is in runs/, unless
     a run's own config.yaml was given, which means that run.
     """
-    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith(_REWRITTEN) else [word])]
+    words = _for_jsonargparse(arguments)
     files = [i + 1 for i, word in enumerate(words[:-1]) if word == "--config"]
-    for i in files:
-        words[i] = str(config_file(words[i]))
-    for i, word in enumerate(words[:-1]):
-        if word == "--protocol.only":
-            words[i + 1] = _as_names(words[i + 1])
     require(files or words, f"Say what to {command}, with --config and a file or a preset: {', '.join(presets())}.")
     parser = build_parser(command)
     try:
@@ -122,6 +119,28 @@ def _is_a_runs_config(path: Path) -> bool:
     return path.name == "config.yaml" and Run.exists(path.parent)
 
 
+def _for_jsonargparse(arguments: Sequence[str]) -> list[str]:
+    """Names presets by their files, and shields the values that must stay text from being read as YAML."""
+    words: list[str] = []
+    for word in arguments:
+        words += word.split("=", 1) if _rewriter(word.partition("=")[0]) else [word]
+    for i, (flag, value) in enumerate(pairwise(list(words)), 1):
+        if (rewrite := _rewriter(flag)) and not value.startswith("--"):
+            words[i] = rewrite(value)
+    return words
+
+
+def _rewriter(flag: str) -> Callable[[str], str] | None:
+    if flag.startswith("--") and keys.matches(flag[2:].replace("init_args.", ""), _PATHS):
+        return _as_uri
+    return {"--config": lambda name: str(config_file(name)), "--protocol.only": _as_names}.get(flag)
+
+
+def _as_uri(path: str) -> str:
+    """YAML would read the folder `CK+: all` as a mapping. `_absolute_paths` turns the URI back."""
+    return path if path in ("", "null") else Path(path).expanduser().absolute().as_uri()
+
+
 def _as_names(text: str) -> str:
     """YAML would read the subject 011 as octal, which is subject 9."""
     try:
@@ -146,8 +165,10 @@ def _absolute_paths(section: dict[str, Any], prefix: str = "") -> None:
     for name, value in section.items():
         if isinstance(value, dict):
             _absolute_paths(value, prefix if name == "init_args" else f"{prefix}{name}.")
-        elif value and keys.matches(prefix + name, (*keys.PATHS, "data.cache")):
-            section[name] = str(Path(value).expanduser().absolute())
+        elif value and keys.matches(prefix + name, _PATHS):
+            require(isinstance(value, str), f"The path in {prefix}{name} reads as {value}. Start it with ./")
+            path = unquote(value[len("file://") :], errors="surrogateescape") if value.startswith("file://") else value
+            section[name] = str(Path(path).expanduser().absolute())
 
 
 def _checked(config: Config) -> Config:

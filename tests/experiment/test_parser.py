@@ -6,7 +6,7 @@ import torch
 from mer_lightning.errors import UserError
 from mer_lightning.experiment.parser import parse
 from mer_lightning.experiment.presets import presets
-from mer_lightning.experiment.settings import to_yaml
+from mer_lightning.experiment.settings import flatten, to_yaml
 
 
 @pytest.mark.parametrize("preset", presets())
@@ -67,6 +67,23 @@ def test_a_pooled_root_of_null_comes_from_the_environment(monkeypatch):
     monkeypatch.setenv("MER_SAMM_ROOT", "/data/samm")
     config = parse(["--config=ds3dcnn_megc2019", "--data.roots.samm=/other", "--data.roots.samm=null"])
     assert config["data"]["init_args"]["roots"]["samm"] == "/data/samm"
+
+
+@pytest.mark.parametrize("name", ["CK+: all", "[old]", "1e3", "100%20 é #1=a"])
+def test_paths_stay_text(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    paths = "data.roots.samm", "data.cache", "source.root", "model.initial_weights"
+    config = parse(["--config=ds3dcnn_megc2019", "--data.roots.smic", name, *(f"--{key}={name}" for key in paths)])
+    flat = flatten(config.settings)
+    assert {flat[key] for key in ("data.roots.smic", *paths)} == {str(tmp_path / name)}
+    (tmp_path / "c.yaml").write_text(to_yaml(config.settings))
+    assert parse(["--config=c.yaml"]) == config
+
+
+def test_a_files_path_that_reads_as_a_number_is_refused(tmp_path):
+    (tmp_path / "c.yaml").write_text("data.root: 1e3")
+    with pytest.raises(UserError, match="root"):
+        parse(["--config=ds3dcnn_smic", f"--config={tmp_path / 'c.yaml'}"])
 
 
 def test_subject_numbers_stay_text():
