@@ -1,0 +1,82 @@
+"""What release c98e065 stored must open, resume and predict as it did there. make_format_1.py wrote the archive."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+import torch
+
+from mer_lightning import models
+from tests.helpers import rows
+
+MODELS = ["ds3dcnn", "ds3dcnn_paper", "linear", "ststnet", "map_svm", "inception", "swarm"]
+DATA = "--data=Manifest", "--data.root=micro.csv", "--trainer.accelerator=cpu"
+RUN = (
+    *("--config=demo", *DATA, "--source.root=macro.csv", "--trainer.max_epochs=3", "--out=run"),
+    *("--preprocess.align.size=[16,16]", "--preprocess.video_size=[5,5]", "--preprocess.flow.step=3"),
+)
+
+
+@pytest.fixture
+def expected(tmp_path, monkeypatch):
+    """Unpacks the archive into the current folder, and gives what that release predicted."""
+    with tarfile.open(Path(__file__).with_name("format_1.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    return json.loads(Path("expected.json").read_text())
+
+
+def assert_same_prediction(output, then):
+    (now,) = json.loads(output)
+    assert now["probabilities"] == pytest.approx(then["probabilities"], abs=2e-3)
+    assert (now["apex"], now["frames"]) == (then["apex"], then["frames"])
+
+
+def assert_same_rows(path, then):
+    for now, row in zip(rows(path), then, strict=True):
+        assert (now["clip"], now["subject"], now["label"]) == (row["clip"], row["subject"], row["label"])
+        for name in ("p_negative", "p_positive", "p_surprise"):
+            assert float(now[name]) == pytest.approx(float(row[name]), abs=2e-4)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_checkpoint_predicts_as_it_did(model, expected, mer):
+    then, command = expected["checkpoints"][model], ("predict", f"{model}.ckpt", "--cropped", "--json")
+    assert_same_prediction(mer(*command, "micro0.mp4"), then["video"])
+    assert_same_prediction(mer(*command, "frames", "--fps=100", "--apex=12"), then["frames"])
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_checkpoint_finds_and_crops_a_real_face_as_it_did(model, expected, real_data, mer):
+    output = mer("predict", f"{model}.ckpt", real_data / "videos/single_face.mp4", "--apex=25", "--json")
+    assert_same_prediction(output, expected["checkpoints"][model]["real"])
+
+
+def test_lightning_loads_a_checkpoint_with_its_own_preprocessing(expected):
+    stored = torch.load("ds3dcnn.ckpt")
+    model = models.DS3DCNN.load_from_checkpoint("ds3dcnn.ckpt", map_location="cpu")
+    assert torch.equal(model.emotions.weight, stored["state_dict"]["emotions.weight"])
+    assert model.recipe.align.register is None
+
+
+@pytest.mark.parametrize(
+    "command", [RUN, ("--config=run/config.yaml", "--data.root=micro.csv", "--source.root=macro.csv")]
+)
+def test_a_partial_run_resumes_to_the_same_predictions(command, expected, mer):
+    states = [fold["state"] for fold in json.loads(mer("status", "run", "--json"))["folds"]]
+    assert states == ["done", "interrupted", "waiting"]
+    assert "partial: 1 of 3 folds" in mer("compare", "run")
+    mer("train", *command)
+    assert "resumes after epoch 1" in Path("run/seed_0/held_out_drawn_s2/log.txt").read_text()
+    assert_same_rows(Path("run/predictions.csv"), expected["run"])
+    assert "pooled" in mer("train", *command)
+    assert "prediction" in mer("predict", "run", "micro0.mp4", "--cropped")
+
+
+def test_a_sweep_resumes_with_its_last_trial(expected, mer):
+    before = set(Path("sweep").glob("*/predictions.csv"))
+    assert all(path.parent.name in mer("compare", "sweep") for path in before)
+    mer("sweep", "sweep.yaml", *DATA, "--keep_weights=false", "--out=sweep")
+    (last,) = set(Path("sweep").glob("*/predictions.csv")) - before
+    assert_same_rows(last, expected["sweep"])
