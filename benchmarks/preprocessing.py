@@ -18,11 +18,11 @@ from mer_lightning.drawn_faces import animate, draw_face, pulse
 from mer_lightning.experiment import process
 from mer_lightning.experiment.parser import parse
 from mer_lightning.experiment.ranks import cores
+from mer_lightning.footage import open_clip
 from mer_lightning.preprocess.align import levelling
 from mer_lightning.preprocess.detect import find_face
 from mer_lightning.preprocess.recipe import Recipe, model_inputs
 from mer_lightning.preprocess.window import choose_frames
-from mer_lightning.video import frame_times
 
 
 def magnify_and_flow(frames: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -47,7 +47,7 @@ def magnify_and_flow(frames: np.ndarray, times: np.ndarray) -> tuple[np.ndarray,
 
 
 def _one_clip(clip: Clip, target: Path, every_frame: bool) -> None:
-    recipe, times = Recipe(), frame_times(clip)
+    recipe, times = Recipe(), open_clip(clip).times
     chosen = choose_frames(recipe.window, times, 0, clip.apex, clip.macro)
     read = {i: cv2.imread(str(clip.files[i]), 0) for i in (range(len(times)) if every_frame else set(chosen))}
     if clip.cropped:

@@ -6,9 +6,9 @@ source:
   class_path: mer_lightning.data.CKPlus
 preprocess:
   align: {size: [72, 60]}
-  flow: {window: 7, from_first: true, centre: true}
+  flow: {method: dis, window: 7, from_first: true, centre: true}
   video_size: [32, 32]
 model:
   class_path: mer_lightning.models.DS3DCNN
-  init_args: {domain_weight: 0.3, ramp: true, schedule: cosine, mirror: true}
+  init_args: {domain_weight: 0.3, ramp: true, schedule: cosine, mirror: true, lr: 0.04}
 trainer: {max_epochs: 12}

@@ -4,7 +4,7 @@ data:
   init_args: {batch_size: 16, balance: true}
 preprocess:
   inputs: frames
-  align: {size: [127, 127], register: similarity}
+  align: {size: [127, 127]}
   window: {span: whole, frames: 64, reduce_macro: false}
   magnify: null
 model:

@@ -61,6 +61,10 @@ class Clip:
             return ()
         return self.frames if isinstance(self.frames, tuple) else (self.frames,)
 
+    def number(self, position: int) -> int:
+        """The frame as its user counts it: from 0 in a video, and by the file's name in a folder."""
+        return self.numbers[position] if self.numbers else position
+
     @property
     def still(self) -> bool:
         return isinstance(self.frames, np.ndarray) or (isinstance(self.frames, tuple) and len(self.frames) == 1)

@@ -8,6 +8,7 @@ import re
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +94,19 @@ def derived_seed(*parts: object) -> int:
     return int(digest(parts)[:8], 16)
 
 
+def stamp(path: Path) -> tuple[int, int, int]:
+    """Changes with the file's contents, even if it is replaced by one of the same size with its date restored."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def file_hash(path: Path) -> bytes:
+    return _hash(path.absolute(), stamp(path))
+
+
+@lru_cache(maxsize=64)
+def _hash(path: Path, version: object) -> bytes:
+    """The clips of one long video share it."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()
 

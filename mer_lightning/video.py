@@ -1,123 +1,158 @@
-"""Image files, a video file or a row of pixels -> grey frames and their times."""
+"""A video file -> grey frames as a player shows them, and their times."""
 
-import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
+import av
+import cv2
 import numpy as np
+from av.container import InputContainer
+from av.video import VideoFrame, VideoStream
 
-from mer_lightning.clip import Clip
 from mer_lightning.errors import UnusableClip
+from mer_lightning.files import stamp
+from mer_lightning.pictures import check_size
 
-MAX_PIXELS = 8192 * 4320
-MAX_FRAMES = 20_000
-
-# OpenCV reads these once. Its own complaints would repeat ours without naming the clip.
-os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
-
-import cv2  # noqa: E402
+# A playlist may not name a URL, and FFmpeg fills in the stamps that MPEG-1 and AVI leave out.
+_OPTIONS = {"protocol_whitelist": "file", "fflags": "+genpts"}
 
 
-def read_image(file: Path | bytes, colour: bool = False) -> np.ndarray:
-    """(H, W) grey, or (H, W, 3) RGB, as uint8."""
-    name = file if isinstance(file, Path) else "the embedded image"
-    try:
-        data = np.frombuffer(file.read_bytes() if isinstance(file, Path) else file, np.uint8)
-        image = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB if colour else cv2.IMREAD_GRAYSCALE)
-    except OSError as error:
-        raise UnusableClip(f"{name} cannot be read: {error.strerror}") from error
-    except cv2.error:
-        image = None
-    if image is None:
-        raise UnusableClip(f"{name} is damaged, not a picture, or larger than {MAX_PIXELS:,} pixels")
-    _check_size(name, *image.shape[:2])
-    return image
+@dataclass(frozen=True)
+class _Index:
+    """What a file's packets tell, without decoding them.
 
+    Attributes:
+        times: Each frame's, in seconds from the first.
+        stamps: Each frame's presentation stamp; None if the file leaves some out, as a raw stream does.
+        keyframes: The positions at which decoding can start.
+    """
 
-def _check_size(name: object, height: float, width: float) -> None:
-    if height * width > MAX_PIXELS:
-        raise UnusableClip(f"{name} is {width:.0f}x{height:.0f}, more than the limit of {MAX_PIXELS:,} pixels")
+    times: np.ndarray
+    stamps: np.ndarray | None
+    keyframes: np.ndarray
 
 
 class Video:
-    """A video file, read in order, because seeking is not exact when the frame rate varies."""
+    """Frames are counted from 0 in the order shown, and `times` (T,) are in seconds from the first."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
         if not path.is_file():
             raise UnusableClip(f"{path} does not exist")
+        self.path, self._index = path, _index(path, stamp(path))
+        self.times = self._index.times
+
+    def read(self, positions: Sequence[int]) -> Iterator[np.ndarray]:
+        """The frames at `positions`, which rise strictly: each (H, W) uint8, upright and with square pixels."""
+        with _opened(self.path) as (container, stream):
+            frames, reached = self._numbered(container, stream), -1
+            for position in positions:
+                if (keyframe := self._keyframe_before(position)) > reached + 1:
+                    frames = self._from_keyframe(container, stream, keyframe)
+                try:
+                    while reached < position:
+                        reached, frame = next(frames)
+                except StopIteration:
+                    raise UnusableClip(f"{self.path} is damaged: frame {position} cannot be decoded") from None
+                yield _as_shown(frame, stream)
+
+    def _keyframe_before(self, position: int) -> int:
+        keyframes = self._index.keyframes
+        return int(keyframes[np.searchsorted(keyframes, position, "right") - 1])
+
+    def _numbered(self, container: InputContainer, stream: VideoStream) -> Iterator[tuple[int, VideoFrame]]:
+        stamps = self._index.stamps
+        for count, frame in enumerate(container.decode(stream)):
+            if frame.is_corrupt:
+                raise UnusableClip(f"{self.path} has a damaged frame")
+            if stamps is None:
+                yield count, frame
+            elif frame.pts is not None and frame.pts >= stamps[0]:
+                yield int(np.searchsorted(stamps, frame.pts)), frame
+
+    def _from_keyframe(
+        self, container: InputContainer, stream: VideoStream, keyframe: int
+    ) -> Iterator[tuple[int, VideoFrame]]:
+        """A container without an index seeks roughly, so where it lands too late this aims further back."""
+        assert self._index.stamps is not None
+        for target in (keyframe, self._keyframe_before(keyframe - 1)):
+            container.seek(int(self._index.stamps[target]), stream=stream)
+            frames = self._numbered(container, stream)
+            position, frame = next(((at, frame) for at, frame in frames if frame.key_frame), (len(self.times), None))
+            if frame is not None and position <= keyframe:
+                yield position, frame
+                yield from frames
+                return
+        with _opened(self.path) as afresh:
+            yield from self._numbered(*afresh)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+    try:
         # An absolute path cannot be taken for a URL.
-        self._capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
-        if not self._capture.isOpened():
+        with av.open(str(path.absolute()), options=_OPTIONS, metadata_errors="ignore") as container:
+            stream = container.streams.best("video")
+            if not isinstance(stream, VideoStream) or stream.codec_context is None:
+                raise UnusableClip(f"{path} holds no video that can be decoded")
+            check_size(path, stream.height, stream.width)
+            stream.thread_type, stream.thread_count = "AUTO", min(cv2.getNumThreads(), 8)
+            yield container, stream
+    except av.FFmpegError as error:
+        raise UnusableClip(f"{path} is empty, damaged or not a video ({error.strerror})") from error
+
+
+def _as_shown(frame: VideoFrame, stream: VideoStream) -> np.ndarray:
+    # By way of colour, since FFmpeg's own grey is not the same as that of the frame saved as a picture.
+    image = cv2.cvtColor(frame.to_ndarray(format="bgr24"), cv2.COLOR_BGR2GRAY)
+    width = round(frame.width * (stream.sample_aspect_ratio or 1))
+    if width != frame.width:
+        check_size("its picture", frame.height, width)
+        image = cv2.resize(image, (width, frame.height), interpolation=cv2.INTER_CUBIC)
+    return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
+
+
+@lru_cache(maxsize=64)
+def _index(path: Path, version: object) -> _Index:
+    """The clips of one video share it. `version` tells a file from an earlier one of the same name."""
+    with _opened(path) as (container, stream):
+        stamps, keyframes, end, broken = list[Any](), list[Any](), 0.0, False
+        for packet in container.demux():
+            if not packet.size:
+                continue
+            start = packet.dts if packet.pts is None else packet.pts
+            end = max(end, float(((start or 0) + (packet.duration or 0)) * packet.time_base))
+            if packet.stream is stream:
+                broken = packet.is_corrupt
+                if packet.is_keyframe:
+                    keyframes.append(packet.pts)
+                # What precedes the first keyframe cannot be decoded, and a trimmed file hides what it has cut.
+                if keyframes and not packet.is_discard:
+                    stamps.append(packet.pts)
+        if not stamps:
             raise UnusableClip(f"{path} is empty, damaged or not a video")
-        _check_size(path, self._capture.get(cv2.CAP_PROP_FRAME_HEIGHT), self._capture.get(cv2.CAP_PROP_FRAME_WIDTH))
-        self.fps = self._capture.get(cv2.CAP_PROP_FPS)
-        self.stated_length = int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT))
-
-    def times(self) -> Iterator[float]:
-        """Steps through the frames, yielding the time of each in seconds."""
-        count, time = 0, -np.inf
-        while self._capture.grab():
-            stamp = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            time = stamp if stamp > time else time + 1 / self.fps  # MPEG-1 leaves some frames unstamped
-            count += 1
-            yield time
-        # The stated length can be an estimate from the duration, so it must be missed by a margin, in both measures.
-        if count == 0 or max(count, time * self.fps) < 0.9 * self.stated_length - 3:
-            raise UnusableClip(f"{self.path} is cut short: {count} of its {self.stated_length} frames can be read")
-
-    def frame(self) -> np.ndarray:
-        """The frame that `times` has reached: (H, W) uint8, upright."""
-        decoded, image = self._capture.retrieve()
-        if not decoded:
-            raise UnusableClip(f"{self.path} has a damaged frame")
-        return cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+        rate = float(stream.average_rate or stream.guessed_rate or 25)
+        timed = None not in stamps + keyframes and len(set(stamps)) == len(stamps)
+        _require_whole(path, container, stream, max(end, 0 if timed else len(stamps) / rate), broken)
+        # AVI has no presentation stamps, and FFmpeg cannot make them up for these codecs' reordered frames.
+        reordered = stream.codec_context.has_b_frames and stream.codec_context.name in ("h264", "hevc")
+        if not timed or (reordered and container.format.name == "avi"):
+            return _Index(np.arange(len(stamps)) / rate, None, np.zeros(1, int))
+        shown = np.sort(stamps)
+        shown = shown[shown >= keyframes[0]]
+        starts = np.union1d([0], np.searchsorted(shown, keyframes))
+        return _Index((shown - shown[0]) * float(stream.time_base or 1), shown, starts)
 
 
-def frame_times(clip: Clip) -> np.ndarray:
-    """Seconds since the first frame, for every frame up to the clip's offset."""
-    if clip.still:
-        return np.zeros(1)
-    if isinstance(clip.frames, Path):
-        times = _video_times(clip, clip.frames)
-    elif clip.fps is None:
-        raise UnusableClip("its frame rate is unknown")
-    else:
-        times = np.array(clip.numbers or range(len(clip.frames))) / clip.fps
-    for name, position in (("onset", clip.onset), ("apex", clip.apex), ("offset", clip.offset)):
-        if position is not None and position >= len(times):
-            raise UnusableClip(f"its {name} is frame {position}, but its frames are 0 to {len(times) - 1}")
-    times = times[: None if clip.offset is None else clip.offset + 1]
-    _check_length(len(times) - (clip.onset or 0))
-    return times - times[0]
-
-
-def _check_length(length: int) -> None:
-    if length > MAX_FRAMES:
-        raise UnusableClip(f"it is longer than the limit of {MAX_FRAMES:,} frames; give its onset and offset")
-
-
-def _video_times(clip: Clip, path: Path) -> np.ndarray:
-    video, times = Video(path), []
-    _check_length((video.stated_length if clip.offset is None else clip.offset + 1) - (clip.onset or 0))
-    for position, time in enumerate(video.times()):
-        times.append(time)
-        if position == clip.offset or position - (clip.onset or 0) > MAX_FRAMES:
-            break
-    # A stated rate wins, since high-speed footage is often stored to play in slow motion.
-    return np.arange(len(times)) / clip.fps if clip.fps else np.array(times)
-
-
-def read_frames(clip: Clip, positions: Sequence[int]) -> Iterator[np.ndarray]:
-    """The frames at `positions`, which rise strictly: each (H, W) uint8."""
-    if isinstance(clip.frames, np.ndarray):
-        yield clip.frames
-    elif isinstance(clip.frames, tuple):
-        yield from (read_image(clip.frames[position]) for position in positions)
-    else:
-        video, wanted = Video(clip.frames), set(positions)
-        for position, _ in zip(range(positions[-1] + 1), video.times(), strict=False):
-            if position in wanted:
-                yield video.frame()
+def _require_whole(path: Path, container: InputContainer, stream: VideoStream, end: float, broken: bool) -> None:
+    """`end` is when the last packet of picture or sound ends, in seconds, and `broken` whether the last frame is."""
+    stated = (container.duration or 0) / av.time_base
+    if container.format.name == "avi":  # FFmpeg shortens its duration to what the file still holds
+        stated = stream.frames * float(stream.time_base or 0)
+    # Some containers only estimate their duration, so it must be missed by a margin.
+    margin = 0.1 + 0.1 * (end - (container.start_time or 0) / av.time_base)
+    if broken or end < stated - margin:
+        raise UnusableClip(f"{path} is cut short: it breaks off at {end:.1f} s")

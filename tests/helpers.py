@@ -1,4 +1,5 @@
 import csv
+import shutil
 import subprocess
 import sys
 import time
@@ -8,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import psutil
+import pytest
 import torch
 
 ROOT = Path(__file__).parents[1]
@@ -87,3 +89,16 @@ def wait_for(condition, process=None, seconds=240, every=0.02):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(every)
     return result
+
+
+def ffmpeg(*words):
+    if not shutil.which("ffmpeg"):
+        pytest.skip("ffmpeg is not on the PATH")
+    run("ffmpeg", "-v", "error", "-y", *words)
+    return Path(words[-1])
+
+
+def portrait(real_data, number=0):
+    """A real face (H, W), and its makers' marks of the pupils (2, 2)."""
+    name, *marks = rows(real_data / "portraits/eyes.csv")[number].values()
+    return cv2.imread(str(real_data / "portraits" / name), 0), np.array(marks, float).reshape(2, 2)

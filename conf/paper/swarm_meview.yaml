@@ -4,8 +4,8 @@ data:
   init_args: {batch_size: 16, labels: basic, balance: false}
 preprocess:
   inputs: frames
-  align: {size: [127, 127], register: homography}
-  window: {span: whole, frames: 64, reduce_macro: false}
+  align: {size: [127, 127], register: homography, exposure: false}
+  window: {span: whole, frames: 64, reduce_macro: false, spotter: furthest}
   magnify: null
 model:
   class_path: mer_lightning.models.SwarmInception

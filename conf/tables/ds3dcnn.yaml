@@ -3,7 +3,10 @@
 # A row without `flags` is another author's, and is only quoted as this paper prints it.
 title: DS-3DCNN with domain adaptation
 columns: {SAMM: paper/ds3dcnn_samm, SMIC: paper/ds3dcnn_smic}
-note: The paper chose α and λ on these same scores, so its rows at α = 20 and λ = 15 are tuned.
+note: >-
+  The paper chose α and λ on these same scores, so its rows at α = 20 and λ = 15 are tuned. It leaves the initialisation,
+  the discriminator's activation and the reversal layer's constant unstated. These runs use Glorot's, tanh and 1/15,
+  because with PyTorch's initialisation, ReLU and 1 the model collapses at λ = 15.
 tables:
   - title: "Table 4: against MEGC2019"
     metrics: [uar, uf1]

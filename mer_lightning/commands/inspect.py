@@ -19,9 +19,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("path", type=Path, help="the dataset's folder, sheet or manifest")
     parser.add_argument("--labels", "--data.labels", choices=get_args(Scheme), help="the classes, as for mer train")
     parser.add_argument("--json", action="store_true")
-    parser.add_argument(
-        "--preview", type=Path, metavar="FILE.html", help="show each clip's crop, magnification and flow"
-    )
+    parser.add_argument("--preview", type=Path, metavar="FILE.html", help="show what the model gets of each clip")
     parser.add_argument("--config", default="ds3dcnn_samm", help="the preset or file whose preprocessing is previewed")
     given, options = parser.parse_known_args(arguments)
     if others := [word for word in options if word.startswith("-") and not word.startswith("--preprocess.")]:
@@ -36,7 +34,9 @@ def main(arguments: list[str]) -> None:
         from mer_lightning.report.preview import write_preview
 
         config = parse(["--config", given.config, *options], "inspect")
-        listing.problems += write_preview(given.preview, listing, config.recipe, config.datamodule().cache)
+        listing.problems += write_preview(
+            given.preview, listing, config.recipe, config.datamodule().cache, given.config
+        )
     summary = summarise(given.kind, scheme, listing)
     if given.json:
         print_json(summary)

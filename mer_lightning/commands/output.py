@@ -9,6 +9,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from mer_lightning.experiment.pooling import collapse_mark
+
 _SCORES = {"uf1": "UF1", "uar": "UAR", "accuracy": "accuracy"}
 
 
@@ -34,7 +36,10 @@ def print_metrics(metrics: dict[str, Any]) -> None:
         print(metrics["warning"])
     if partial:
         print("PARTIAL RUN: {scored} of {total} folds. This is not the protocol's score.".format(**metrics["folds"]))
+    if collapsed := collapse_mark(metrics):
+        print(f"COLLAPSED to one class, even on the training clips: {', '.join(metrics['collapsed'])}.")
     title = "pooled" + f", mean of {seeds} seeds" * (seeds > 1) + " (partial)" * partial
+    title += f" ({collapsed})" * bool(collapsed)
     rows = [row(title, metrics)]
     if intervals := metrics["intervals"]:
         unit = "subjects" if metrics["per_subject"] else "images"

@@ -15,10 +15,10 @@ from mer_lightning.progress import log
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="mer spot", description="List a video's expressions, as CSV or JSON.")
     add_model_options(parser)
-    parser.add_argument("video", type=Path)
+    parser.add_argument("video", type=Path, help="a video file, or a folder of numbered frames")
     parser.add_argument("--out", type=Path, help="the page to write; by default <the video's name>.spot.html here")
     given = parser.parse_args(arguments)
-    page = given.out or Path(f"{given.video.name}.spot.html")
+    page = given.out or Path(f"{given.video.absolute().name}.spot.html")
     require(page.suffix == ".html", f"--out {page} must end in .html. The table goes to standard output.")
 
     from mer_lightning.experiment import process
@@ -27,7 +27,7 @@ def main(arguments: list[str]) -> None:
     from mer_lightning.report.page import write_page
 
     process.configure(None)
-    result, scan = spot(Predictor(given.model, given.yunet), given.video, given.cropped)
+    result, scan = spot(Predictor(given.model, given.yunet), given.video, given.cropped, given.fps)
     if given.json:
         print_json(result)
     else:

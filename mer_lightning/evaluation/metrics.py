@@ -70,6 +70,7 @@ def score(rows: Sequence[Prediction]) -> dict[str, Any]:
         "seed_std": None,
         "per_dataset": {name: pooled(own) for name, own in _grouped(rows, lambda row: row.dataset).items() if name},
         "per_subject": subjects,
+        "collapsed": sorted({f"seed_{row.seed}/{row.collapsed}" for row in rows if row.collapsed}),
     }
     if len(seeds) > 1:
         metrics["seed_std"] = {name: np.std([s[name] for s in per_seed.values()], ddof=1).item() for name in _SCORES}

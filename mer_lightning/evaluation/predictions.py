@@ -15,7 +15,10 @@ from mer_lightning.readers.sheets import Row, read_table, whole_number
 
 @dataclass(frozen=True, order=True)
 class Prediction:
-    """`subject` is empty for stills of unknown people; a `duplicate` is also on the training side."""
+    """`subject` is empty for stills of unknown people; a `duplicate` is also on the training side.
+
+    `collapsed` names the fold, if its model answers one class for all its own training clips.
+    """
 
     seed: str
     dataset: str
@@ -24,6 +27,7 @@ class Prediction:
     label: str
     prediction: str
     duplicate: bool = False
+    collapsed: str = ""
 
     @property
     def name(self) -> str:
@@ -39,14 +43,19 @@ def from_rows(rows: Iterable[Mapping[str, str]]) -> list[Prediction]:
     """From the rows of a table that a run wrote."""
     columns = ("seed", "dataset", "subject", "clip", "label", "prediction")
     return [
-        Prediction(**{name: row[name] for name in columns}, duplicate=row.get("duplicate") == "True") for row in rows
+        Prediction(
+            **{name: row[name] for name in columns},
+            duplicate=row.get("duplicate") == "True",
+            collapsed=row["fold"] if row.get("collapsed") == "True" else "",
+        )
+        for row in rows
     ]
 
 
 def read_prediction_table(path: Path) -> list[Row]:
     """Needs the columns subject, clip, label and prediction; dataset and seed are optional."""
     rows = read_table(
-        path, ("subject", "clip", "label", "prediction"), {n: n for n in ("dataset", "seed", "duplicate")}
+        path, ("subject", "clip", "label", "prediction"), {n: n for n in ("dataset", "seed", "duplicate", "collapsed")}
     )
     require(rows, f"{path} has a header, but no predictions.")
     return rows
@@ -67,6 +76,7 @@ def from_table(rows: Sequence[Row], path: Path) -> list[Prediction]:
             _code(row.text("label")),
             _code(row.text("prediction")),
             row["duplicate"].casefold() in ("true", "1"),
+            (row["fold"] or row["subject"]) if row["collapsed"].casefold() in ("true", "1") else "",
         )
         key = prediction.seed, prediction.name
         if key in places:

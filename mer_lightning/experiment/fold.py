@@ -16,7 +16,7 @@ from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation.folds import Fold
 from mer_lightning.experiment import callbacks
 from mer_lightning.experiment.config import Config
-from mer_lightning.experiment.fold_rows import Rows, identity, prediction_rows
+from mer_lightning.experiment.fold_rows import Rows, has_collapsed, identity, prediction_rows
 from mer_lightning.experiment.ranks import Ranks
 from mer_lightning.experiment.run import CLIP_COLUMNS, Job, Run, environment
 from mer_lightning.experiment.tracking import Tracker
@@ -80,7 +80,12 @@ def _train_fold(config: Config, data: ClipDataModule, fold: Fold, job: Job, rank
         write_json(job.folder / "fold.json", {"epoch": best.best.get("epoch", len(curves.rows)), **environment()})
         with trainer.precision_plugin.forward_context():
             tables = {"validation": predict(fold.validation), "leaked": gauge.best.get("rows", [])}
-            _finish(job, model if config["keep_weights"] else None, predict(fold.test), tables)
+            test = predict(fold.test)
+            if has_collapsed(model.to(ranks.device), data):
+                log.warning("%s has collapsed: it answers one class for all its own training clips.", job.name)
+                _note(job, "collapsed")
+                test = [row | {"collapsed": True} for row in test]
+            _finish(job, model if config["keep_weights"] else None, test, tables)
 
 
 def _trainer(config: Config, job: Job, ranks: Ranks, own: list[Callback]) -> Trainer:

@@ -1,5 +1,6 @@
 """The rows of a fold's tables of clips and predictions."""
 
+import random
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,11 +36,25 @@ def prediction_rows(model: Classifier, data: ClipDataModule, rows: Sequence[int]
         result["prediction"] = model.classes[int(probabilities.argmax())]
         result |= {f"p_{name}": f"{by_class.get(name, 0):.9g}" for name in classes}
         if "apex" in columns:
-            numbers = clip.numbers or range(int(columns["frames"][i].max()) + 1)
-            result["frames"] = " ".join(str(numbers[position]) for position in columns["frames"][i].tolist())
-            result["apex"] = numbers[int(columns["apex"][i])]
+            result["frames"] = " ".join(str(clip.number(position)) for position in columns["frames"][i].tolist())
+            result["apex"] = clip.number(int(columns["apex"][i]))
             result["flow_evaluations"] = int(columns["flow_evaluations"][i])
         if model.recipe.inputs == "still":
             result["duplicate"] = corpus.prepared[row].content in seen
         results.append(result)
     return results
+
+
+@torch.no_grad()
+def has_collapsed(model: Classifier, data: ClipDataModule) -> bool:
+    """Whether the model answers one class for all its own training clips, those of the source domain aside."""
+    model.eval()
+    rows, answers = [row for row in data.fold.train if row < data.load().targets], set[int]()
+    if len({clip.emotion for clip in data.clips(rows)}) < 2:
+        return False
+    random.Random(0).shuffle(rows)  # clips are sorted by name, and often so by class; mixed, one batch usually tells
+    for batch in data.batches(rows):
+        answers.update(model.predict_step(batch)["probabilities"].argmax(1).tolist())
+        if len(answers) > 1:
+            return False
+    return True

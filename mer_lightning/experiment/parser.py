@@ -25,6 +25,7 @@ from mer_lightning.experiment.config import Config
 from mer_lightning.experiment.launch_settings import Launch, Tracking
 from mer_lightning.experiment.presets import PRESETS, config_file, presets
 from mer_lightning.experiment.run import Run
+from mer_lightning.experiment.sweep_folder import read_sweep
 from mer_lightning.files import digest
 from mer_lightning.models import Classifier
 from mer_lightning.preprocess.recipe import Recipe
@@ -86,9 +87,20 @@ def parse(arguments: Sequence[str], command: str = "train", parent: Path | None 
     """Later files and flags win. Paths come back absolute, and `out` is always set.
 
     By default `out` is a folder in `parent` that is named by the settings. Without a parent, that is in runs/, unless
-    a run's own config.yaml was given, which means that run.
+    a run's own config.yaml was given, which means that run. A run or sweep of format 1 keeps that format's defaults.
     """
     words = _for_jsonargparse(arguments)
+    config = _parse(words, command, parent)
+    given = [
+        Path(word).parent for flag, word in pairwise(words) if flag == "--config" and _is_a_runs_config(Path(word))
+    ]
+    records = [Run(folder).record for folder in (*given, config.out) if Run.exists(folder)]
+    if any(record and record["format_version"] == 1 for record in (*records, parent and read_sweep(parent))):
+        return _parse([*keys.as_flags(keys.FORMAT_1_DEFAULTS), *words], command, parent)
+    return config
+
+
+def _parse(words: list[str], command: str, parent: Path | None) -> Config:
     files = [i + 1 for i, word in enumerate(words[:-1]) if word == "--config"]
     require(files or words, f"Say what to {command}, with --config and a file or a preset: {', '.join(presets())}.")
     parser = build_parser(command)
@@ -110,7 +122,7 @@ def parse(arguments: Sequence[str], command: str = "train", parent: Path | None 
         paths = [value for key, value in keys.flatten(settings).items() if keys.matches(key, keys.PATHS)]
         shipped = [i for i in files if Path(words[i]).is_relative_to(PRESETS) and Path(words[i]).stem != "slurm"]
         name = Path(words[shipped[-1] if shipped else files[0]]).stem if files else "run"
-        settings["out"] = (parent or Path("runs")) / f"{name}-{digest([keys.defining(settings), paths])[:8]}"
+        settings["out"] = (parent or Path("runs")) / f"{name}-{digest([keys.naming(settings), paths])[:8]}"
     settings["out"] = str(Path(settings["out"]).expanduser().absolute())
     return _checked(Config(settings))
 

@@ -84,6 +84,12 @@ def pool(run: Run) -> dict[str, Any] | None:
     return result
 
 
+def collapse_mark(metrics: Mapping[str, Any]) -> str:
+    """What goes beside the score, or nothing. Runs of format 1 did not check for a collapse."""
+    count = len(metrics.get("collapsed", ()))
+    return f"{count} fold{'s' * (count > 1)} collapsed" if count else ""
+
+
 def objective(metrics: Mapping[str, Any]) -> float:
     """What sweeps maximise and runs are ranked by: pooled UF1 or, with an official validation split, its accuracy."""
     return metrics["validation"]["accuracy"] if "validation" in metrics else metrics["uf1"]

@@ -14,10 +14,10 @@ from mer_lightning.errors import require
 from mer_lightning.experiment.settings import differing, to_yaml
 from mer_lightning.files import claim, read_csv, read_json, require_format, write_json, write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CLIP_COLUMNS = ("dataset", "subject", "clip")
 FILES = ("config.yaml", "metrics.json", "predictions.csv", "problems.csv", "curves.csv", "report.html")
-_PACKAGES = ("mer-lightning", "torch", "lightning", "kornia", "numpy", "torchvision", "torchmetrics", "wandb")
+_PACKAGES = ("mer-lightning", "torch", "lightning", "kornia", "av", "numpy", "torchvision", "torchmetrics", "wandb")
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,8 @@ class Run:
             return
         run = cls(folder)
         differences = "".join(f"\n  {line}" for line in differing(run.settings, settings))
-        require(not differences, f"{folder} holds a run with other settings:{differences}\nUse another --out.")
+        ways = f"Use another --out, or resume that run with --config {folder / 'config.yaml'}."
+        require(not differences, f"{folder} holds a run with other settings:{differences}\n{ways}")
         require(
             fingerprint in (None, run.record["fingerprint"]),
             f"{folder} holds a run on other data: clips, labels, frames or initial weights differ. Use another --out.",

@@ -75,6 +75,8 @@ class Runner:
             len(self.run.jobs),
             "SLURM" if self.config.launch.slurm else self.ranks.device.type,
         )
+        if self.run.record["format_version"] == 1:
+            log.info("An earlier release began this run, so it keeps the preprocessing of that release.")
         if kinds := Counter(problem.kind for problem in corpus.problems):
             log.info("problems.csv lists: %s.", ", ".join(f"{count} {kind}" for kind, count in kinds.items()))
 

@@ -17,8 +17,8 @@ from mer_lightning.errors import Diverged, UserError, require
 from mer_lightning.experiment import workers
 from mer_lightning.experiment.config import Config
 from mer_lightning.experiment.parser import parse
-from mer_lightning.experiment.pooling import objective
-from mer_lightning.experiment.settings import differing
+from mer_lightning.experiment.pooling import collapse_mark, objective
+from mer_lightning.experiment.settings import as_flags, differing
 from mer_lightning.experiment.sweep_file import SweepFile
 from mer_lightning.experiment.sweep_folder import read_sweep, write_sweep
 from mer_lightning.experiment.train import train
@@ -47,8 +47,7 @@ class Sweep:
     count: int
 
     def config(self, settings: Mapping[str, Any]) -> Config:
-        flags = [f"--{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in settings.items()]
-        config = parse([*self.file.options, *self.options, *flags], "sweep", self.folder)
+        config = parse([*self.file.options, *self.options, *as_flags(settings)], "sweep", self.folder)
         config.model(list(MEGC2019))  # a model checks its settings when it is built
         return config
 
@@ -97,6 +96,8 @@ class Sweep:
             if stored and any(self.folder.glob("*/run.json")):
                 changes += differing(stored["settings"], base.settings)
             require(not changes, f"{self.folder} holds another sweep ({'; '.join(changes)}). Use another --out.")
+            if stored:  # its format tells which defaults its trials have
+                wanted["format_version"] = stored["format_version"]
             write_sweep(self.folder, **wanted, settings=base.settings)
         return base
 
@@ -124,7 +125,8 @@ class Sweep:
         except Diverged:
             return None, "diverged, and is marked failed."
         assert result and result.metrics
-        return objective(result.metrics), f"scored {objective(result.metrics):.4f}."
+        value, collapsed = objective(result.metrics), collapse_mark(result.metrics)
+        return value, f"scored {value:.4f}{f' ({collapsed})' * bool(collapsed)}."
 
     def _take(self, held: ExitStack) -> tuple[int, dict[str, Any]] | None:
         """A trial whose process has died, or else a new one."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from mer_lightning.files import read_json, require_format, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def read_sweep(folder: Path) -> dict[str, Any] | None:

@@ -134,7 +134,8 @@ def summary_values(metrics: dict[str, Any]) -> dict[str, Any]:
     parts |= {f"dataset/{name}": scores for name, scores in metrics["per_dataset"].items()}
     values |= {f"{part}/{name}": scores[name] for part, scores in parts.items() for name in names}
     prefix = "" if metrics["complete"] else "partial/"
-    return {prefix + name: value for name, value in values.items()} | {"complete": metrics["complete"]}
+    marks = {"complete": metrics["complete"], "collapsed_folds": len(metrics["collapsed"])}
+    return {prefix + name: value for name, value in values.items()} | marks
 
 
 def _tables(metrics: dict[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mer_lightning.preprocess.motion import there_and_back
+
 HALF_WIDTHS = (0.2, 0.4, 0.8, 1.6)  # seconds from an apex to the frames that it is compared with
 _STRONGEST_CELLS = 8
 _LEAST_MOTION = 0.004  # in eye distances
@@ -32,9 +34,8 @@ def find_spans(shapes: np.ndarray, times: np.ndarray) -> tuple[list[Span], np.nd
     """
     ends, motions = [_ends(times, half_width) for half_width in HALF_WIDTHS], []
     for before, after in ends:
-        risen, fallen = shapes - shapes[before], shapes - shapes[after]
-        both = np.minimum((risen * fallen).sum(-1), np.minimum((risen**2).sum(-1), (fallen**2).sum(-1)))
-        motions.append(np.sqrt(np.sort(both.clip(min=0))[:, -_STRONGEST_CELLS:].mean(1)))
+        both = there_and_back(shapes - shapes[before], shapes - shapes[after])
+        motions.append(np.sqrt(np.sort(both)[:, -_STRONGEST_CELLS:].mean(1)))
     motion = np.array(motions)
     # Slow movements must be larger, since a face drifts more in a longer time.
     floors = max(_LEAST_MOTION, _TIMES_THE_NOISE * np.quantile(motion[0], 0.3)) * np.sqrt(

@@ -1,23 +1,21 @@
-"""Following a face through a long video, and measuring how it deforms."""
+"""Following one person's face through a long video, and measuring how it deforms."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch.nn.functional import avg_pool2d
+from torch import Tensor
 
-from mer_lightning.errors import UnusableClip
-from mer_lightning.preprocess.align import EYE_DISTANCE, Align, levelling, usual_eyes, warp
-from mer_lightning.preprocess.detect import Face, find_face
-from mer_lightning.preprocess.motion import MARGIN, THUMBNAIL, deformation
-from mer_lightning.preprocess.register import HeadTracker
-from mer_lightning.video import Video
+from mer_lightning.footage import Footage
+from mer_lightning.preprocess.align import Align, levelling, warp
+from mer_lightning.preprocess.detect import Face
+from mer_lightning.preprocess.exposure import even_exposure
+from mer_lightning.preprocess.motion import THUMBNAIL, cell_motion
+from mer_lightning.preprocess.track import Finder, Tracker
 
 _MOST_FPS = 50
 _SECONDS_BETWEEN_SEARCHES = 0.25
-_CELL = 6
 _CPU = torch.device("cpu")
 
 
@@ -25,45 +23,64 @@ _CPU = torch.device("cpu")
 class Sample:
     """One analysed frame.
 
-    `shape` (cells, 2) is the non-rigid motion summed since the face was found, in eye distances, or None without a
-    face. `track` changes whenever the face is found anew, and `faces` is how many there were then.
+    Attributes:
+        face: None where the person is not seen.
+        shape: (cells, 2), the non-rigid motion summed since the face was found, in eye distances.
+        track: Changes whenever the face is found anew.
+        others: How many other faces a search of this frame found.
     """
 
     position: int
     time: float
+    face: Face | None
     shape: np.ndarray | None
     track: int
-    faces: int
+    others: int
 
 
-def _away_from_the_eyes() -> np.ndarray:
-    """The cells that a blink or a glance does not reach."""
-    rows, columns = ((np.arange((side - 2 * MARGIN) // _CELL) + 0.5) * _CELL + MARGIN - 0.5 for side in THUMBNAIL)
-    x, y, unit = *np.meshgrid(columns, rows), EYE_DISTANCE * THUMBNAIL[0]
-    near = [(abs(x - eye_x) < 0.32 * unit) & (abs(y - eye_y) < 0.22 * unit) for eye_x, eye_y in usual_eyes(*THUMBNAIL)]
-    return ~np.any(near, 0).ravel()
+class _Track:
+    """A stretch in which the face stays like that of its first frame."""
+
+    def __init__(self, frame: np.ndarray, face: Face, finder: Finder) -> None:
+        self.tracker, self._crop = Tracker(frame, face, finder), levelling(face.eyes, frame.shape, Align(THUMBNAIL))
+        self._previous = self._thumbnail(frame, np.eye(3))
+        self.shape = np.zeros_like(self._moved(self._previous))
+
+    def follow(self, frame: np.ndarray) -> bool:
+        motion = self.tracker.follow(frame)
+        if motion is None:
+            return False
+        thumbnail = self._thumbnail(frame, motion)
+        self._previous, self.shape = thumbnail, self.shape + self._moved(thumbnail)
+        return True
+
+    def _thumbnail(self, frame: np.ndarray, motion: np.ndarray) -> Tensor:
+        return warp([frame], (self._crop @ motion)[None], THUMBNAIL, _CPU)
+
+    def _moved(self, thumbnail: Tensor) -> np.ndarray:
+        return cell_motion(*even_exposure(torch.cat([self._previous, thumbnail])).chunk(2))[0].numpy()
 
 
-def follow_face(video: Video, yunet: str | None, cropped: bool) -> Iterator[Sample]:
-    step, cells = max(1, round(video.fps / _MOST_FPS)), _away_from_the_eyes()
-    tracker, track, faces, searched = None, 0, 0, -np.inf
-    crop, previous, shape = np.eye(3), torch.empty(0), np.empty(0)
-    for position, time in enumerate(video.times()):
-        if position % step:
-            continue
-        frame = video.frame()
-        motion = tracker.follow(frame) if tracker else None
-        if motion is not None:
-            thumbnail = warp([frame], crop @ motion, THUMBNAIL, _CPU)
-            moved = avg_pool2d(deformation(previous, thumbnail), _CELL)[0].flatten(1).T.numpy()
-            previous, shape = thumbnail, shape + moved[cells] / (EYE_DISTANCE * THUMBNAIL[0])
-        elif tracker or time - searched >= _SECONDS_BETWEEN_SEARCHES:
-            tracker, searched = None, time
-            face = Face(usual_eyes(*frame.shape), True, 1) if cropped else find_face(frame, yunet)
+def follow_face(footage: Footage, finder: Finder) -> Iterator[Sample]:
+    """The person is the largest of the first faces that are found."""
+    positions = range(0, len(footage.times), max(1, round(footage.fps / _MOST_FPS)))
+    first: _Track | None = None
+    latest: _Track | None = None
+    seen, tracks, searched = False, 0, -np.inf
+    for position, frame in zip(positions, footage.read(positions), strict=True):
+        time, was_seen, others = float(footage.times[position]), seen, 0
+        seen = latest is not None and latest.follow(frame) if was_seen else False
+        if not seen and (was_seen or time - searched >= _SECONDS_BETWEEN_SEARCHES):
+            faces, searched = finder.faces(frame), time
+            if first and latest:
+                face = latest.tracker.nearby(faces) or first.tracker.lookalike(frame, faces)
+            else:
+                face = faces[0] if faces else None
             if face:
-                with suppress(UnusableClip):  # a blur with no detail to follow
-                    tracker = HeadTracker(frame, face.eyes, "similarity")
-                    crop = levelling(face.eyes, frame.shape, Align(THUMBNAIL))
-                    previous, shape = warp([frame], crop, THUMBNAIL, _CPU), np.zeros((cells.sum(), 2))
-                    track, faces = track + 1, face.count
-        yield Sample(position, time, shape if tracker else None, track, faces)
+                latest, seen, tracks = _Track(frame, face, finder), True, tracks + 1
+                first = first or latest
+            others = len(faces) - seen
+        if seen and latest:
+            yield Sample(position, time, latest.tracker.face, latest.shape, tracks, others)
+        else:
+            yield Sample(position, time, None, None, tracks, others)

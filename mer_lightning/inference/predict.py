@@ -9,18 +9,34 @@ import torch
 from mer_lightning.clip import Clip, Listing
 from mer_lightning.errors import UnusableClip, require
 from mer_lightning.experiment.config import instantiate
+from mer_lightning.footage import open_clip, open_footage
+from mer_lightning.inference.scan import scan
 from mer_lightning.labels import ACTION_UNITS
 from mer_lightning.models import Classifier
 from mer_lightning.models.checkpoint import KEY, checkpoints_in, read_checkpoint
-from mer_lightning.preprocess.faces import Faces, extract_faces, spot_apex
+from mer_lightning.pictures import read_image
+from mer_lightning.preprocess.align import Align
+from mer_lightning.preprocess.detect import Face
+from mer_lightning.preprocess.faces import Faces, extract_faces, spot_apex, thumbnails
+from mer_lightning.preprocess.motion import THUMBNAIL
 from mer_lightning.preprocess.prepare import compute_inputs, ready_made
 from mer_lightning.preprocess.recipe import Tensors
+from mer_lightning.preprocess.stillness import is_still
+from mer_lightning.preprocess.track import Finder
 from mer_lightning.preprocess.window import Window
 from mer_lightning.readers.annotations import add_frames
 from mer_lightning.readers.folders import IMAGE_SUFFIXES
-from mer_lightning.video import Video, read_image
+
+Marks = tuple[int | None, int | None, int | None]  # onset, apex and offset
+NO_MARKS: Marks = None, None, None
 
 _SURELY_CROPPED = 64  # pixels a side; too small a picture to hold more than the face, or to detect one in
+_SURELY_ONE_EXPRESSION = 1.0  # seconds
+_FAINT = 0.4  # as a share of the strongest expression
+
+
+def unclassified(note: str) -> dict[str, Any]:
+    return {"prediction": None, "probabilities": None, "notes": [note]}
 
 
 def load_model(path: Path) -> Classifier:
@@ -54,13 +70,9 @@ class Predictor:
         return window if window.fps or abs(fps / self.fps - 1) < 0.02 else replace(window, fps=self.fps)
 
     def open(
-        self,
-        path: Path,
-        fps: float | None = None,
-        cropped: bool = False,
-        marks: tuple[int | None, int | None, int | None] = (None, None, None),
+        self, path: Path, fps: float | None = None, cropped: bool = False, marks: Marks = NO_MARKS
     ) -> tuple[Clip, list[str]]:
-        """A video, frame folder or picture as a clip, and what had to be assumed. `marks` are onset, apex, offset."""
+        """A video, frame folder or picture as a clip, and what had to be assumed."""
         if not path.exists():
             raise UnusableClip("it does not exist")
         clip, (onset, apex, offset) = Clip("", None, path.name, None, (), fps=fps, cropped=cropped), marks
@@ -85,27 +97,51 @@ class Predictor:
             raise UnusableClip(notes[0])
         return listing.clips[0], notes + [f"its frame rate is taken to be {rate:.4g} fps; --fps sets it"] * (not fps)
 
-    def faces(self, clip: Clip) -> tuple[Faces, int | None]:
-        """The aligned window, and the apex, which is spotted if the clip has none."""
-        if clip.apex is None and not clip.still and self.recipe.inputs != "frames":
-            clip = replace(clip, apex=spot_apex(clip, self.recipe.align, self.device))
-        fps = clip.fps or (Video(clip.frames).fps if isinstance(clip.frames, Path) else self.fps)
-        return extract_faces(clip, self.recipe.align, self.window(fps), self.device), clip.apex
+    def faces(self, clip: Clip, known: Face | None = None) -> Faces:
+        """The aligned window."""
+        window = self.window(clip.fps or open_footage(clip).fps)
+        return extract_faces(clip, self.recipe.align, window, self.device, known)
 
     def predict(self, clip: Clip) -> dict[str, Any]:
         """Frames are counted from 0 in a video, and go by the file names in a folder."""
         if clip.still and clip.cropped:
             return self.classify({name: tensor[None] for name, tensor in ready_made(clip).load().items()})
-        faces, apex = self.faces(clip)
+        if clip.still:
+            faces = self.faces(clip)
+            return self.classify(compute_inputs(self.recipe, [faces], self.device)) | {"notes": faces.notes}
+        steady = thumbnails(clip, Align(THUMBNAIL, yunet=self.recipe.align.yunet), self.device)
+        if self.recipe.inputs != "still" and is_still(torch.stack(list(steady.values()))):
+            return unclassified("its face does not move, so it gets no class")
+        apex = clip.apex
+        if apex is None:
+            apex = spot_apex(clip, self.recipe.align, self.recipe.window, self.device, steady)
+        faces = self.faces(replace(clip, apex=apex))
         result = self.classify(compute_inputs(self.recipe, [faces], self.device))
-        result["notes"] = faces.notes
-        if not clip.still:
-            numbers, used = clip.numbers or range(2**31), result.get("frames", faces.positions.tolist())
-            result |= {
-                "apex": numbers[result.get("apex", apex or 0)],
-                "frames": [numbers[position] for position in used],
-            }
-        return result
+        return result | {
+            "apex": clip.number(result.get("apex", apex)),
+            "frames": [clip.number(position) for position in result.get("frames", faces.positions.tolist())],
+            "notes": faces.notes,
+        }
+
+    def count_expressions(self, clip: Clip) -> int:
+        """Those that are not much fainter than the strongest, in a clip long enough to hold several."""
+        footage = open_clip(clip)
+        if footage.times[-1] < _SURELY_ONE_EXPRESSION:
+            return 1
+        strengths = [event.strength for event in scan(footage, Finder(clip.cropped, self.recipe.align.yunet)).events]
+        return sum(strength > _FAINT * max(strengths) for strength in strengths)
+
+    def predict_file(self, path: Path, fps: float | None, cropped: bool, marks: Marks) -> dict[str, Any]:
+        """What `mer predict --json` prints for it. With any of the `marks`, it is taken to be one expression."""
+        clip, notes = self.open(path, fps, cropped, marks)
+        if marks == NO_MARKS and (count := self.count_expressions(clip)) > 1:
+            result = unclassified(
+                f"it shows {count} expressions, so it gets no one class. Use mer spot, or mark one with --onset and "
+                "--offset"
+            )
+        else:
+            result = self.predict(clip)
+        return {"file": str(path), **result, "notes": notes + result.get("notes", [])}
 
     @torch.no_grad()
     def classify(self, inputs: Tensors) -> dict[str, Any]:

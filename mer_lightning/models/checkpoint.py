@@ -9,7 +9,7 @@ import torch
 from mer_lightning.errors import UserError, require
 from mer_lightning.files import require_format
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEY = "mer_lightning"  # what we add to Lightning's own keys
 FILE_NAME = "model.ckpt"
 

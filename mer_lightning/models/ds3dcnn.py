@@ -1,7 +1,7 @@
 """The dual-stream 3D CNN with domain adaptation (Sensors, 2023, sections 3.1 and 3.3)."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -19,12 +19,13 @@ _FILTERS = 32
 
 class GradientReversal(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, features: Tensor) -> Tensor:
+    def forward(ctx: Any, features: Tensor, constant: float) -> Tensor:
+        ctx.constant = constant
         return features.view_as(features)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        return -gradient
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient * -ctx.constant, None
 
 
 class Dropout(nn.Dropout):
@@ -37,24 +38,43 @@ class Dropout(nn.Dropout):
         return input * (random_bytes[: input.numel()] & 2).view(input.shape).to(input.dtype)
 
 
+def _as_in_keras(layer: nn.Module) -> None:
+    if isinstance(layer, nn.Linear | nn.Conv3d) and layer.bias is not None:
+        nn.init.xavier_uniform_(layer.weight)
+        nn.init.zeros_(layer.bias)
+
+
 class DS3DCNN(Classifier):
     """A video stream and a flow stream, joined in an emotion head and, with a source domain, a discriminator."""
 
     inputs = ("streams",)
     video_mean: Tensor
 
-    def __init__(self, domain_weight: float = 15.0, ramp: bool = False, dropout: float = 0.5, **settings: Any) -> None:
+    def __init__(
+        self,
+        domain_weight: float = 15.0,
+        ramp: bool = False,
+        dropout: float = 0.5,
+        reversal: float = 1.0,
+        discriminator_activation: Literal["relu", "tanh"] = "relu",
+        initialisation: Literal["torch", "glorot"] = "torch",
+        **settings: Any,
+    ) -> None:
         """Minimises the emotion loss plus λ times the domain loss, whose gradient is reversed into the streams.
 
         Args:
             domain_weight: λ. At 0 the source domain is only extra training data.
             ramp: Raise λ from 0 over training as 2 / (1 + exp(−10·progress)) − 1 (Ganin and Lempitsky 2015).
             dropout: The rate of every dropout layer.
+            reversal: The constant by which the reversal layer multiplies the gradient, besides changing its sign.
+            discriminator_activation: That of the discriminator's hidden layers.
+            initialisation: PyTorch's, or Glorot's uniform weights with zero biases, as in Keras.
         """
         super().__init__(**settings)
         self.save_hyperparameters(logger=False)
         require(0 <= domain_weight < math.inf, f"model.domain_weight is {domain_weight}, but must be 0 or more.")
         require(0 <= dropout < 1, f"model.dropout is {dropout}, but must be from 0 to below 1.")
+        require(0 <= reversal < math.inf, f"model.reversal is {reversal}, but must be 0 or more.")
         self.register_buffer("video_mean", torch.zeros(()))
         self.video, self.flow = ConvPool(_FILTERS, taps=15, stride=1), ConvPool(_FILTERS, taps=6, stride=2)
         self.dropout, shapes = Dropout(dropout), self.recipe.shapes()
@@ -66,8 +86,11 @@ class DS3DCNN(Classifier):
         self.discriminator: nn.Sequential | None = None
         if self.hparams["adaptation"]:
             layers = WideLinear(width, 128), nn.Linear(128, 64), nn.Linear(64, 32)
-            hidden = (part for layer in layers for part in (layer, nn.ReLU(), nn.Dropout(dropout)))
+            activation = nn.Tanh if discriminator_activation == "tanh" else nn.ReLU
+            hidden = (part for layer in layers for part in (layer, activation(), nn.Dropout(dropout)))
             self.discriminator = nn.Sequential(*hidden, nn.Linear(32, 1))
+        if initialisation == "glorot":
+            self.apply(_as_in_keras)
 
     def fit_statistics(self, data: ClipDataModule) -> None:
         if self.recipe.scale == "none":
@@ -94,7 +117,7 @@ class DS3DCNN(Classifier):
         features = self.features(self.mirror_some(batch))
         terms = self.emotion_terms(self.emotions(self.hidden(features)), batch)
         if self.discriminator is not None:
-            logits = self.discriminator(GradientReversal.apply(features))[:, 0].float()
+            logits = self.discriminator(GradientReversal.apply(features, self.hparams["reversal"]))[:, 0].float()
             losses = binary_cross_entropy_with_logits(logits, batch["domain"], reduction="none")
             terms["domain_loss"] = (batch["share"] * losses).sum()
             terms["domain_accuracy"] = (batch["share"] * ((logits > 0) == batch["domain"])).sum()

@@ -1,4 +1,4 @@
-"""Levelling and cropping faces. A clip gets one transform, since one a frame would turn jitter into motion."""
+"""Levelling and cropping faces. Only one frame's detection counts, since a detector's jitter would be motion."""
 
 import math
 from collections.abc import Sequence
@@ -14,6 +14,8 @@ from torch.nn.functional import avg_pool2d, interpolate
 
 from mer_lightning.errors import require
 
+Registration = Literal["face", "homography", "similarity"]
+
 EYE_DISTANCE, EYE_LINE = 0.42, 0.3  # as shares of a crop's height; close to the crops that SMIC ships
 
 
@@ -25,14 +27,16 @@ class Align:
         size: Height and width of the aligned frames in pixels.
         crop: Crop to the face; otherwise the whole picture is only turned to level the eyes.
         yunet: YuNet's ONNX file, to detect faces with it instead of Haar cascades.
-        register: Also remove head motion, by fitting this transform to rigid points of each frame, and drop the
-            frames that show no face.
+        register: How head motion is removed. `face` fits a shift, turn and zoom to the whole face; `similarity` and
+            `homography` are fitted to points around the eyes and nose. Null gives all frames the first one's transform.
+        exposure: Give all frames the first one's brightness and contrast, and make those the same in every clip.
     """
 
     size: tuple[int, int] = (144, 120)
     crop: bool = True
     yunet: str | None = None
-    register: Literal["homography", "similarity"] | None = None
+    register: Registration | None = "face"
+    exposure: bool = True
 
     def __post_init__(self) -> None:
         require(16 <= min(self.size) <= max(self.size) <= 512, "preprocess.align.size must be from 16 to 512 pixels.")
@@ -72,19 +76,19 @@ def levelling(eyes: np.ndarray, shape: Sequence[int], align: Align) -> np.ndarra
     return stretch(shape, align.size) @ similarity(eyes, level)
 
 
-def warp(frames: Sequence[np.ndarray], matrix: np.ndarray, size: Sequence[int], device: torch.device) -> Tensor:
-    """Frames of one shape, each (H, W) uint8, through one (3, 3) transform: (T, *size) from 0 to 255."""
-    corners = np.linalg.inv(matrix) @ [[-1, size[1], -1, size[1]], [-1, -1, size[0], size[0]], [1, 1, 1, 1]]
-    corners, limit = corners[:2] / corners[2], np.array(frames[0].shape[::-1])
-    left, top = np.clip(corners.min(1) - 2, 0, limit - 2).astype(int)
-    right, bottom = np.clip(corners.max(1) + 3, [left + 2, top + 2], limit).astype(int)
+def warp(frames: Sequence[np.ndarray], matrices: np.ndarray, size: Sequence[int], device: torch.device) -> Tensor:
+    """Frames of one shape, each (H, W) uint8, through their transforms (T, 3, 3): (T, *size) from 0 to 255."""
+    corners = np.linalg.inv(matrices) @ [[-1, size[1], -1, size[1]], [-1, -1, size[0], size[0]], [1, 1, 1, 1]]
+    corners, limit = corners[:, :2] / corners[:, 2:], np.array(frames[0].shape[::-1])
+    left, top = np.clip(corners.min((0, 2)) - 2, 0, limit - 2).astype(int)
+    right, bottom = np.clip(corners.max((0, 2)) + 3, [left + 2, top + 2], limit).astype(int)
     region = torch.from_numpy(np.stack([frame[top:bottom, left:right] for frame in frames])).to(device)
     # Sampling finely and averaging keeps a large face from aliasing, which would look like motion.
-    factor = min(8, math.ceil(1 / np.linalg.svd(matrix[:2, :2] / matrix[2, 2])[1].min() - 0.5)) or 1
+    factor = min(8, math.ceil(1 / np.linalg.svd(matrices[0, :2, :2] / matrices[0, 2, 2])[1].min() - 0.5)) or 1
     fine = size[0] * factor, size[1] * factor
-    moved = stretch(size, fine) @ matrix @ [[1, 0, left], [0, 1, top], [0, 0, 1]]
-    transform = torch.tensor(moved[None], dtype=torch.float32, device=device)
-    return avg_pool2d(warp_perspective(region[None].float(), transform, fine, padding_mode="border"), factor)[0]
+    moved = stretch(size, fine) @ matrices @ [[1, 0, left], [0, 1, top], [0, 0, 1]]
+    transforms = torch.tensor(moved, dtype=torch.float32, device=device)
+    return avg_pool2d(warp_perspective(region[:, None].float(), transforms, fine, padding_mode="border"), factor)[:, 0]
 
 
 def resize(frames: Tensor, size: Sequence[int]) -> Tensor:

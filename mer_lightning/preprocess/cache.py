@@ -12,12 +12,12 @@ import safetensors.torch
 from safetensors import SafetensorError, safe_open
 
 from mer_lightning.clip import Clip
-from mer_lightning.files import digest, replacing
+from mer_lightning.files import digest, replacing, stamp
 from mer_lightning.preprocess.recipe import Recipe, Tensors
 
 # Raise one whenever a change to the code changes what that stage computes.
-FACES_VERSION = 1
-INPUTS_VERSION = 1
+FACES_VERSION = 2
+INPUTS_VERSION = 2
 
 
 def default_folder() -> Path:
@@ -27,11 +27,9 @@ def default_folder() -> Path:
 
 def _stamp(path: Path) -> Any:
     try:
-        status = path.stat()
+        return str(path), *stamp(path)
     except OSError:
         return str(path)  # decoding will name the fault
-    # The change time also catches a file replaced by one of the same size with its date restored.
-    return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def annotations(clip: Clip) -> list[Any]:
@@ -71,7 +69,7 @@ class Cache:
         self.folder = folder
         align = asdict(recipe.align) | {"yunet": hashlib.sha256(recipe.align.weights()).hexdigest()}
         self._faces = digest([FACES_VERSION, align, recipe.inputs != "still" and asdict(recipe.window)])
-        self._inputs = digest([INPUTS_VERSION, recipe.to_dict() | {"align": align}])
+        self._inputs = digest([FACES_VERSION, INPUTS_VERSION, recipe.to_dict() | {"align": align}])
 
     def entries(self, clip: Clip) -> tuple[Entry, Entry]:
         """Where the clip's aligned faces and its model inputs belong."""

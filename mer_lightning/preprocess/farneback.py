@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,51 +17,31 @@ _BORDER_TRUST = (0.14, 0.14, 0.4472, 0.4472, 0.4472)
 
 @dataclass
 class Farneback:
-    """Optical flow, with the settings of cv2.calcOpticalFlowFarneback.
+    """The settings of cv2.calcOpticalFlowFarneback.
 
     Args:
-        step: The distance d between the frames at which the flow stream has a field.
-        pyramid_scale: Each level's size relative to the one below.
-        levels: Pyramid levels above the image itself.
-        window: The side of the averaging window in pixels; odd.
-        iterations: Refinements on each level.
-        polynomial_size: The radius of the polynomial fit in pixels.
+        window: The side of the averaging window in pixels, also for Lucas-Kanade; odd.
+        pyramid_scale: Farneback's size of each level relative to the one below.
+        levels: Farneback's pyramid levels above the image itself.
+        iterations: Farneback's refinements on each level.
+        polynomial_size: The radius of Farneback's polynomial fit in pixels.
         sigma: The Gaussian weighting of that fit, in pixels.
-        from_first: Measure each field of the flow stream from the window's first frame, not from the one before.
-            Small motion then adds up, while the noise does not.
-        centre: Subtract the median of each field of the flow stream, which is the motion of the head.
     """
 
-    step: int = 2
+    window: int = 15
     pyramid_scale: float = 0.5
     levels: int = 3
-    window: int = 15
     iterations: int = 3
     polynomial_size: int = 5
     sigma: float = 1.2
-    from_first: bool = False
-    centre: bool = False
 
     def __post_init__(self) -> None:
         require(
             self.window % 2 and self.window > 1, f"preprocess.flow.window is {self.window}, but must be odd, from 3."
         )
         require(0 < self.pyramid_scale < 1, "preprocess.flow.pyramid_scale must be between 0 and 1.")
-        positive = min(self.step, self.iterations, self.polynomial_size, self.sigma, self.levels + 1) > 0
-        require(positive, "preprocess.flow: step, iterations, polynomial_size and sigma must be positive.")
-
-
-def optical_flow(first: Tensor, second: Tensor, settings: Farneback) -> Tensor:
-    """`farneback`, or on a CPU OpenCV's, which agrees with it and is faster there."""
-    if first.device.type != "cpu":
-        return farneback(first, second, settings)
-    s = settings
-    arguments = s.pyramid_scale, s.levels, s.window, s.iterations, s.polynomial_size, s.sigma, 0
-    fields = [
-        cv2.calcOpticalFlowFarneback(one, other, np.empty(0), *arguments)
-        for one, other in zip(first[:, 0].contiguous().numpy(), second[:, 0].contiguous().numpy(), strict=True)
-    ]
-    return torch.from_numpy(np.stack(fields)).permute(0, 3, 1, 2)
+        positive = min(self.iterations, self.polynomial_size, self.sigma, self.levels + 1) > 0
+        require(positive, "preprocess.flow: iterations, polynomial_size and sigma must be positive.")
 
 
 def farneback(first: Tensor, second: Tensor, settings: Farneback) -> Tensor:

@@ -3,12 +3,16 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 import torch
 from kornia.geometry.transform import pyrdown, pyrup
 from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d
 
 from mer_lightning.errors import require
+
+_PARTS = 9, 8  # of a face; each is about the size of an eye
 
 
 @dataclass
@@ -20,12 +24,15 @@ class Magnify:
         low_hz: The lower edge of the band-pass, which is the difference of two first-order low-passes.
         high_hz: Its upper edge.
         levels: Pyramid levels. All but the finest, which is mostly noise, and the residual are amplified.
+        bounded: Lower α for a clip whose largest movement it would carry past an eighth of a level's wavelength,
+            beyond which it distorts the picture (Wu et al.).
     """
 
     alpha: float = 20.0
     low_hz: float = 0.8
     high_hz: float = 8.0
     levels: int = 4
+    bounded: bool = True
 
     def __post_init__(self) -> None:
         require(0 <= self.alpha < math.inf, f"preprocess.magnify.alpha is {self.alpha}, but must be 0 or more.")
@@ -38,10 +45,30 @@ def magnify(frames: Tensor, times: Tensor, settings: Magnify) -> Tensor:
     if settings.alpha == 0:
         return frames
     band_pass = _low_pass(times, settings.high_hz) - _low_pass(times, settings.low_hz)
-    change = (band_pass[:, None] @ (frames - frames[:, :, :1]).flatten(3)).view(frames.shape)
-    # Filtering in time and in space commute, and the middle levels add up to the difference of two blurs.
-    band = _blur(change, 1) - _blur(change, settings.levels - 1)
-    return band.mul_(settings.alpha).add_(frames).clamp_(0, 255)
+    first, magnified = frames[:, :, :1], frames.clone()
+    for still, change in zip(_levels(first, settings), _levels(frames - first, settings), strict=True):
+        alpha = _bounded(settings.alpha, still, change) if settings.bounded else settings.alpha
+        magnified += alpha * (band_pass[:, None] @ change.flatten(3)).view(frames.shape)
+    return magnified.clamp_(0, 255)
+
+
+def _levels(frames: Tensor, settings: Magnify) -> list[Tensor]:
+    """The middle levels of the Laplacian pyramid, each at the frames' size. With one α, their sum will do."""
+    depths = range(1, settings.levels) if settings.bounded else (1, settings.levels - 1)
+    return [fine - coarse for fine, coarse in pairwise(_blur(frames, depth) for depth in depths)]
+
+
+def _bounded(alpha: float, still: Tensor, change: Tensor) -> Tensor:
+    """α (B, C, 1, 1, 1) for a level, from its first frame and each frame's change from that.
+
+    A wave of amplitude A that moves by δ changes by about 2πAδ/λ, so αδ < λ/8 is α·change < πA/4. The part of the face
+    that moves most sets it for the whole clip: a bound for each part would raise the noise of those that are still.
+    """
+    amplitude = still.square().mean((2, 3, 4), keepdim=True).sqrt()
+    parts = adaptive_avg_pool2d(change.square().flatten(0, 1), _PARTS)
+    largest = parts.amax((1, 2, 3)).sqrt().view(amplitude.shape)
+    # A soft minimum of α and its bound, so that a sweep of α has no flat stretch.
+    return 1 / (1 / alpha + largest / (math.pi / 4 * amplitude).clamp(min=1e-6))
 
 
 def _low_pass(times: Tensor, hz: float) -> Tensor:

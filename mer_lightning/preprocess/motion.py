@@ -1,15 +1,20 @@
 """How far a face has moved, apart from the motion of the head."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool2d
 
-from mer_lightning.preprocess.align import resize
+from mer_lightning.preprocess.align import EYE_DISTANCE, resize, usual_eyes
 from mer_lightning.preprocess.lucas_kanade import lucas_kanade
 
 THUMBNAIL = 72, 60
 MARGIN = 6
+_CELL = 6
+_LEAST_RETURN = 0.05  # of the squared motion
 
 
 @lru_cache(maxsize=8)
@@ -35,7 +40,40 @@ def deformation(first: Tensor, second: Tensor) -> Tensor:
     )
 
 
-def find_apex(faces: Tensor) -> int:
-    """Which of the aligned faces (T, H, W) has moved furthest from the first."""
-    moved = [deformation(faces[:1].expand_as(part), part).square().mean((1, 2, 3)) for part in faces.split(64)]
-    return int(torch.cat(moved).argmax())
+def cell_motion(first: Tensor, second: Tensor) -> Tensor:
+    """The `deformation` (N, cells, 2) in eye distances, of the cells that a blink or a glance does not reach."""
+    cells = avg_pool2d(deformation(first, second), _CELL).flatten(2).transpose(1, 2)
+    return cells[:, _away_from_the_eyes()] / (EYE_DISTANCE * THUMBNAIL[0])
+
+
+@lru_cache(maxsize=1)
+def _away_from_the_eyes() -> np.ndarray:
+    rows, columns = ((np.arange((side - 2 * MARGIN) // _CELL) + 0.5) * _CELL + MARGIN - 0.5 for side in THUMBNAIL)
+    x, y, unit = *np.meshgrid(columns, rows), EYE_DISTANCE * THUMBNAIL[0]
+    near = [(abs(x - eye_x) < 0.32 * unit) & (abs(y - eye_y) < 0.22 * unit) for eye_x, eye_y in usual_eyes(*THUMBNAIL)]
+    return np.flatnonzero(~np.any(near, 0))
+
+
+def there_and_back(risen: np.ndarray, fallen: np.ndarray) -> np.ndarray:
+    """The square of the motion (...) that two displacements (..., 2), from an earlier and a later frame, share."""
+    shorter = np.minimum((risen**2).sum(-1), (fallen**2).sum(-1))
+    return np.minimum((risen * fallen).sum(-1), shorter).clip(min=0)
+
+
+def peak(faces: Tensor) -> int:
+    """Which of the aligned faces (T, H, W) lies furthest from both the first and the last, which drift does not.
+
+    If next to nothing of the movement comes back, it is the one that lies furthest from the first.
+    """
+    cells = _from_first(faces, cell_motion).numpy()
+    away, back = (cells**2).sum((1, 2)), there_and_back(cells, cells - cells[-1]).sum(1)
+    return int(back.argmax() if back.max() > _LEAST_RETURN * away.max() else away.argmax())
+
+
+def furthest(faces: Tensor) -> int:
+    """Which of the aligned faces (T, H, W) has moved furthest from the first, blinks included."""
+    return int(_from_first(faces, deformation).square().mean((1, 2, 3)).argmax())
+
+
+def _from_first(faces: Tensor, measure: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    return torch.cat([measure(faces[:1].expand_as(part), part) for part in faces.split(64)]).cpu()

@@ -17,12 +17,12 @@ from filelock import FileLock
 from mer_lightning.clip import Clip, Problem
 from mer_lightning.errors import UnusableClip
 from mer_lightning.files import claim, file_hash
+from mer_lightning.pictures import read_image
 from mer_lightning.preprocess.align import resize
 from mer_lightning.preprocess.cache import Cache, Entry, pixel_hash
 from mer_lightning.preprocess.faces import Faces, extract_faces
 from mer_lightning.preprocess.recipe import MAP_SIZE, STILL_SIZE, Recipe, Tensors, model_inputs
 from mer_lightning.progress import bar, log
-from mer_lightning.video import read_image
 
 _GPU_BATCH = 32
 

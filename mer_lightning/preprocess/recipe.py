@@ -11,7 +11,8 @@ from torch import Tensor
 from mer_lightning.clip import Clip
 from mer_lightning.errors import require
 from mer_lightning.preprocess.align import Align, resize
-from mer_lightning.preprocess.farneback import Farneback, optical_flow
+from mer_lightning.preprocess.flow import Flow, optical_flow
+from mer_lightning.preprocess.format_1 import with_format_1_values
 from mer_lightning.preprocess.magnify import Magnify, magnify
 from mer_lightning.preprocess.window import Window
 
@@ -29,7 +30,7 @@ class Recipe:
 
     Args:
         inputs: What the model is given. `streams`: video and flow, for DS-3DCNN. `map`: a 28x28 picture of flow and
-            strain between the window's first and last frame. `frames`: the aligned frames. `still`: a 48x48 face.
+            strain from the window's start to its end. `frames`: the aligned frames. `still`: a 48x48 face.
         video_size: Height and width of the video stream in pixels.
         scale: For `streams`. `clip`: each clip's flow, and its frames minus the first, get a standard deviation of
             0.25. `none`: flow stays in pixels, and frames go from 0 to 1.
@@ -39,7 +40,7 @@ class Recipe:
     align: Align = field(default_factory=Align)
     window: Window = field(default_factory=Window)
     magnify: Magnify | None = field(default_factory=Magnify)
-    flow: Farneback = field(default_factory=Farneback)
+    flow: Flow = field(default_factory=Flow)
     video_size: tuple[int, int] = (64, 64)
     scale: Literal["clip", "none"] = "clip"
 
@@ -53,12 +54,13 @@ class Recipe:
 
     @classmethod
     def from_dict(cls, plain: Mapping[str, Any]) -> "Recipe":
+        plain = with_format_1_values(plain)
         return cls(
             inputs=plain["inputs"],
             align=Align(**{**plain["align"], "size": tuple(plain["align"]["size"])}),
             window=Window(**plain["window"]),
             magnify=plain["magnify"] and Magnify(**plain["magnify"]),
-            flow=Farneback(**plain["flow"]),
+            flow=Flow(**plain["flow"]),
             video_size=tuple(plain["video_size"]),
             scale=plain["scale"],
         )
@@ -105,17 +107,24 @@ def model_inputs(recipe: Recipe, frames: Tensor, times: Tensor, positions: Tenso
     if recipe.inputs == "frames":
         return {"frames": frames.half(), "positions": positions}
     if recipe.inputs == "map":
-        return {"map": _flow_map(optical_flow(frames[:, :, 0], frames[:, :, -1], recipe.flow))}
+        start, end = _start(frames, recipe.flow), _start(frames.flip(2), recipe.flow)
+        return {"map": _flow_map(optical_flow(start, end, recipe.flow))}
     video, flow = resize(frames, recipe.video_size), flow_stream(frames, recipe.flow)
     if recipe.scale == "none":
         return {"video": video / 255, "flow": flow}
     return {"video": _standardise(video - video[:, :, :1]), "flow": _standardise(flow)}
 
 
-def flow_stream(frames: Tensor, settings: Farneback) -> Tensor:
+def _start(frames: Tensor, settings: Flow) -> Tensor:
+    """The mean (B, 1, H, W) of the first frames. Of equal frames it is exactly that frame."""
+    first, count = frames[:, :, :1], max(1, round(settings.average * frames.shape[2]))
+    return first[:, :, 0] + (frames[:, :, :count] - first).mean(2)
+
+
+def flow_stream(frames: Tensor, settings: Flow) -> Tensor:
     """Flow up to every `step`th frame, interleaved in time as u0, v0, u1, v1, ...: (B, 1, 2·N, H, W)."""
     chosen = frames[:, 0, :: settings.step]
-    starts = chosen[:, :1].expand_as(chosen[:, 1:]) if settings.from_first else chosen[:, :-1]
+    starts = _start(frames, settings).expand_as(chosen[:, 1:]) if settings.from_first else chosen[:, :-1]
     first, second = (part.flatten(0, 1)[:, None] for part in (starts, chosen[:, 1:]))
     # Farneback leaves a trace of flow at the border even between equal frames, which scaling would blow up.
     flow = optical_flow(first, second, settings) * (first != second).flatten(1).any(1).view(-1, 1, 1, 1)

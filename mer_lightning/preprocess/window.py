@@ -16,7 +16,9 @@ class Window:
         span: `rise` spreads the frames from onset to apex, and `whole` from onset to offset. `apex` takes
             consecutive frames around the apex, and `first` from the onset.
         frames: How many. A short clip repeats frames.
-        missing_apex: For a clip with no apex: its middle frame, or the frame that has moved furthest from the first.
+        missing_apex: For a clip with no apex: its middle frame, or the one that `spotter` finds.
+        spotter: `peak` takes the frame at which a movement turns back, ignoring blinks; `furthest` the one that has
+            moved furthest from the first.
         reduce_macro: End each macro-expression at its middle frame, which becomes its apex.
         fps: The rate at which frames count as consecutive; null is each clip's own.
     """
@@ -26,6 +28,7 @@ class Window:
     missing_apex: Literal["middle", "spotted"] = "middle"
     reduce_macro: bool = True
     fps: float | None = None
+    spotter: Literal["peak", "furthest"] = "peak"
 
     def __post_init__(self) -> None:
         require(2 <= self.frames <= 512, f"preprocess.window.frames is {self.frames}, but must be from 2 to 512.")

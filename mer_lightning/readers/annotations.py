@@ -54,11 +54,25 @@ def add_frames(
     if number is not None and first <= number <= last:
         position = min(bisect_left(numbers, number), len(numbers) - 1)
     elif apex:
-        message = f"its apex '{apex}' is not among frames {first} to {last}; it is treated as having no apex"
-        listing.problems.append(Problem(clip.name, message, "repaired"))
+        listing.problems.append(_stray_apex(clip, apex, first, last))
     if clip.macro:
         position = len(numbers) - 1
     listing.clips.append(replace(clip, frames=tuple(frames[n] for n in numbers), numbers=numbers, apex=position))
+
+
+def add_video(
+    listing: Listing, clip: Clip, path: Path, onset: int | None, apex: int | None, offset: int | None
+) -> None:
+    """Lists `clip` with the video's frames from `onset` to `offset`, which are counted from 0."""
+    if apex is not None and not (onset or 0) <= apex <= (apex if offset is None else offset):
+        listing.problems.append(_stray_apex(clip, apex, onset or 0, "the last" if offset is None else offset))
+        apex = None
+    listing.clips.append(replace(clip, frames=path, onset=onset, apex=apex, offset=offset))
+
+
+def _stray_apex(clip: Clip, apex: object, first: object, last: object) -> Problem:
+    message = f"its apex '{apex}' is not among frames {first} to {last}; it is treated as having no apex"
+    return Problem(clip.name, message, "repaired")
 
 
 def read_coded_clips(sheet: Path, tree: Path, subjects: str, spelling: str, template: Clip) -> Listing:

@@ -65,8 +65,12 @@ def folder_of(root: Path) -> Path:
 
 def frame_number(path: Path) -> int | None:
     """The last run of digits before the suffix."""
-    digits = re.findall(r"[0-9]+", path.name.rpartition(".")[0])
-    return int(digits[-1]) if digits else None
+    numbers = _numbers(path)
+    return numbers[-1] if numbers else None
+
+
+def _numbers(path: Path) -> list[int]:
+    return [int(digits) for digits in re.findall(r"[0-9]+", path.name.rpartition(".")[0])]
 
 
 def numbered_frames(folder: Path) -> dict[int, Path]:
@@ -82,7 +86,12 @@ def numbered_frames(folder: Path) -> dict[int, Path]:
     numbered.sort(key=lambda pair: pair[0])
     for (number, path), (following, other) in pairwise(numbered):
         if number == following:
-            raise UnusableClip(f"{path} and {other.name} are both frame {number}")
+            raise UnusableClip(f"{path} and {other.name} are both frame {number}, going by the last number in a name")
+        if _numbers(path) > _numbers(other):
+            raise UnusableClip(
+                f"the order of its frames is unclear: {path.name} comes before {other.name} by its last number, but "
+                "after it by the others, as in names that tell the time. Rename the files to 1, 2, 3 and so on"
+            )
     return dict(numbered)
 
 

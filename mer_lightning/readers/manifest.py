@@ -1,17 +1,17 @@
 """A table of the user's own video files, frame folders or pictures."""
 
 import math
+import os
 import re
 from collections import defaultdict
 from dataclasses import replace
-from itertools import combinations
 from pathlib import Path
 
 from mer_lightning.clip import Clip, Listing, Problem, spelling_key
 from mer_lightning.errors import UserError, require
 from mer_lightning.labels import emotion_name
 from mer_lightning.readers import folders
-from mer_lightning.readers.annotations import action_units, add_frames
+from mer_lightning.readers.annotations import action_units, add_frames, add_video
 from mer_lightning.readers.sheets import SUFFIXES, Row, read_table
 
 _OPTIONAL = ("label", "clip", "dataset", "fps", "onset", "apex", "offset", "units", "cropped", "macro")
@@ -37,16 +37,17 @@ def read(root: Path) -> Listing:
     listing, spellings = Listing(), defaultdict(set)
     for row in rows:
         spellings[_person(row)].add(_subject(row))
-    for row in rows:
-        path = root.parent / Path(row.text("path").replace("\\", "/")).expanduser()
-        onset, apex, offset = (row.integer(name) if row[name] else None for name in ("onset", "apex", "offset"))
-        marks = [mark for mark in (onset, apex, offset) if mark is not None]
-        require(marks == sorted(marks), f"{row.place}: onset, apex and offset must be in that order, not {marks}.")
-        stem = path.name if path.is_dir() else path.stem
+    paths = [root.parent / Path(row.text("path").replace("\\", "/")).expanduser() for row in rows]
+    for row, path, name in zip(rows, paths, _clip_names(rows, paths), strict=True):
+        onset, apex, offset = (row.integer(mark) if row[mark] else None for mark in ("onset", "apex", "offset"))
+        require(
+            offset is None or (onset or 0) <= offset,
+            f"{row.place}: onset and offset must be in that order, not {onset} and {offset}.",
+        )
         clip = Clip(
             dataset=_person(row)[0],
             subject=min(spellings[_person(row)]),
-            id=row["clip"] or (stem if onset is None else f"{stem}_{onset}"),
+            id=name,
             emotion=emotion_name(row["label"]) or None,
             frames=(),
             fps=_fps(row),
@@ -66,9 +67,24 @@ def read(root: Path) -> Listing:
         elif path.suffix.lower() in folders.IMAGE_SUFFIXES:
             listing.clips.append(replace(clip, frames=(path,)))
         else:
-            listing.clips.append(replace(clip, frames=path, onset=onset, apex=apex, offset=offset))
+            add_video(listing, clip, path, onset, apex, offset)
     _refuse_shared_frames(listing.clips)
     return listing
+
+
+def _clip_names(rows: list[Row], paths: list[Path]) -> list[str]:
+    """By default the file's name and any onset, after the folders that tell it from a subject's others of that name."""
+    names, namesakes = [], defaultdict(set)
+    for row, path in zip(rows, paths, strict=True):
+        stem = path.name if path.is_dir() else path.stem
+        names.append(row["clip"] or (f"{stem}_{row.integer('onset')}" if row["onset"] else stem))
+        if not row["clip"]:
+            namesakes[_person(row), names[-1]].add(path.parent)
+    shared = {key: os.path.commonpath(parents) for key, parents in namesakes.items()}
+    return [
+        row["clip"] or "_".join([*path.parent.relative_to(shared[_person(row), name]).parts, name])
+        for row, path, name in zip(rows, paths, names, strict=True)
+    ]
 
 
 def _subject(row: Row) -> str:
@@ -100,10 +116,12 @@ def _refuse_shared_frames(clips: list[Clip]) -> None:
     for clip in clips:
         by_file[(clip.files[0].parent if clip.numbers else clip.files[0]).resolve()].append(clip)
     for path, sharing in by_file.items():
-        for one, other in combinations(sharing, 2):
-            (start, end), (other_start, other_end) = _span(one), _span(other)
-            if one.person != other.person and start <= other_end and other_start <= end:
-                raise UserError(f"{one.name} and {other.name} are the same frames of {path}. Give them one subject.")
+        # In order of their starts, a clip that overlaps any earlier one overlaps the one that ends last.
+        longest, *later = sorted(sharing, key=_span)
+        for clip in later:
+            if clip.person != longest.person and _span(clip)[0] <= _span(longest)[1]:
+                raise UserError(f"{longest.name} and {clip.name} are the same frames of {path}. Give them one subject.")
+            longest = max(longest, clip, key=lambda one: _span(one)[1])
 
 
 def _span(clip: Clip) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from mer_lightning.experiment.paper import Claim, Paper
-from mer_lightning.experiment.pooling import is_pooled
+from mer_lightning.experiment.pooling import collapse_mark, is_pooled
 from mer_lightning.experiment.run import Run
 from mer_lightning.files import read_csv, read_json
 from mer_lightning.report.tables import markdown_table, markdown_text
@@ -31,13 +31,17 @@ def _row(claim: Claim, judge: bool) -> list[str]:
         return [*cells, "failed" if any(folder.glob("seed_*/*/error.txt")) else "unfinished", "", ""]
     value, interval = _measured(Run(folder), claim.metric)
     verdict = ""
-    if judge and interval and claim.value is not None:
+    collapsed = collapse_mark(read_json(folder / "metrics.json"))
+    if judge and not collapsed and interval and claim.value is not None:
         verdict = "above it" if claim.value > interval[1] else "below it" if claim.value < interval[0] else "inside it"
-    return [*cells, f"{value:.4f}", "{:.3f} to {:.3f}".format(*interval) if interval else "", verdict]
+    measured = f"{value:.4f}" + f" ({collapsed})" * bool(collapsed)
+    return [*cells, measured, "{:.3f} to {:.3f}".format(*interval) if interval else "", verdict]
 
 
 def claims_report(paper: Paper, departures: Sequence[str]) -> str:
-    """Markdown. A claim is set against the interval only where nothing departs from the paper's protocol."""
+    """Markdown. A claim is set against the interval only where nothing departs from the paper's protocol,
+    and no fold has collapsed.
+    """
     lines = [f"# {markdown_text(paper.spec['title'])}: claimed against measured", ""]
     if departures:
         lines += ["**This is not the paper's protocol, and neither confirms nor refutes it:**", ""]

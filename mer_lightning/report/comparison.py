@@ -102,6 +102,8 @@ def _read(run: Run, name: str) -> Entry:
         elif len(jobs) < len(run.jobs):
             failed = any((job.folder / "error.txt").exists() for job in run.jobs)
             entry.marks.append(f"{'failed' if failed else 'partial'}: {len(jobs)} of {len(run.jobs)} folds")
+    if collapsed := pooling.collapse_mark(entry.metrics or {}):
+        entry.marks.append(collapsed)
     entry.predictions = from_rows(rows)
     return entry
 

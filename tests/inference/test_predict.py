@@ -7,18 +7,14 @@ import numpy as np
 import pytest
 import torch
 
-from mer_lightning import drawn_faces, video
+from mer_lightning import drawn_faces
 from mer_lightning.cli import main
-from mer_lightning.clip import Clip
-from mer_lightning.errors import UnusableClip
 from mer_lightning.experiment.parser import parse
 from mer_lightning.inference.predict import Predictor
 from mer_lightning.preprocess.prepare import compute_inputs
 from tests import layouts
 from tests.experiment.test_leaks import SWARM
-from tests.helpers import rows, run, save_image, save_video
-
-needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not on the PATH")
+from tests.helpers import rows, save_image, save_video
 
 
 def smile(length, apex):
@@ -52,7 +48,7 @@ def test_a_lone_checkpoint_gives_a_test_clip_the_runs_probabilities(system, tiny
 def test_a_training_clip_gets_the_same_tensors_through_either_path(final, tiny):
     corpus, predictor = parse(tiny).datamodule().load(), Predictor(final, device=torch.device("cpu"))
     clip, _ = predictor.open(corpus.clips[0].files[0].parent, 100, True, (None, corpus.clips[0].apex, None))
-    inputs = compute_inputs(predictor.recipe, [predictor.faces(clip)[0]], predictor.device)
+    inputs = compute_inputs(predictor.recipe, [predictor.faces(clip)], predictor.device)
     torch.testing.assert_close(
         {name: tensor[0] for name, tensor in inputs.items()}, corpus.prepared[0].load(), atol=0, rtol=0
     )
@@ -122,29 +118,3 @@ def test_a_checkpoint_never_unpickles_objects_or_builds_other_classes(final, tmp
     for name, message in (("a", "holds objects"), ("b", "holds objects"), ("c", "is not a Classifier")):
         assert message in refusal("predict", tmp_path / f"{name}.ckpt", "x.mp4")
     assert not (tmp_path / "ran").exists()
-
-
-@needs_ffmpeg
-def test_a_phones_rotation_flag_and_variable_frame_rate(tmp_path):
-    frames = smile(20, 10)
-    sideways = save_video(tmp_path / "a.avi", (np.rot90(frame, -1).copy() for frame in frames), fps=50)
-    uneven = "-vf", r"select=lt(n\,10)+not(mod(n\,3))", "-vsync", "vfr", "-crf", "5", "-pix_fmt", "yuv420p"
-    run("ffmpeg", "-i", sideways, *uneven, tmp_path / "b.mp4")
-    run("ffmpeg", "-i", tmp_path / "b.mp4", "-c", "copy", "-metadata:s:v", "rotate=90", tmp_path / "phone.mp4")
-    clip = Clip("", None, "", None, tmp_path / "phone.mp4")
-    assert video.frame_times(clip) == pytest.approx(np.array([*range(10), 12, 15, 18]) / 50)
-    assert np.abs(next(video.read_frames(clip, [11])).astype(int) - frames[15]).mean() < 3
-
-
-def test_input_past_the_limits_is_refused(tmp_path, monkeypatch):
-    (tmp_path / "huge.pgm").write_bytes(b"P5 30000 30000 255\n")
-    with pytest.raises(UnusableClip, match="larger than"):
-        video.read_image(tmp_path / "huge.pgm")
-    clip = Clip("", None, "", None, save_video(tmp_path / "a.avi", smile(12, 5)))
-    monkeypatch.setattr(video, "MAX_FRAMES", 10)
-    with pytest.raises(UnusableClip, match="limit of 10 frames"):
-        video.frame_times(clip)
-    assert len(video.frame_times(replace(clip, onset=3, offset=11))) == 12
-    monkeypatch.setattr(video, "MAX_PIXELS", 1000)
-    with pytest.raises(UnusableClip, match="80x96"):
-        video.frame_times(clip)

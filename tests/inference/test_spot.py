@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 from mer_lightning import drawn_faces
-from mer_lightning.inference import spot
+from mer_lightning.clip import Clip
+from mer_lightning.footage import open_footage
+from mer_lightning.inference import scan
+from mer_lightning.preprocess.track import Finder
 from tests.helpers import save_video
 
 EVENTS = [(40, 45, 53, 4), (118, 124, 131, 12), (200, 220, 245, 1)]  # onset, apex, offset, action unit
@@ -49,12 +52,11 @@ def test_it_finds_classifies_and_plots_the_expressions_of_a_moving_head(final, l
 
 
 def test_chunks_neither_lose_nor_repeat_an_event_and_the_curve_stays_bounded(long_video, monkeypatch):
-    monkeypatch.setattr(spot, "_CHUNK_SECONDS", 124 / 30 / 2)  # a boundary falls on an apex
-    monkeypatch.setattr(spot, "_MOST_POINTS", 20)
-    found = spot.scan(long_video, cropped=True)
-    assert [
-        overlap(event, start, end) > 0.6 for event, (start, _, end, _) in zip(found.events, EVENTS, strict=True)
-    ] == [True] * 3
+    monkeypatch.setattr(scan, "_CHUNK_SECONDS", 124 / 30 / 2)  # a boundary falls on an apex
+    monkeypatch.setattr(scan, "_MOST_POINTS", 20)
+    found = scan.scan(open_footage(Clip("", None, "", None, long_video)), Finder(cropped=True))
+    for event, (start, _, end, _) in zip(found.events, EVENTS, strict=True):
+        assert overlap({"onset": event.onset.position, "offset": event.offset.position}, start, end) > 0.6
     assert len(found.motion) <= 40
 
 

@@ -73,6 +73,21 @@ def test_the_streams_climb_the_domain_loss_that_the_discriminator_descends():
         assert sign * (model.terms(batch)["domain_loss"] - before) > 0
 
 
+def test_the_reversal_constant_scales_only_what_reaches_the_streams():
+    batch, gradients = random_batch(), []
+    for reversal in (1, 0.25):
+        model, _ = twins(reversal=reversal, discriminator_activation="tanh", initialisation="glorot")
+        weights = model.flow.weight, model.discriminator[0].weight
+        gradients.append(torch.autograd.grad(model.terms(batch)["domain_loss"], weights))
+    torch.testing.assert_close(gradients[1], (gradients[0][0] / 4, gradients[0][1]))
+
+
+def test_glorots_initialisation_is_that_of_keras():
+    model, _ = twins(initialisation="glorot")
+    assert not any(parameter.any() for name, parameter in model.named_parameters() if name.endswith("bias"))
+    assert model.flow.weight.abs().max().item() == pytest.approx(math.sqrt(6 / (54 * (1 + 32))), rel=0.02)
+
+
 @pytest.mark.parametrize(
     ("settings", "flags", "factored"),
     [

@@ -10,14 +10,9 @@ from mer_lightning.preprocess.detect import find_face
 from mer_lightning.preprocess.faces import extract_faces
 from mer_lightning.preprocess.lucas_kanade import lucas_kanade
 from mer_lightning.preprocess.window import Window
-from tests.helpers import rows, save_image, texture
+from tests.helpers import portrait, save_image, texture
 
 CPU = torch.device("cpu")
-
-
-def portrait(real_data, number=0):
-    name, *marks = rows(real_data / "portraits/eyes.csv")[number].values()
-    return cv2.imread(str(real_data / "portraits" / name), 0), np.array(marks, float).reshape(2, 2)
 
 
 def placed(image, eyes, degrees=0.0, scale=1.0, shift=(0, 0), size=(960, 650)):
@@ -48,12 +43,14 @@ def test_warp_agrees_with_opencv():
     for crop in (True, False):
         matrix = levelling(np.array([[130.0, 100], [260, 115]]), image.shape, Align(crop=crop))
         expected = cv2.warpPerspective(image, matrix, (120, 144), borderMode=cv2.BORDER_REPLICATE)
-        assert np.abs(warp([image], matrix, (144, 120), CPU)[0].numpy() - expected).mean() < 1
+        assert np.abs(warp([image], matrix[None], (144, 120), CPU)[0].numpy() - expected).mean() < 1
 
 
-def test_a_clip_gets_one_transform_so_its_motion_survives(real_data, tmp_path):
+def test_without_registration_a_clip_gets_one_transform_so_its_motion_survives(real_data, tmp_path):
     image, eyes = portrait(real_data)
-    frames = faces_of(tmp_path, [placed(image, eyes, shift=(dx, 0))[0] for dx in (0, 0, 3)], Align()).frames.float()
+    frames = faces_of(
+        tmp_path, [placed(image, eyes, shift=(dx, 0))[0] for dx in (0, 0, 3)], Align(register=None)
+    ).frames.float()
     assert torch.equal(frames[0], frames[1])
     moved = lucas_kanade(frames[:1, None], frames[2:, None])[0, 0].median()
     assert moved == pytest.approx(3 * 0.42 * 144 / np.linalg.norm(eyes[1] - eyes[0]), rel=0.1)
@@ -66,13 +63,13 @@ def test_the_largest_of_several_faces_is_taken_and_reported(real_data, tmp_path)
     assert faces_of(tmp_path, [frame] * 2, Align()).notes == ["it shows 2 faces, and the largest is used"]
 
 
-@pytest.mark.parametrize("register", [None, "homography"])
+@pytest.mark.parametrize("register", [None, "face", "homography"])
 def test_a_clip_with_no_face_is_unusable(tmp_path, register):
     with pytest.raises(UnusableClip, match="no face"):
         faces_of(tmp_path, [np.full((200, 200), 90, np.uint8)] * 3, Align(register=register))
 
 
-@pytest.mark.parametrize("kind", ["homography", "similarity"])
+@pytest.mark.parametrize("kind", ["face", "homography", "similarity"])
 def test_registration_removes_head_motion_keeps_a_brow_raise_and_drops_faceless_frames(real_data, tmp_path, kind):
     image, eyes = portrait(real_data)
     distance, (cx, cy) = np.linalg.norm(eyes[1] - eyes[0]), eyes.mean(0)
@@ -89,7 +86,7 @@ def test_registration_removes_head_motion_keeps_a_brow_raise_and_drops_faceless_
     ]
     faces = faces_of(tmp_path, frames, Align((127, 127), register=kind))
     assert faces.positions.tolist() == [1, 2, 4, 4, 4]
-    assert "2 of the 5 frames" in faces.notes[0]
+    assert "starts at frame 1" in faces.notes[0] and "1 of the 4 frames" in faces.notes[1]
     head, brows = lucas_kanade(faces.frames[[0, 0], None].float(), faces.frames[1:3, None].float())
     assert head[:, 15:110, 25:102].norm(dim=0).mean() < 0.15
     assert brows[1, 14:22, 30:97].mean() == pytest.approx(-3 * 0.42 * 127 / distance, rel=0.25)
@@ -104,5 +101,60 @@ def test_crops_may_differ_in_size_and_depth(tmp_path):
         image.astype(np.uint16) * 257,
         cv2.cvtColor(image, cv2.COLOR_GRAY2BGRA),
     ]
-    faces = faces_of(tmp_path, frames, Align((48, 40)), cropped=True).frames.float()
+    faces = faces_of(tmp_path, frames, Align((48, 40), exposure=False), cropped=True).frames.float()
     assert (faces - faces[0]).abs().mean((1, 2)).max() < 1
+
+
+@pytest.mark.parametrize(("cropped", "register"), [(False, None), (False, "face"), (True, None), (True, "face")])
+def test_frames_with_no_face_never_enter_a_window(real_data, tmp_path, cropped, register):
+    image, _ = portrait(real_data)
+    frames = [image * 0, image * 0, image, image, image * 0, image]
+    faces = faces_of(tmp_path, frames, Align(register=register), cropped=cropped)
+    assert set(faces.positions.tolist()) == {2, 3, 5} and len(faces.notes) == 2
+    with pytest.raises(UnusableClip, match="first shows in frame 2"):
+        faces_of(tmp_path, frames, Align(register=register), cropped=cropped, apex=2)
+
+
+def test_neither_sensor_noise_nor_exposure_becomes_motion(real_data, tmp_path):
+    (image, eyes), rng = portrait(real_data), np.random.default_rng(0)
+    image = placed(image, eyes, scale=0.5)[0]
+    frames = [(image * gain + rng.normal(0, 2, image.shape)).clip(0, 255).astype(np.uint8) for gain in (0.6, 0.6, 0.9)]
+
+    def motion(align):
+        faces = faces_of(tmp_path, frames, align).frames.float()[:, None]
+        return lucas_kanade(faces[[0, 0]], faces[1:]).norm(dim=1).median(1).values.median(1).values
+
+    noise, exposure = motion(Align())
+    assert noise < 1.2 * motion(Align(register=None))[0] and exposure < 1.2 * noise
+    assert motion(Align(exposure=False))[1] > 10 * noise
+
+
+def narrowed(image, eyes, share):
+    x = eyes[:, 0].mean()
+    matrix = np.array([[share, 0, x * (1 - share)], [0, 1, 0]])
+    return cv2.warpAffine(image, matrix, image.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
+
+
+def test_a_head_that_turns_too_far_is_listed(real_data, tmp_path):
+    image, eyes = portrait(real_data)
+    for least, notes in ((0.95, []), (0.72, ["its head turns too far for its motion to be trusted"])):
+        frames = [narrowed(image, eyes, share) for share in np.linspace(1, least, 6)]
+        assert faces_of(tmp_path, frames, Align()).notes[:1] == notes
+
+
+def test_a_head_that_is_turned_aside_keeps_its_mouth_in_the_crop_and_is_listed(real_data, tmp_path):
+    (image, eyes), yunet = portrait(real_data), str(real_data / "yunet/yunet_n_dynamic.onnx")
+    frame, distance = narrowed(image, eyes, 0.5), np.linalg.norm(eyes[1] - eyes[0])
+    matrix = levelling(find_face(frame, yunet).eyes, frame.shape, Align())
+    x, y = eyes.mean(0)
+    assert (matrix @ [x, y + 1.4 * distance, 1])[1] < 144  # well below the lower lip
+    assert "turned far to one side" in faces_of(tmp_path, [frame] * 2, Align(yunet=yunet)).notes[0]
+
+
+@pytest.mark.parametrize(("brightness", "degrees"), [(0.15, 0), (0.35, 0), (1, 25), (1, -40)])
+def test_haar_finds_the_eyes_of_the_darkest_portraits_in_dim_light_and_tilted(real_data, brightness, degrees):
+    darkest = sorted((portrait(real_data, i) for i in range(82)), key=lambda one: one[0][300:400, 290:380].mean())
+    for image, eyes in darkest[:8]:
+        frame, eyes = placed(image, eyes, degrees, 0.5, (-160, -160), (360, 360))
+        face = find_face((frame * brightness).astype(np.uint8))
+        assert face.measured and np.abs(face.eyes - eyes).max() < 0.2 * face.size

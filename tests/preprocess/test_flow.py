@@ -1,12 +1,17 @@
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
 import torch
 
-from mer_lightning.preprocess.farneback import Farneback, farneback, optical_flow
+from mer_lightning.preprocess.farneback import farneback
+from mer_lightning.preprocess.flow import Flow, optical_flow
 from mer_lightning.preprocess.lucas_kanade import lucas_kanade
 from mer_lightning.preprocess.recipe import flow_stream
 from tests.helpers import shifted, texture
+
+Farneback = partial(Flow, method="farneback")
 
 
 def batch(*images):
@@ -35,7 +40,7 @@ def test_farneback_agrees_with_opencv_on_real_video(real_data, name):
     assert_agrees_with_opencv(frames[0:24:4], frames[2:26:4], Farneback())
 
 
-@pytest.mark.parametrize("settings", [Farneback(), Farneback(2, 0.7, 4, 9, 2, 7, 1.5), Farneback(levels=0)])
+@pytest.mark.parametrize("settings", [Farneback(), Farneback(9, 0.7, 4, 2, 7, 1.5), Farneback(levels=0)])
 def test_farneback_agrees_with_opencv_on_odd_sizes_and_settings(settings):
     image = texture(131, 157)
     assert_agrees_with_opencv([image], [shifted(image, 1.3, -0.6)], settings)
@@ -62,7 +67,7 @@ def test_the_flow_stream_adds_up_from_the_first_frame_and_loses_the_heads_motion
         frame[patch] = shifted(image, 0.2 * i, -0.25 * i)[patch]
     frames = batch(*frames).transpose(0, 1)[None]
     for centre, head in ((False, 0.4), (True, 0)):
-        stream = flow_stream(frames, Farneback(from_first=True, centre=centre))[0, 0, ..., 16:-16]
+        stream = flow_stream(frames, Farneback(from_first=True, centre=centre, average=0))[0, 0, ..., 16:-16]
         moving, still = (stream[:, rows].mean((1, 2)).tolist() for rows in (np.s_[12:22], np.s_[56:80]))
         assert moving == pytest.approx([value * i for i in (1, 2, 3) for value in (head, -0.5)], abs=0.06)
         assert still == pytest.approx([value * i for i in (1, 2, 3) for value in (head, 0)], abs=0.06)
@@ -75,3 +80,11 @@ def test_lucas_kanade_recovers_known_shifts_of_a_real_face(real_data, size):
     shifts = [(size, 0), (0, -size), (-0.6 * size, 0.8 * size)]
     flow = lucas_kanade(batch(*[image[crop]] * 3), batch(*(shifted(image, *shift)[crop] for shift in shifts)))
     assert (flow - torch.tensor(shifts)[..., None, None]).norm(dim=1)[:, 10:-10, 10:-10].mean((1, 2)).max() < 0.1
+
+
+@pytest.mark.parametrize("method", ["lucas_kanade", "farneback", "dis"])
+@pytest.mark.parametrize("size", [(16, 16), (24, 20), (72, 60), (144, 120)])
+def test_every_method_recovers_a_known_shift(method, size):
+    image = texture(*size)
+    flow = optical_flow(batch(image), batch(shifted(image, 0.6, -0.3)), Flow(method=method, window=7))
+    assert flow.flatten(2).median(2).values[0].tolist() == pytest.approx([0.6, -0.3], abs=0.1)

@@ -3,8 +3,9 @@ import pytest
 import torch
 from kornia.geometry.transform import build_laplacian_pyramid, pyrup
 
+from mer_lightning.experiment.parser import parse
 from mer_lightning.preprocess.magnify import Magnify, magnify
-from tests.helpers import shifted, texture
+from tests.helpers import shifted, texture, write_rows
 
 
 def run(frames, times, settings):
@@ -29,7 +30,7 @@ def literal(frames, times, s):
 def test_it_equals_the_recursive_filter_on_a_laplacian_pyramid():
     frames = torch.tensor(np.stack([shifted(texture(48, 40), 0.2 * i, 0) for i in (0, 1, 2, 2, 3, 7)]))
     times = np.array([0, 0.01, 0.02, 0.02, 0.05, 0.06])
-    result = run(frames, times, Magnify())
+    result = run(frames, times, Magnify(bounded=False))
     torch.testing.assert_close(result, torch.stack(list(literal(frames, times, Magnify()))), atol=0.02, rtol=0)
     torch.testing.assert_close(result[2], result[3])
 
@@ -52,7 +53,7 @@ def shifts_of(frames, wavelength=12):
 @pytest.mark.parametrize("fps", [30, 100, 200])
 @pytest.mark.parametrize("hz", [1, 3])
 def test_sinusoidal_motion_grows_by_the_predicted_gain(fps, hz):
-    s, times = Magnify(), np.arange(2 * fps) / fps
+    s, times = Magnify(bounded=False), np.arange(2 * fps) / fps
     moved = shifts_of(run(grating(0.01 * np.sin(2 * np.pi * hz * times)), times, s))[fps:]
     measured = 2 * abs(moved @ np.exp(-2j * np.pi * hz * times[fps:])) / fps / 0.01
     delay = np.exp(-2j * np.pi * hz / fps)
@@ -70,3 +71,29 @@ def test_sinusoidal_motion_grows_by_the_predicted_gain(fps, hz):
 def test_the_defaults_triple_a_tenth_of_a_pixel_lasting_a_third_of_a_second(fps):
     times = np.arange(round(0.3 * fps) + 1) / fps
     assert shifts_of(run(grating(0.1 * np.sin(np.pi * times / 0.3) ** 2), times, Magnify())).max() > 0.3
+
+
+def test_a_larger_alpha_amplifies_more_but_never_past_an_eighth_of_the_wavelength():
+    times = np.arange(31) / 100
+    frames = grating(0.1 * np.sin(np.pi * times / 0.3) ** 2)
+    peaks = [shifts_of(run(frames, times, Magnify(alpha=alpha))).max() for alpha in (10, 15, 20, 25, 35, 1000)]
+    assert (np.diff(peaks) > 0.02).all() and peaks[-1] < 12 / 8
+
+
+def test_large_motion_keeps_its_shape():
+    times = np.arange(10) / 30
+    frames = np.stack([shifted(texture(72, 60), dx, 0) for dx in np.linspace(0, 4, 10)])
+
+    def distortion(settings):
+        return (run(frames, times, settings).numpy() - frames).std() / frames.std()
+
+    assert distortion(Magnify()) < 0.1 < 1 < distortion(Magnify(bounded=False))
+
+
+def test_under_a_hundredth_of_the_pixels_of_real_footage_clip(real_data, tmp_path):
+    videos = sorted((real_data / "javased").glob("*.mp4"))[::21]
+    manifest = write_rows(tmp_path / "m.csv", [{"path": path, "subject": path.stem} for path in videos])
+    flags = "--config=ds3dcnn_smic", "--data=Manifest", f"--data.root={manifest}", "--source=null"
+    for prepared in parse([*flags, "--preprocess.inputs=frames"]).datamodule().load().prepared:
+        frames = prepared.load()["frames"]
+        assert ((frames == 0) | (frames == 255)).float().mean() < 0.01

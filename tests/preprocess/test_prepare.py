@@ -77,7 +77,7 @@ def test_a_truncated_frame_makes_only_its_clip_unusable(clips, tmp_path, suffix)
 
 
 def test_a_video_gives_the_same_inputs_as_its_frames(clips, tmp_path):
-    from mer_lightning.video import read_image
+    from mer_lightning.pictures import read_image
 
     video = save_video(tmp_path / "vidéo 視.avi", map(read_image, clips[0].frames), fps=100)
     from_frames, from_video = flows(
@@ -135,7 +135,7 @@ def test_a_movement_that_returns_is_seen_from_onset_to_apex(tmp_path):
     moves = [shifted(image, dx, 0).clip(0, 255).astype(np.uint8) for dx in (0, 0.5, 1, 0.5, 0)]
     paths = tuple(save_image(tmp_path / f"{i}.png", frame) for i, frame in enumerate(moves))
     clip = Clip("d", "s", "c", None, paths, fps=100, apex=2, cropped=True)
-    (flow,) = flows([clip], Recipe(magnify=None, scale="none"), tmp_path)
+    (flow,) = flows([clip], Recipe(align=Align(register=None), magnify=None, scale="none"), tmp_path)
     assert flow[0, 0::2].sum(0).median() == pytest.approx(1, abs=0.05)
 
 

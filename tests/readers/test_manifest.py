@@ -1,4 +1,7 @@
+import random
 import zipfile
+from contextlib import nullcontext
+from itertools import combinations
 
 import pytest
 
@@ -56,7 +59,7 @@ def test_a_workbook_equals_the_csv(read, tmp_path):
         (CLEAN.replace("subject", "who"), "has no column subject"),
         (CLEAN.replace("29.97", ""), "row 2: a folder of frames needs its frame rate"),
         (CLEAN.replace("29.97", "nan"), "row 2: the fps is 'nan'"),
-        (CLEAN.replace("10,12", "13,12"), "must be in that order"),
+        (CLEAN.replace("10,12", "16,12"), "must be in that order"),
         (CLEAN.replace("v.mp4,7", "v.mp4,"), "row 3: the subject is empty"),
         (CLEAN + "v.mp4,7,anger\n", "has the clip manifest/7/v twice"),
         (CLEAN + "v.mp4,8,anger\n", "are the same frames"),
@@ -79,6 +82,37 @@ def test_one_person_spelt_two_ways_stays_in_one_fold(read):
     listing = read(CLEAN.replace("006", "S01").replace(",7,", ",s1,"))
     assert {clip.subject for clip in listing.clips} == {"S01"}
     assert "same person" in listing.problems[0].message
+
+
+@pytest.mark.parametrize("path", ["clips/é a", "v.mp4"])
+@pytest.mark.parametrize("apex", [9, 16])
+def test_an_apex_outside_its_clip_is_reported_and_dropped(read, path, apex):
+    listing = read(f"path,subject,fps,onset,apex,offset\n{path},1,30,10,{apex},15\n")
+    assert [clip.apex for clip in listing.clips] == [None]
+    assert [(problem.kind, f"apex '{apex}'" in problem.message) for problem in listing.problems] == [("repaired", True)]
+
+
+def test_folders_of_one_name_are_told_apart_by_those_above_them(read, tmp_path):
+    paths = "1/a/color", "1/f/color", "2/a/color"
+    for path in paths:
+        layouts.frames(tmp_path / path, "{}.png", range(3))
+    listing = read("path,subject,fps\n" + "".join(f"{path},{path[0]},30\n" for path in paths))
+    assert [clip.name for clip in listing.clips] == ["manifest/1/a_color", "manifest/1/f_color", "manifest/2/color"]
+
+
+def test_frames_named_by_the_clock_are_refused_not_shuffled(read, tmp_path):
+    layouts.frames(tmp_path / "cam", "09-14-{}.png", ["20-900", "20-950", "21-000", "21-050"])
+    (problem,) = read(CLEAN + "cam,8,anger,20\n").problems
+    assert problem.kind == "unusable" and "order of its frames is unclear" in problem.message
+
+
+def test_shared_frames_are_found_among_many_clips_as_comparing_all_pairs_finds_them(read):
+    rng = random.Random(0)
+    for _ in range(150):
+        spans = [(rng.randrange(2), start, start + rng.randrange(1, 25)) for start in rng.sample(range(90), 5)]
+        shared = any(a[0] != b[0] and a[1] <= b[2] and b[1] <= a[2] for a, b in combinations(spans, 2))
+        with pytest.raises(UserError, match="same frames") if shared else nullcontext():
+            read("path,subject,onset,offset\n" + "".join("v.mp4,{},{},{}\n".format(*span) for span in spans))
 
 
 def test_a_path_from_another_machine_is_named(read):

@@ -146,15 +146,3 @@ def test_the_page_sorts_filters_compares_and_exports(runs, tmp_path, mer, browse
     page.set_viewport_size({"width": 380, "height": 800})
     page.wait_for_timeout(800)
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
-
-
-def test_the_preview_shows_each_clip_and_names_the_faceless(real_data, tmp_path, mer, browse):
-    videos = [{"path": real_data / "videos" / name, "subject": "<b>"} for name in ("single_face.mp4", "no_face.mp4")]
-    write_csv(tmp_path / "manifest.csv", videos)
-    summary = json.loads(mer("inspect", "manifest", tmp_path, "--json", "--preview", tmp_path / "p.html"))
-    assert [(problem["clip"], problem["kind"]) for problem in summary["problems"]] == [
-        ("manifest/<b>/no_face", "unusable")
-    ]
-    page = browse(tmp_path / "p.html")
-    assert "manifest/<b>/no_face" in page.locator(".problem").inner_text()
-    assert page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)") == [60] * 5

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from mer_lightning import models
+from mer_lightning.experiment.parser import parse
 from tests.helpers import rows
 
 MODELS = ["ds3dcnn", "ds3dcnn_paper", "linear", "ststnet", "map_svm", "inception", "swarm"]
@@ -80,3 +81,20 @@ def test_a_sweep_resumes_with_its_last_trial(expected, mer):
     mer("sweep", "sweep.yaml", *DATA, "--keep_weights=false", "--out=sweep")
     (last,) = set(Path("sweep").glob("*/predictions.csv")) - before
     assert_same_rows(last, expected["sweep"])
+
+
+def test_a_setting_that_format_1_lacks_is_not_changed_in_its_run(expected, refusal):
+    for flag in ("preprocess.flow.method=dis", "preprocess.align.register=face", "model.reversal=0.5"):
+        assert flag.partition("=")[0] in refusal("train", *RUN, f"--{flag}")
+
+
+def test_a_runs_own_settings_repeat_it_in_a_new_folder(expected, mer):
+    mer("train", "--config=run/config.yaml", "--data.root=micro.csv", "--source.root=macro.csv", "--out=again")
+    assert_same_rows(Path("again/predictions.csv"), expected["run"])
+
+
+@pytest.mark.parametrize("name", ["maps_best-7d708ae5", "inception_fer2013-debcf709", "paper/swarm_ckplus-3d9152cd"])
+def test_a_default_folder_keeps_its_name_where_no_result_has_changed(name):
+    """The names are those that c98e065 gives."""
+    preset = name.rpartition("-")[0]
+    assert parse([f"--config={preset}", "--data.root=/data"]).out.name == Path(name).name

@@ -1,0 +1,53 @@
+"""Image files -> 8-bit pictures."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from mer_lightning.errors import UnusableClip
+
+MAX_PIXELS = 8192 * 4320
+
+# OpenCV reads these once. Its own complaints would repeat ours without naming the clip.
+os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
+
+import cv2  # noqa: E402
+
+
+def read_image(file: Path | bytes, colour: bool = False) -> np.ndarray:
+    """(H, W) grey, or (H, W, 3) RGB, as uint8."""
+    image = read_as_stored(file, colour)
+    return to_bytes(image, int(image.max()))
+
+
+def read_as_stored(file: Path | bytes, colour: bool = False) -> np.ndarray:
+    """Like `read_image`, but a 16-bit file gives uint16."""
+    name = file if isinstance(file, Path) else "the embedded image"
+    try:
+        data = np.frombuffer(file.read_bytes() if isinstance(file, Path) else file, np.uint8)
+        image = cv2.imdecode(data, cv2.IMREAD_ANYDEPTH | (cv2.IMREAD_COLOR_RGB if colour else cv2.IMREAD_GRAYSCALE))
+    except OSError as error:
+        raise UnusableClip(f"{name} cannot be read: {error.strerror}") from error
+    except cv2.error:
+        image = None
+    if image is None:
+        raise UnusableClip(f"{name} is damaged, not a picture, or larger than {MAX_PIXELS:,} pixels")
+    if image.dtype not in (np.uint8, np.uint16):
+        raise UnusableClip(f"{name} has pixels of type {image.dtype}; save it with 8 or 16 bits a channel")
+    check_size(name, *image.shape[:2])
+    return image
+
+
+def to_bytes(image: np.ndarray, brightest: int) -> np.ndarray:
+    """Keeps the top eight bits that `brightest` uses: lab cameras store 10, 12 or 14 bits in 16-bit files."""
+    if image.dtype == np.uint8:
+        return image
+    bits = max(8, brightest.bit_length())
+    return (image >> (bits + bits % 2 - 8)).clip(max=255).astype(np.uint8)
+
+
+def check_size(name: object, height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise UnusableClip(f"{name} is {width}x{height}, more than the limit of {MAX_PIXELS:,} pixels")

@@ -1,0 +1,61 @@
+import base64
+import json
+
+import cv2
+import numpy as np
+import pytest
+
+from mer_lightning.experiment.parser import parse
+from mer_lightning.files import write_csv
+
+
+def shown(page, input):
+    """The first clip's pictures of this input, in RGB."""
+    sources = page.locator("article").first.locator(f".{input} img").evaluate_all("all => all.map(one => one.src)")
+    files = (np.frombuffer(base64.b64decode(source.partition(",")[2]), np.uint8) for source in sources)
+    return np.array([cv2.imdecode(file, cv2.IMREAD_COLOR_RGB) for file in files], float)
+
+
+@pytest.fixture
+def preview(faces, tmp_path, mer, browse):
+    """The page, and what training gets for its first clip."""
+
+    def preview(*flags):
+        mer("inspect", "manifest", faces[0], "--preview", tmp_path / "p.html", *flags)
+        data = parse([*flags, "--data=Manifest", f"--data.root={faces[0]}", "--source=null"]).datamodule()
+        batch = next(iter(data.batches([0])))
+        return browse(tmp_path / "p.html"), {name: tensor[0].float().numpy() for name, tensor in batch.items()}
+
+    return preview
+
+
+def test_it_shows_the_streams_that_training_gets(preview):
+    page, inputs = preview("--config=ds3dcnn_smic", "--preprocess.flow.step=3", "--preprocess.magnify.alpha=7")
+    assert "ds3dcnn_smic, magnified with α = 7" in page.inner_text("body")
+    assert np.abs(shown(page, "video")[..., 0] - (inputs["video"][0].clip(-1, 1) + 1) * 127.5).mean() < 4
+    hsv = np.array([cv2.cvtColor(one.astype(np.float32), cv2.COLOR_RGB2HSV) for one in shown(page, "flow")])
+    read_back = (hsv[..., 1] * np.exp(1j * np.radians(hsv[..., 0]))).ravel()
+    flow = (inputs["flow"][0, 0::2] + 1j * inputs["flow"][0, 1::2]).ravel()
+    assert np.vdot(read_back, flow).real / np.linalg.norm(read_back) / np.linalg.norm(flow) > 0.95
+
+
+@pytest.mark.parametrize(("preset", "input", "scale"), [("maps_best", "map", 255), ("inception_fer2013", "still", 1)])
+def test_it_shows_the_map_or_still_that_training_gets(preview, preset, input, scale):
+    page, inputs = preview(f"--config={preset}")
+    assert np.abs(shown(page, input)[..., 0] - inputs[input] * scale).mean() < 4
+
+
+def test_it_shows_the_frames_that_training_gets(preview):
+    page, inputs = preview("--config=swarm_samm", "--preprocess.window.frames=6")
+    assert np.abs(shown(page, "frames")[..., 0] - inputs["frames"][0]).mean() < 4
+
+
+def test_it_names_the_clips_that_the_model_cannot_get(real_data, tmp_path, mer, browse):
+    paths = "videos/single_face.mp4", "videos/no_face.mp4", "portraits/001.jpg"
+    write_csv(tmp_path / "manifest.csv", [{"path": real_data / path, "subject": "<b>"} for path in paths])
+    summary = json.loads(mer("inspect", "manifest", tmp_path, "--json", "--preview", tmp_path / "p.html"))
+    unusable = ["manifest/<b>/001", "manifest/<b>/no_face"]
+    assert [problem["clip"] for problem in summary["problems"] if problem["kind"] == "unusable"] == unusable
+    page = browse(tmp_path / "p.html")
+    assert [text.partition(" ")[0] for text in page.locator(".problem").all_inner_texts()] == unusable
+    assert page.locator("article").count() == 1
