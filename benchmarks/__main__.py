@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from benchmarks import preprocessing, training
+from benchmarks import preprocessing, training, videos
 from mer_lightning.drawn_faces import write_dataset
 from mer_lightning.experiment.ranks import cores
 
@@ -74,6 +74,16 @@ def scaling(data: list[str], folder: Path, device: str) -> None:
         print(f"{20 * subjects} clips: {seconds:.1f} s, peak memory {peak / 1e6:.0f} MB, inputs {cached / 1e6:.0f} MB")
 
 
+def seeking(data: list[str], folder: Path, device: str) -> None:
+    for height in (288, 720):
+        start, end = fresh(videos.clip_seconds, folder / f"long{height}.mp4", height)
+        print(
+            f"five minutes at {height}p: first clip {start:.3f} s, last {end:.3f} s, {end / start:.1f}x"
+        )
+    for clips in (2_000, 20_000):
+        print(f"listing {clips} clips of one video: {fresh(videos.listing_seconds, folder, clips):.2f} s")
+
+
 def launch(data: list[str], folder: Path, device: str) -> None:
     flags = ["--config=ds3dcnn_smic", *_FULL_SIZE, *data, "--protocol.name=kfold", "--protocol.k=2"]
     flags.append("--trainer.max_epochs=3")
@@ -95,7 +105,7 @@ def command(*arguments: str) -> float:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (step, prepare, scaling, launch, startup)}
+    parts = {part.__name__: part for part in (step, prepare, scaling, seeking, launch, startup)}
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description="Uses the datasets at MER_SMIC_ROOT, MER_SAMM_ROOT and MER_CKPLUS_ROOT, or else drawn faces.",

@@ -46,6 +46,13 @@ def magnify_and_flow(frames: np.ndarray, times: np.ndarray) -> tuple[np.ndarray,
     return np.stack([cv2.resize(frame, (64, 64), interpolation=cv2.INTER_AREA) for frame in magnified]), flow
 
 
+def _registered(first: np.ndarray, frame: np.ndarray) -> np.ndarray:
+    stop = cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_COUNT, 50, 1e-4
+    _, matrix = cv2.findTransformECC(first, frame, np.eye(2, 3, dtype=np.float32), cv2.MOTION_AFFINE, stop)
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(frame, matrix, frame.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+
 def _one_clip(clip: Clip, target: Path, every_frame: bool) -> None:
     recipe, times = Recipe(), open_clip(clip).times
     chosen = choose_frames(recipe.window, times, 0, clip.apex, clip.macro)
@@ -57,7 +64,7 @@ def _one_clip(clip: Clip, target: Path, every_frame: bool) -> None:
         assert face, clip.name
         matrix = levelling(face.eyes, read[0].shape, recipe.align)[:2]
         frames = [cv2.warpAffine(read[i], matrix, (120, 144)) for i in chosen]
-    video, flow = magnify_and_flow(np.stack(frames), times[chosen])
+    video, flow = magnify_and_flow(np.stack([_registered(frames[0], frame) for frame in frames]), times[chosen])
     video -= video[0]
     np.savez(target, video=video / video.std() / 4, flow=flow / flow.std() / 4)
 

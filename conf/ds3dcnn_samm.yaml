@@ -6,7 +6,7 @@ source:
   class_path: mer_lightning.data.CKPlus
 preprocess:
   align: {size: [72, 60]}
-  flow: {method: dis, window: 7, from_first: true, centre: true}
+  flow: {window: 7, from_first: true, centre: true}
   video_size: [32, 32]
 model:
   class_path: mer_lightning.models.DS3DCNN

@@ -1,9 +1,10 @@
 """A video file -> grey frames as a player shows them, and their times."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from av.video import VideoFrame, VideoStream
 from mer_lightning.errors import UnusableClip
 from mer_lightning.files import stamp
 from mer_lightning.pictures import check_size
+
+_Numbered = Iterator[tuple[int, VideoFrame]]
 
 # A playlist may not name a URL, and FFmpeg fills in the stamps that MPEG-1 and AVI leave out.
 _OPTIONS = {"protocol_whitelist": "file", "fflags": "+genpts"}
@@ -35,6 +38,9 @@ class _Index:
     stamps: np.ndarray | None
     keyframes: np.ndarray
 
+    def keyframe_before(self, position: int) -> int:
+        return int(self.keyframes[np.searchsorted(self.keyframes, max(position, 0), "right") - 1])
+
 
 class Video:
     """Frames are counted from 0 in the order shown, and `times` (T,) are in seconds from the first."""
@@ -42,52 +48,66 @@ class Video:
     def __init__(self, path: Path) -> None:
         if not path.is_file():
             raise UnusableClip(f"{path} does not exist")
-        self.path, self._index = path, _index(path, stamp(path))
+        self._path, self._index = path, _index(path, stamp(path))
         self.times = self._index.times
+        self._cursor: Generator[np.ndarray, int, None] | None = None
+        self._position = 0
 
-    def read(self, positions: Sequence[int]) -> Iterator[np.ndarray]:
-        """The frames at `positions`, which rise strictly: each (H, W) uint8, upright and with square pixels."""
-        with _opened(self.path) as (container, stream):
-            frames, reached = self._numbered(container, stream), -1
-            for position in positions:
-                if (keyframe := self._keyframe_before(position)) > reached + 1:
-                    frames = self._from_keyframe(container, stream, keyframe)
-                try:
-                    while reached < position:
-                        reached, frame = next(frames)
-                except StopIteration:
-                    raise UnusableClip(f"{self.path} is damaged: frame {position} cannot be decoded") from None
-                yield _as_shown(frame, stream)
+    def frame(self, position: int) -> np.ndarray:
+        """(H, W) uint8, upright and with square pixels. Going forwards, decoding goes on from the last frame."""
+        cursor, self._cursor = self._cursor, None  # one that raises is spent
+        if cursor is None or position < self._position:
+            cursor = _frames_on_demand(self._path, self._index, position)
+            image = next(cursor)
+        else:
+            image = cursor.send(position)
+        self._cursor, self._position = cursor, position
+        return image
 
-    def _keyframe_before(self, position: int) -> int:
-        keyframes = self._index.keyframes
-        return int(keyframes[np.searchsorted(keyframes, position, "right") - 1])
 
-    def _numbered(self, container: InputContainer, stream: VideoStream) -> Iterator[tuple[int, VideoFrame]]:
-        stamps = self._index.stamps
-        for count, frame in enumerate(container.decode(stream)):
+def _frames_on_demand(path: Path, index: _Index, position: int) -> Generator[np.ndarray, int, None]:
+    """Yields the frame at `position`, and then that at each position sent, which may not fall."""
+    with _opened(path) as (container, stream):
+        frames, reached = _numbered(container, stream, index, position), -1
+        while True:
+            if index.keyframe_before(position) > reached + 1:
+                frames = _after_seeking(path, container, stream, index, position)
+            try:
+                while reached < position:
+                    reached, frame = next(frames)
+            except StopIteration:
+                raise UnusableClip(f"{path} is damaged: frame {position} cannot be decoded") from None
             if frame.is_corrupt:
-                raise UnusableClip(f"{self.path} has a damaged frame")
-            if stamps is None:
-                yield count, frame
-            elif frame.pts is not None and frame.pts >= stamps[0]:
-                yield int(np.searchsorted(stamps, frame.pts)), frame
+                raise UnusableClip(f"{path} is damaged in frame {position}")
+            position = yield _as_shown(frame, stream)
 
-    def _from_keyframe(
-        self, container: InputContainer, stream: VideoStream, keyframe: int
-    ) -> Iterator[tuple[int, VideoFrame]]:
-        """A container without an index seeks roughly, so where it lands too late this aims further back."""
-        assert self._index.stamps is not None
-        for target in (keyframe, self._keyframe_before(keyframe - 1)):
-            container.seek(int(self._index.stamps[target]), stream=stream)
-            frames = self._numbered(container, stream)
-            position, frame = next(((at, frame) for at, frame in frames if frame.key_frame), (len(self.times), None))
-            if frame is not None and position <= keyframe:
-                yield position, frame
-                yield from frames
-                return
-        with _opened(self.path) as afresh:
-            yield from self._numbered(*afresh)
+
+def _numbered(container: InputContainer, stream: VideoStream, index: _Index, wanted: int) -> _Numbered:
+    """The frames from where the container stands. Of those before `wanted`, only what others need is decoded."""
+    if index.stamps is None:
+        yield from enumerate(container.decode(stream))
+        return
+    for packet in container.demux(stream):
+        early = packet.pts is not None and packet.pts < index.stamps[wanted]
+        stream.codec_context.skip_frame = "NONREF" if early else "DEFAULT"
+        for frame in stream.decode(packet):
+            if frame.pts is not None and frame.pts >= index.stamps[0]:
+                yield int(np.searchsorted(index.stamps, frame.pts)), frame
+
+
+def _after_seeking(path: Path, container: InputContainer, stream: VideoStream, index: _Index, wanted: int) -> _Numbered:
+    """A container without an index seeks roughly, so where it lands too late this aims further back."""
+    assert index.stamps is not None
+    keyframe = index.keyframe_before(wanted)
+    for target in (keyframe, index.keyframe_before(keyframe - 1)):
+        container.seek(int(index.stamps[target]), stream=stream)
+        frames = _numbered(container, stream, index, wanted)
+        first = next((one for one in frames if one[1].key_frame), None)
+        if first and first[0] <= keyframe:
+            yield from chain([first], frames)
+            return
+    with _opened(path) as (container, stream):
+        yield from _numbered(container, stream, index, wanted)
 
 
 @contextmanager

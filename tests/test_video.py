@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from mer_lightning import files, footage, pictures
+from mer_lightning import video as decoding
 from mer_lightning.clip import Clip
 from mer_lightning.errors import UnusableClip
 from mer_lightning.footage import open_clip
@@ -36,8 +37,8 @@ def as_ffmpeg_shows(path):
 
 def assert_shows(video, positions, expected):
     """Each frame is nearer to the expected one than to any other."""
-    for position, frame in zip(positions, video.read(positions), strict=True):
-        assert np.abs(expected - frame).mean((1, 2)).argmin() == position
+    for position in positions:
+        assert np.abs(expected - video.frame(position)).mean((1, 2)).argmin() == position
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -103,14 +104,14 @@ def test_frames_of_more_than_eight_bits_keep_their_levels(bits, tmp_path):
     image = texture(40, 40).clip(0, 255).astype(np.uint8)
     images = [image // 8, image, image]  # the dark one must not be scaled apart from the others
     paths = tuple(save_image(tmp_path / f"{i}.tif", one.astype(np.uint16) << bits - 8) for i, one in enumerate(images))
-    assert np.array_equal(list(open_clip(clip_of(paths, fps=30)).read(range(3))), images)
+    assert np.array_equal(list(map(open_clip(clip_of(paths, fps=30)).frame, range(3))), images)
     assert np.array_equal(pictures.read_image(paths[1]), image)
 
 
 def test_a_late_clip_decodes_no_more_than_an_early_one_and_clips_share_the_files_index(tmp_path, monkeypatch):
-    path, decoded, numbered = ffmpeg(*PATTERN, tmp_path / "a.mp4"), [], Video._numbered
-    monkeypatch.setattr(Video, "_numbered", lambda *given: (decoded.append(f[0]) or f for f in numbered(*given)))
-    list(Video(path).read([83, 85]))
+    path, decoded, numbered = ffmpeg(*PATTERN, "-bf", "0", tmp_path / "a.mp4"), [], decoding._numbered
+    monkeypatch.setattr(decoding, "_numbered", lambda *given: (decoded.append(f[0]) or f for f in numbered(*given)))
+    list(map(Video(path).frame, [83, 83, 85]))
     assert decoded == [80, 81, 82, 83, 84, 85]
     content = files.file_hash(path)
     with monkeypatch.context() as closed:

@@ -67,7 +67,7 @@ def follow_face(footage: Footage, finder: Finder) -> Iterator[Sample]:
     first: _Track | None = None
     latest: _Track | None = None
     seen, tracks, searched = False, 0, -np.inf
-    for position, frame in zip(positions, footage.read(positions), strict=True):
+    for position, frame in footage.read(positions):
         time, was_seen, others = float(footage.times[position]), seen, 0
         seen = latest is not None and latest.follow(frame) if was_seen else False
         if not seen and (was_seen or time - searched >= _SECONDS_BETWEEN_SEARCHES):

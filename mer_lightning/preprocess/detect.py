@@ -12,7 +12,9 @@ from mer_lightning.errors import UserError
 
 _SEARCH_SIDES = (240, 640)  # the small picture is quick and finds any face that fills a fifth of it
 _TILTS = (25, -25, 45, -45)  # degrees; the cascade itself allows about 15
+_DIM = 110  # grey levels from the darkest pixels to the brightest
 _FACE_SIDE = 160
+_CLOSEST_EYES = 0.295  # of the box's side
 _EYES_IN_BOX = np.array([[0.31, 0.39], [0.69, 0.39]])
 # As shares of the height of YuNet's box: the eyes' distance from the front, and the least that it and the box's width
 # are for a head that is not turned far aside.
@@ -57,36 +59,42 @@ def find_faces(frame: np.ndarray, yunet: str | None = None) -> list[Face]:
     if yunet:
         return _with_yunet(frame, yunet) or _with_yunet(_stretched(frame), yunet)
     guesses: list[Face] = []
-    for faces in _haar_attempts(frame):
+    for faces in _upright(frame):
         if faces and faces[0].measured:
             return faces
         guesses = guesses or faces
-    return guesses
+    # Once a face is found upright, more tries would only find false eyes where its own are shut.
+    return guesses or next(filter(None, _tilted(_stretched(frame))), [])
 
 
 def is_blank(frame: np.ndarray) -> bool:
     return cv2.meanStdDev(frame)[1].item() < 1
 
 
-def _haar_attempts(frame: np.ndarray) -> Iterator[list[Face]]:
-    """The cascades miss faces that are small, dim or tilted, so each attempt makes up for one more of these."""
+def _upright(frame: np.ndarray) -> Iterator[list[Face]]:
     sides = _SEARCH_SIDES if min(frame.shape) > _SEARCH_SIDES[0] else _SEARCH_SIDES[:1]
     for side in sides:
         yield _with_haar(frame, side)
-    bright = _stretched(frame)
-    yield _with_haar(bright, sides[-1])
+    if (bright := _stretched(frame)) is not frame:
+        yield _with_haar(bright, sides[-1])
+
+
+def _tilted(frame: np.ndarray) -> Iterator[list[Face]]:
     height, width = frame.shape
     for degrees in _TILTS:
         turn = cv2.getRotationMatrix2D((width / 2, height / 2), degrees, 1)
-        faces = _with_haar(cv2.warpAffine(bright, turn, (width, height), borderMode=cv2.BORDER_REPLICATE), sides[0])
+        turned = cv2.warpAffine(frame, turn, (width, height), borderMode=cv2.BORDER_REPLICATE)
         back = np.linalg.inv(np.vstack([turn, [0, 0, 1]]))
-        yield [face.moved(back) for face in faces if face.measured]  # without eyes, so many tries would find anything
+        # Without eyes, so many tries would find a face in anything.
+        yield [face.moved(back) for face in _with_haar(turned, _SEARCH_SIDES[0]) if face.measured]
 
 
 def _stretched(image: np.ndarray) -> np.ndarray:
+    """At full contrast if it is dim, where the cascades fail, on darker skin first. Otherwise the image itself."""
     low, high = np.percentile(image[::4, ::4], [1, 99])
-    gain = 255 / max(high - low, 16)
-    return cv2.LUT(image, ((np.arange(256) - low) * gain).clip(0, 255).astype(np.uint8))
+    if high - low > _DIM:
+        return image
+    return cv2.LUT(image, ((np.arange(256) - low) * 255 / max(high - low, 16)).clip(0, 255).astype(np.uint8))
 
 
 def _shrink(frame: np.ndarray, scale: float) -> np.ndarray:
@@ -112,8 +120,8 @@ def _with_haar(frame: np.ndarray, side: int) -> list[Face]:
         x, y, width, _ = found / np.float64(scale)
         box = _shrink(frame[int(y) : int(y + width), int(x) : int(x + width)], _FACE_SIDE / width)
         eyes = _eyes_in(box)
-        if eyes is None:  # a dark face before a bright wall
-            eyes = _eyes_in(_stretched(box))
+        if eyes is None and (bright := _stretched(box)) is not box:  # a dark face before a bright wall
+            eyes = _eyes_in(bright)
         if eyes is None:
             faces.append(Face(_EYES_IN_BOX * width + [x, y], False, len(boxes)))
         else:
@@ -133,7 +141,8 @@ def _eyes_in(face: np.ndarray) -> np.ndarray | None:
         if distances.min() > 0.14 * _FACE_SIDE:
             return None
         eyes.append(centres[distances.argmin()])
-    return np.array(eyes)
+    # Eyes that are shut draw the cascade to a lid's inner corner.
+    return np.array(eyes) if np.linalg.norm(eyes[1] - eyes[0]) > _CLOSEST_EYES * _FACE_SIDE else None
 
 
 def _with_yunet(frame: np.ndarray, weights: str) -> list[Face]:

@@ -128,7 +128,7 @@ def _aligned(
     notes: list[str],
 ) -> dict[int, Tensor]:
     """Those of the rising `positions` that show the face, each (H, W). `face` is that of the first."""
-    frames = zip(positions, footage.read(positions), strict=True)
+    frames = footage.read(positions)
     if finder.cropped and (not align.register or len(positions) == 1):
         shown = ((position, frame) for position, frame in frames if not is_blank(frame))
         aligned = {position: resize(torch.from_numpy(frame).to(device), align.size) for position, frame in shown}
@@ -167,7 +167,7 @@ def _followed(
         elif (motion := tracker.follow_or_find(frame)) is not None:
             yield position, frame, crop @ motion
     if tracker.misfit > _TRUSTED_MISFIT:
-        notes.append("its head turns too far for its motion to be trusted")
+        notes.append("its head turns, or its face changes, too far for its motion to be trusted")
 
 
 def _of_one_size(frames: Iterator[tuple[int, np.ndarray]], align: Align) -> Iterator[tuple[int, np.ndarray]]:

@@ -18,7 +18,7 @@ class Flow(Farneback):
     """Optical flow.
 
     Args:
-        method: `lucas_kanade` and `farneback` run on the device; `dis` is OpenCV's, and always runs on the CPU.
+        method: `farneback` and `lucas_kanade` run on the device; `dis` is OpenCV's, and always runs on the CPU.
         step: The distance d between the frames at which the flow stream has a field.
         from_first: Measure each field of the flow stream from the window's start, not from the frame before.
             Small motion then adds up, while the noise does not.
@@ -27,7 +27,7 @@ class Flow(Farneback):
             the noise. At 0 they are single frames.
     """
 
-    method: Literal["lucas_kanade", "farneback", "dis"] = "lucas_kanade"
+    method: Literal["farneback", "lucas_kanade", "dis"] = "farneback"
     step: int = 2
     from_first: bool = False
     centre: bool = False
@@ -37,6 +37,10 @@ class Flow(Farneback):
         super().__post_init__()
         require(self.step > 0, f"preprocess.flow.step is {self.step}, but must be positive.")
         require(0 <= self.average <= 0.5, f"preprocess.flow.average is {self.average}, but must be from 0 to 0.5.")
+
+    def averaged(self, frames: int) -> int:
+        """How many of a window's frames make its start."""
+        return max(1, round(self.average * frames))
 
 
 def optical_flow(first: Tensor, second: Tensor, settings: Flow) -> Tensor:

@@ -117,7 +117,7 @@ def model_inputs(recipe: Recipe, frames: Tensor, times: Tensor, positions: Tenso
 
 def _start(frames: Tensor, settings: Flow) -> Tensor:
     """The mean (B, 1, H, W) of the first frames. Of equal frames it is exactly that frame."""
-    first, count = frames[:, :, :1], max(1, round(settings.average * frames.shape[2]))
+    first, count = frames[:, :, :1], settings.averaged(frames.shape[2])
     return first[:, :, 0] + (frames[:, :, :count] - first).mean(2)
 
 

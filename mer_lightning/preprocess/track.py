@@ -1,6 +1,5 @@
 """Staying with one face from frame to frame."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -113,7 +112,7 @@ def _is_fading(frame: np.ndarray, clear: np.ndarray) -> bool:
 def _clear_face(footage: Footage, start: int, end: int, finder: Finder) -> tuple[int, np.ndarray, Face]:
     """The first of a few frames in which the eyes are found, or else the first with any face."""
     guess = None
-    for position, frame in _probes(footage, start, end):
+    for position, frame in footage.read(np.unique(np.linspace(start, end, _PROBES).astype(int)).tolist()):
         for face in finder.faces(frame)[:1]:
             if face.measured:
                 return position, frame, face
@@ -121,8 +120,3 @@ def _clear_face(footage: Footage, start: int, end: int, finder: Finder) -> tuple
     if guess is None:
         raise UnusableClip("no face was found in it")
     return guess
-
-
-def _probes(footage: Footage, start: int, end: int) -> Iterator[tuple[int, np.ndarray]]:
-    positions = np.unique(np.linspace(start, end, _PROBES).astype(int)).tolist()
-    return zip(positions, footage.read(positions), strict=True)

@@ -83,7 +83,9 @@ def strips_of(clip: Clip, faces: Faces | None, inputs: Tensors, recipe: Recipe) 
     strips = [_crops(faces, numbers, recipe)] if faces else []
     if recipe.inputs == "map":
         channels = zip(("rightwards", "downwards", "strain"), arrays["map"] * 255, strict=True)
-        return [*strips, Strip("map", list(channels), "map")]
+        count = recipe.flow.averaged(len(numbers))
+        title = f"map, from {_span(numbers[:count])} to {_span(numbers[-count:])}" if faces else "map, as given"
+        return [*strips, Strip(title, list(channels), "map")]
     return [*strips, _flow(arrays["flow"][0], numbers, recipe), _video(arrays["video"][0], numbers, recipe)]
 
 
@@ -102,11 +104,16 @@ def _flow(stream: np.ndarray, numbers: list[str], recipe: Recipe) -> Strip:
     lengths = np.hypot(u, v)
     top = max(float(np.percentile(lengths, 99)), 1e-6)
     hsv = np.stack([np.degrees(np.arctan2(v, u)) % 360, (lengths / top).clip(0, 1), np.ones_like(u)], -1)
+    starts = [_span(numbers[: recipe.flow.averaged(len(numbers))])] * len(u) if recipe.flow.from_first else ends
     pictures = [
-        (f"{ends[0 if recipe.flow.from_first else i]} to {ends[i + 1]}", cv2.cvtColor(field, cv2.COLOR_HSV2BGR) * 255)
-        for i, field in enumerate(hsv.astype(np.float32))
+        (f"{start} to {end}", cv2.cvtColor(field, cv2.COLOR_HSV2BGR) * 255)
+        for start, end, field in zip(starts, ends[1:], hsv.astype(np.float32), strict=False)
     ]
     return Strip(f"flow, in full colour at {top:.2f}{' px' * (recipe.scale == 'none')}", pictures, "flow")
+
+
+def _span(numbers: list[str]) -> str:
+    return numbers[0] if numbers[0] == numbers[-1] else f"[{numbers[0]}-{numbers[-1]}]"
 
 
 def _video(stream: np.ndarray, numbers: list[str], recipe: Recipe) -> Strip:

@@ -5,10 +5,12 @@ import torch
 
 from mer_lightning.clip import Clip
 from mer_lightning.errors import UnusableClip
+from mer_lightning.footage import open_clip
 from mer_lightning.preprocess.align import Align, levelling, usual_eyes, warp
 from mer_lightning.preprocess.detect import find_face
 from mer_lightning.preprocess.faces import extract_faces
 from mer_lightning.preprocess.lucas_kanade import lucas_kanade
+from mer_lightning.preprocess.track import Finder, first_face
 from mer_lightning.preprocess.window import Window
 from tests.helpers import portrait, save_image, texture
 
@@ -137,9 +139,9 @@ def narrowed(image, eyes, share):
 
 def test_a_head_that_turns_too_far_is_listed(real_data, tmp_path):
     image, eyes = portrait(real_data)
-    for least, notes in ((0.95, []), (0.72, ["its head turns too far for its motion to be trusted"])):
+    for least, listed in ((0.95, False), (0.72, True)):
         frames = [narrowed(image, eyes, share) for share in np.linspace(1, least, 6)]
-        assert faces_of(tmp_path, frames, Align()).notes[:1] == notes
+        assert any("head turns" in note for note in faces_of(tmp_path, frames, Align()).notes) == listed
 
 
 def test_a_head_that_is_turned_aside_keeps_its_mouth_in_the_crop_and_is_listed(real_data, tmp_path):
@@ -158,3 +160,11 @@ def test_haar_finds_the_eyes_of_the_darkest_portraits_in_dim_light_and_tilted(re
         frame, eyes = placed(image, eyes, degrees, 0.5, (-160, -160), (360, 360))
         face = find_face((frame * brightness).astype(np.uint8))
         assert face.measured and np.abs(face.eyes - eyes).max() < 0.2 * face.size
+
+
+def test_a_clip_that_opens_with_shut_eyes_is_cropped_by_a_later_frame(real_data):
+    clip = Clip("", None, "", None, sorted((real_data / "javased").glob("*.mp4"))[61])
+    footage = open_clip(clip)
+    start, face = first_face(footage, 0, len(footage.times) - 1, Finder(cropped=False))
+    reference = find_face(footage.frame(start), str(real_data / "yunet/yunet_n_dynamic.onnx"))
+    assert face.measured and face.size == pytest.approx(reference.size, rel=0.15)

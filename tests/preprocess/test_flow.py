@@ -1,5 +1,3 @@
-from functools import partial
-
 import cv2
 import numpy as np
 import pytest
@@ -11,8 +9,6 @@ from mer_lightning.preprocess.lucas_kanade import lucas_kanade
 from mer_lightning.preprocess.recipe import flow_stream
 from tests.helpers import shifted, texture
 
-Farneback = partial(Flow, method="farneback")
-
 
 def batch(*images):
     return torch.from_numpy(np.stack(images))[:, None].float()
@@ -20,9 +16,7 @@ def batch(*images):
 
 def assert_agrees_with_opencv(first, second, s):
     arguments = s.pyramid_scale, s.levels, s.window, s.iterations, s.polynomial_size, s.sigma, 0
-    expected = np.stack(
-        [cv2.calcOpticalFlowFarneback(a, b, None, *arguments) for a, b in zip(first, second, strict=True)]
-    )
+    expected = np.stack([cv2.calcOpticalFlowFlow(a, b, None, *arguments) for a, b in zip(first, second, strict=True)])
     for ours in (farneback, optical_flow):
         flow = ours(batch(*first), batch(*second), s).permute(0, 2, 3, 1).numpy()
         difference = np.linalg.norm(flow - expected, axis=-1).mean()
@@ -37,10 +31,10 @@ def test_farneback_agrees_with_opencv_on_real_video(real_data, name):
     video = cv2.VideoCapture(str(real_data / "videos" / name))
     frames = [cv2.cvtColor(video.read()[1], cv2.COLOR_BGR2GRAY) for _ in range(26)]
     frames = [cv2.resize(frame, (120, 144), interpolation=cv2.INTER_AREA) for frame in frames]
-    assert_agrees_with_opencv(frames[0:24:4], frames[2:26:4], Farneback())
+    assert_agrees_with_opencv(frames[0:24:4], frames[2:26:4], Flow())
 
 
-@pytest.mark.parametrize("settings", [Farneback(), Farneback(9, 0.7, 4, 2, 7, 1.5), Farneback(levels=0)])
+@pytest.mark.parametrize("settings", [Flow(), Flow(9, 0.7, 4, 2, 7, 1.5), Flow(levels=0)])
 def test_farneback_agrees_with_opencv_on_odd_sizes_and_settings(settings):
     image = texture(131, 157)
     assert_agrees_with_opencv([image], [shifted(image, 1.3, -0.6)], settings)
@@ -56,7 +50,7 @@ def test_lucas_kanade_recovers_known_shifts(size):
 
 def test_the_flow_stream_interleaves_u_and_v():
     frames = batch(*(shifted(texture(64, 64), 0.3 * i, -0.1 * i) for i in range(10))).transpose(0, 1)[None]
-    stream = flow_stream(frames, Farneback())
+    stream = flow_stream(frames, Flow())
     assert stream[0, 0, :, 16:-16, 16:-16].mean((1, 2)).tolist() == pytest.approx([0.6, -0.2] * 4, abs=0.03)
 
 
@@ -67,7 +61,7 @@ def test_the_flow_stream_adds_up_from_the_first_frame_and_loses_the_heads_motion
         frame[patch] = shifted(image, 0.2 * i, -0.25 * i)[patch]
     frames = batch(*frames).transpose(0, 1)[None]
     for centre, head in ((False, 0.4), (True, 0)):
-        stream = flow_stream(frames, Farneback(from_first=True, centre=centre, average=0))[0, 0, ..., 16:-16]
+        stream = flow_stream(frames, Flow(from_first=True, centre=centre, average=0))[0, 0, ..., 16:-16]
         moving, still = (stream[:, rows].mean((1, 2)).tolist() for rows in (np.s_[12:22], np.s_[56:80]))
         assert moving == pytest.approx([value * i for i in (1, 2, 3) for value in (head, -0.5)], abs=0.06)
         assert still == pytest.approx([value * i for i in (1, 2, 3) for value in (head, 0)], abs=0.06)
