@@ -16,7 +16,8 @@ _LEAST_EXPLAINED = 0.15  # noise reaches about 0.1, and motion of a hundredth of
 
 def is_still(faces: Tensor) -> bool:
     """`faces` (T, H, W) are registered thumbnails with even exposure."""
-    usual, length = faces.mean(0), max(1, min(max(3, len(faces) // 8), len(faces) // 2))
+    # A moment is a few frames: more would lower the noise, but also thin out a brief expression.
+    usual, length = faces.mean(0), min(max(3, len(faces) // 8), 8, len(faces) // 2)
     moments = faces.unfold(0, length, max(1, length // 2)).mean(-1)
     inner = ..., slice(_MARGIN, -_MARGIN), slice(_MARGIN, -_MARGIN)
     dy, dx = (slope[inner] for slope in torch.gradient(usual))
