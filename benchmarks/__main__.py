@@ -77,9 +77,7 @@ def scaling(data: list[str], folder: Path, device: str) -> None:
 def seeking(data: list[str], folder: Path, device: str) -> None:
     for height in (288, 720):
         start, end = fresh(videos.clip_seconds, folder / f"long{height}.mp4", height)
-        print(
-            f"five minutes at {height}p: first clip {start:.3f} s, last {end:.3f} s, {end / start:.1f}x"
-        )
+        print(f"five minutes at {height}p: first clip {start:.3f} s, last {end:.3f} s, {end / start:.1f}x")
     for clips in (2_000, 20_000):
         print(f"listing {clips} clips of one video: {fresh(videos.listing_seconds, folder, clips):.2f} s")
 

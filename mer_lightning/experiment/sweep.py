@@ -94,7 +94,8 @@ class Sweep:
             stored = read_sweep(self.folder) if study.trials else None
             changes = [f"other {key}" for key in wanted if stored and stored[key] != wanted[key]]
             if stored and any(self.folder.glob("*/run.json")):
-                changes += differing(stored["settings"], base.settings)
+                lines = differing(stored["settings"], base.settings)
+                changes += [line for line in lines if line.partition(":")[0] not in self.file.parameters]
             require(not changes, f"{self.folder} holds another sweep ({'; '.join(changes)}). Use another --out.")
             if stored:  # its format tells which defaults its trials have
                 wanted["format_version"] = stored["format_version"]

@@ -28,6 +28,7 @@ class Sample:
         shape: (cells, 2), the non-rigid motion summed since the face was found, in eye distances.
         track: Changes whenever the face is found anew.
         others: How many other faces a search of this frame found.
+        stranger: The face was found anew here, and does not look as it did at first.
     """
 
     position: int
@@ -36,6 +37,7 @@ class Sample:
     shape: np.ndarray | None
     track: int
     others: int
+    stranger: bool = False
 
 
 class _Track:
@@ -47,7 +49,7 @@ class _Track:
         self.shape = np.zeros_like(self._moved(self._previous))
 
     def follow(self, frame: np.ndarray) -> bool:
-        motion = self.tracker.follow(frame)
+        motion = self.tracker.follow(frame, adjacent=True)
         if motion is None:
             return False
         thumbnail = self._thumbnail(frame, motion)
@@ -68,19 +70,20 @@ def follow_face(footage: Footage, finder: Finder) -> Iterator[Sample]:
     latest: _Track | None = None
     seen, tracks, searched = False, 0, -np.inf
     for position, frame in footage.read(positions):
-        time, was_seen, others = float(footage.times[position]), seen, 0
-        seen = latest is not None and latest.follow(frame) if was_seen else False
+        time, was_seen, others, stranger = float(footage.times[position]), seen, 0, False
+        seen = was_seen and latest is not None and latest.follow(frame)
         if not seen and (was_seen or time - searched >= _SECONDS_BETWEEN_SEARCHES):
             faces, searched = finder.faces(frame), time
+            face = faces[0] if faces else None
             if first and latest:
-                face = latest.tracker.nearby(faces) or first.tracker.lookalike(frame, faces)
-            else:
-                face = faces[0] if faces else None
+                alike = first.tracker.lookalike(frame, faces)
+                face = latest.tracker.nearby(faces) or alike
+                stranger = face is not alike
             if face:
                 latest, seen, tracks = _Track(frame, face, finder), True, tracks + 1
                 first = first or latest
             others = len(faces) - seen
         if seen and latest:
-            yield Sample(position, time, latest.tracker.face, latest.shape, tracks, others)
+            yield Sample(position, time, latest.tracker.face, latest.shape, tracks, others, stranger)
         else:
             yield Sample(position, time, None, None, tracks, others)

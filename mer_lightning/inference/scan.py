@@ -35,6 +35,7 @@ class Scan:
         no_face: The first and last sample of each stretch in which the person is not seen.
         motion: (seconds, eye distances or None), thinned to its peaks when long.
         others: The most other faces that were seen at once.
+        unsure: The seconds at which a face was taken for the person by its place alone.
     """
 
     events: list[Event] = field(default_factory=list)
@@ -42,6 +43,7 @@ class Scan:
     motion: list[tuple[float, float | None]] = field(default_factory=list)
     face_found: bool = False
     others: int = 0
+    unsure: list[float] = field(default_factory=list)
 
     def add_motion(self, points: Sequence[tuple[float, float | None]]) -> None:
         self.motion += points
@@ -74,6 +76,8 @@ def scan(footage: Footage, finder: Finder) -> Scan:
                     seconds += 1
                     advance()
                 found.others = max(found.others, sample.others)
+                if sample.stranger:
+                    found.unsure.append(sample.time)
                 yield sample
 
         for (_, faceless), stretch in groupby(samples(), lambda sample: (sample.track, sample.face is None)):

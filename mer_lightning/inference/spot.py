@@ -29,6 +29,9 @@ def spot(
         notes.append("no face was found in it")
     if found.others:
         notes.append("it shows other faces too; only the person who was largest at first is followed")
+    if found.unsure:
+        times = ", ".join(f"{time:.2f}" for time in found.unsure)
+        notes.append(f"at {times} s the face is taken up again by its place alone; check that it is the same person")
     for event in found.events:
         classified, remarks = _classify(predictor, clip, event)
         events.append(_describe(clip, event) | classified)

@@ -1,6 +1,7 @@
 """The variance of the flow in the brow, eye and lip regions, between any two frames of a clip."""
 
 import hashlib
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -9,20 +10,39 @@ from torch import Tensor
 
 from mer_lightning.preprocess.align import EYE_DISTANCE, EYE_LINE
 from mer_lightning.preprocess.lucas_kanade import halve, lucas_kanade
+from mer_lightning.preprocess.motion import LEAST_RETURN, there_and_back
 
 # Half-width, top and bottom, in eye distances from the point between the eyes.
 REGIONS = {"brows": (0.85, -0.55, -0.15), "eyes": (0.85, -0.15, 0.2), "lips": (0.6, 0.8, 1.45)}
 
 
-def region_variances(flow: Tensor) -> Tensor:
-    """Flow (N, 2, H, W) of face crops -> (N, regions), in square pixels."""
-    height, width = flow.shape[-2:]
-    unit, variances = EYE_DISTANCE * height, []
+def _regions(fields: Tensor) -> Iterator[Tensor]:
+    """Fields (..., H, W) of face crops -> each region's values (..., pixels)."""
+    height, width = fields.shape[-2:]
+    unit = EYE_DISTANCE * height
     for half, top, bottom in REGIONS.values():
         rows = slice(round(EYE_LINE * height + top * unit), round(EYE_LINE * height + bottom * unit))
         columns = slice(max(0, round(width / 2 - half * unit)), round(width / 2 + half * unit))
-        variances.append(flow[:, :, rows, columns].flatten(2).var(2).sum(1))
-    return torch.stack(variances, 1)
+        yield fields[..., rows, columns].flatten(-2)
+
+
+def region_variances(flow: Tensor) -> Tensor:
+    """Flow (N, 2, H, W) of face crops -> (N, regions), in square pixels."""
+    return torch.stack([region.var(2).sum(1) for region in _regions(flow)], 1)
+
+
+def apex_among(totals: Tensor, weights: Tensor, spotter: str) -> Tensor:
+    """Which (B,) of the flows (k, B, 2, H, W) from the first frame ends at the apex, by `Window.spotter`'s rule."""
+    furthest = torch.stack([(region_variances(total) * weights).sum(1) for total in totals]).argmax(0)
+    if spotter == "furthest":
+        return furthest
+
+    def weighted(squares: Tensor) -> Tensor:
+        return (torch.stack([region.mean(-1) for region in _regions(squares)], -1) * weights).sum(-1)
+
+    moved = totals.movedim(2, -1)
+    away, back = weighted(moved.square().sum(-1)), weighted(there_and_back(moved, moved - moved[-1]))
+    return torch.where(back.amax(0) > LEAST_RETURN * away.amax(0), back.argmax(0), furthest)
 
 
 @lru_cache(maxsize=4096)

@@ -9,7 +9,7 @@ from torch import Tensor
 from mer_lightning.errors import require
 from mer_lightning.models import colony
 from mer_lightning.models.inception import Inception
-from mer_lightning.models.region_motion import REGIONS, RegionMotion, region_variances
+from mer_lightning.models.region_motion import REGIONS, RegionMotion, apex_among
 from mer_lightning.preprocess.filters import sample
 from mer_lightning.preprocess.lucas_kanade import lucas_kanade
 from mer_lightning.preprocess.recipe import Tensors
@@ -92,12 +92,13 @@ class SwarmInception(Inception):
             for first, second in zip(frames.unbind(1), frames.unbind(1)[1:], strict=False):
                 flow = lucas_kanade(first, second)
                 totals.append(totals[-1] + sample(flow, totals[-1]) if totals else flow)
-            furthest = torch.stack([(region_variances(total) * weights).sum(1) for total in totals]).argmax(0)
+            flows = torch.stack(totals)
+            apex = apex_among(flows, weights, self.recipe.window.spotter)
         positions = batch["positions"].gather(1, chosen)
         return {
-            "motion": torch.stack(totals)[furthest, clips],
+            "motion": flows[apex, clips],
             "frames": positions,
-            "apex": positions[clips, furthest + 1],
+            "apex": positions[clips, apex + 1],
             "flow_evaluations": evaluations + len(totals),
         }
 

@@ -50,8 +50,8 @@ def extract_faces(
     aligned = _aligned(footage, sorted(set(positions)), face, finder, align, device, notes)
     if dropped := len(set(positions)) - len(aligned):
         notes.append(
-            f"{dropped} of the {len(set(positions))} frames of its window show no face, or one that is hidden or "
-            "turned away, and are dropped"
+            f"{dropped} of the {len(set(positions))} frames of its window are dropped: they show no face, or one "
+            "that is hidden, turned away or not the same"
         )
         kept = [position for position in positions if position in aligned]
         positions = kept + kept[-1:] * (len(positions) - len(kept))
@@ -158,13 +158,15 @@ def _followed(
     crop = stretch(first.shape, align.size) if finder.cropped else levelling(face.eyes, first.shape, align)
     yield start, first, crop
     tracker = Tracker(first, face, finder, align.register or "face")
+    previous = start
     for position, frame in frames:
+        adjacent, previous = position == previous + 1, position
         if frame.shape != first.shape:
             raise UnusableClip("its frames differ in size; if they are crops of the face, mark it as cropped")
         if not align.register:
             if tracker.follow(frame) is not None or tracker.find(frame):
                 yield position, frame, crop
-        elif (motion := tracker.follow_or_find(frame)) is not None:
+        elif (motion := tracker.follow_or_find(frame, adjacent)) is not None:
             yield position, frame, crop @ motion
     if tracker.misfit > _TRUSTED_MISFIT:
         notes.append("its head turns, or its face changes, too far for its motion to be trusted")

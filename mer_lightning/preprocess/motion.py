@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,10 +12,12 @@ from torch.nn.functional import avg_pool2d
 from mer_lightning.preprocess.align import EYE_DISTANCE, resize, usual_eyes
 from mer_lightning.preprocess.lucas_kanade import lucas_kanade
 
+_Array = TypeVar("_Array", np.ndarray, Tensor)
+
 THUMBNAIL = 72, 60
 MARGIN = 6
 _CELL = 6
-_LEAST_RETURN = 0.05  # of the squared motion
+LEAST_RETURN = 0.05  # of the squared motion
 
 
 @lru_cache(maxsize=8)
@@ -54,10 +57,10 @@ def _away_from_the_eyes() -> np.ndarray:
     return np.flatnonzero(~np.any(near, 0))
 
 
-def there_and_back(risen: np.ndarray, fallen: np.ndarray) -> np.ndarray:
+def there_and_back(risen: _Array, fallen: _Array) -> _Array:
     """The square of the motion (...) that two displacements (..., 2), from an earlier and a later frame, share."""
-    shorter = np.minimum((risen**2).sum(-1), (fallen**2).sum(-1))
-    return np.minimum((risen * fallen).sum(-1), shorter).clip(min=0)
+    shorter = (risen**2).sum(-1).clip(max=(fallen**2).sum(-1))
+    return (risen * fallen).sum(-1).clip(max=shorter).clip(min=0)
 
 
 def peak(faces: Tensor) -> int:
@@ -67,7 +70,7 @@ def peak(faces: Tensor) -> int:
     """
     cells = _from_first(faces, cell_motion).numpy()
     away, back = (cells**2).sum((1, 2)), there_and_back(cells, cells - cells[-1]).sum(1)
-    return int(back.argmax() if back.max() > _LEAST_RETURN * away.max() else away.argmax())
+    return int(back.argmax() if back.max() > LEAST_RETURN * away.max() else away.argmax())
 
 
 def furthest(faces: Tensor) -> int:

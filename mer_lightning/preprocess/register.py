@@ -22,11 +22,18 @@ class Match:
     Attributes:
         likeness: Its correlation with the template.
         misfit: The median distance of its points from their places, in eye distances. A turn of the head raises it.
+        look: The whole face as it was found, if the template covers that.
     """
 
     pose: np.ndarray
     likeness: float
     misfit: float = 0.0
+    look: np.ndarray | None = None
+
+
+def likeness_of(one: np.ndarray, other: np.ndarray) -> float:
+    """The correlation of two patches of one size."""
+    return cv2.matchTemplate(one, other, cv2.TM_CCOEFF_NORMED).item()
 
 
 class Template:
@@ -77,6 +84,7 @@ class WholeFace(Template):
     eye_distance, middle = 40, 0.4
     _MIN_LIKENESS = 0.35
     _MOST_MISFIT = 0.15
+    _MOST_LOST = 0.05  # in eye distances, over the frame's edge
     _AGREEMENT = 0.005  # in eye distances; a point that misses by this much has half its weight
 
     def __init__(self, frame: np.ndarray, eyes: np.ndarray) -> None:
@@ -86,6 +94,7 @@ class WholeFace(Template):
         x, y = np.meshgrid(np.linspace(left, right, 8), np.linspace(top, bottom, 9))
         self._points = np.stack([x, y], -1).reshape(-1, 1, 2).astype(np.float32)
         self._first = self._detail(self._smooth(frame), self.pose)
+        self._first_outside = self._outside(frame, self.pose)
         self._small = cv2.pyrDown(self._first[self._face])
 
     def _detail(self, frame: np.ndarray, pose: np.ndarray) -> np.ndarray:
@@ -105,11 +114,19 @@ class WholeFace(Template):
                 return None
             correction, misses = self._fit(found[:, 0] @ [1, 1j], points[:, 0] @ [1, 1j])
             pose = correction @ pose
-        likeness = cv2.matchTemplate(patch[self._face], self._first[self._face], cv2.TM_CCOEFF_NORMED).item()
+        likeness = likeness_of(patch[self._face], self._first[self._face])
         misfit = float(np.median(misses))
         if likeness < self._MIN_LIKENESS or misfit > self._MOST_MISFIT:
             return None
-        return Match(pose, likeness, misfit)
+        if abs(self._outside(frame, pose) - self._first_outside) > self._MOST_LOST:
+            return None
+        return Match(pose, likeness, misfit, patch[self._face])
+
+    def _outside(self, frame: np.ndarray, pose: np.ndarray) -> float:
+        """How far the face reaches beyond the frame's edge, in eye distances. The edge would smear it like motion."""
+        points = cv2.perspectiveTransform(self._points, np.linalg.inv(pose))[:, 0]
+        beyond = max(0, -points.min(), (points - frame.shape[::-1]).max())
+        return beyond * np.hypot(*pose[0, :2]) / self.eye_distance
 
     def _roughly(self, frame: np.ndarray, pose: np.ndarray) -> np.ndarray:
         """`pose`, shifted to the best place of the face as a whole. Single points would lose it in a quick move."""

@@ -8,10 +8,11 @@ from mer_lightning.errors import UnusableClip
 from mer_lightning.footage import Footage
 from mer_lightning.preprocess.align import Registration, usual_eyes
 from mer_lightning.preprocess.detect import Face, find_faces, is_blank
-from mer_lightning.preprocess.register import Match, RigidPoints, Template, WholeFace
+from mer_lightning.preprocess.register import Match, RigidPoints, Template, WholeFace, likeness_of
 
 _REACH = 1.5  # eye distances; a face this near to where ours was lost is ours
 _SAME_PERSON = 0.75  # the likeness at which a face anywhere else is ours
+_STEADY, _CUT = 0.9, 0.76  # likenesses of successive frames; two people reach about 0.7
 _PROBES = 8
 
 
@@ -38,24 +39,28 @@ def _nearest(faces: list[Face], place: Face) -> Face | None:
 
 
 class Tracker:
-    """Registers frames to a first one. `misfit` is the largest so far."""
+    """Registers frames to a first one. `misfit` is the largest so far, and `cut` is true after a cut in the film."""
 
     def __init__(self, first: np.ndarray, face: Face, finder: Finder, kind: Registration = "face") -> None:
         self._template: Template = (
             WholeFace(first, face.eyes) if kind == "face" else RigidPoints(first, face.eyes, kind)
         )
         self._face, self._finder, self._pose = face, finder, self._template.pose
-        self.misfit = 0.0
+        self._look: np.ndarray | None = None
+        self._steady, self.cut, self.misfit = False, False, 0.0
 
-    def follow(self, frame: np.ndarray) -> np.ndarray | None:
-        """The (3, 3) transform from `frame` to the first, or None if the face is not where it last was."""
-        return self._take(self._template.match(frame, self._pose))
+    def follow(self, frame: np.ndarray, adjacent: bool = False) -> np.ndarray | None:
+        """The (3, 3) transform from `frame` to the first, or None if the face is not where it last was.
 
-    def follow_or_find(self, frame: np.ndarray) -> np.ndarray | None:
+        If the frame is `adjacent` in time to the last, a steady face that changes all at once is a cut.
+        """
+        return self._take(self._template.match(frame, self._pose), adjacent)
+
+    def follow_or_find(self, frame: np.ndarray, adjacent: bool = False) -> np.ndarray | None:
         """Like `follow`, but also after a jump. None if the face is gone, or no longer like the first."""
-        motion = self.follow(frame)
+        motion = self.follow(frame, adjacent)
         if motion is None and (face := self.find(frame)):
-            return self._take(self._match_at(frame, face))
+            return self._take(self._match_at(frame, face), adjacent)
         return motion
 
     @property
@@ -81,9 +86,16 @@ class Tracker:
     def _match_at(self, frame: np.ndarray, face: Face) -> Match | None:
         return self._template.match(frame, self._template.pose_of(face.eyes))
 
-    def _take(self, match: Match | None) -> np.ndarray | None:
+    def _take(self, match: Match | None, adjacent: bool) -> np.ndarray | None:
+        may_be_cut = self.cut or (adjacent and self._steady)
         if match is None:
             return None
+        if match.look is not None and self._look is not None:
+            continuity = likeness_of(match.look, self._look)
+            self.cut, self._steady = may_be_cut and continuity < _CUT, continuity > _STEADY
+            if self.cut:
+                return None
+        self._look = match.look
         self._pose, self.misfit = match.pose, max(self.misfit, match.misfit)
         return np.linalg.inv(self._template.pose) @ match.pose
 

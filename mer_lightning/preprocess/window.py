@@ -17,8 +17,8 @@ class Window:
             consecutive frames around the apex, and `first` from the onset.
         frames: How many. A short clip repeats frames.
         missing_apex: For a clip with no apex: its middle frame, or the one that `spotter` finds.
-        spotter: `peak` takes the frame at which a movement turns back, ignoring blinks; `furthest` the one that has
-            moved furthest from the first.
+        spotter: How an apex is found. `peak` takes the frame at which a movement turns back, which drift does not;
+            `furthest` the one that has moved furthest from the first.
         reduce_macro: End each macro-expression at its middle frame, which becomes its apex.
         fps: The rate at which frames count as consecutive; null is each clip's own.
     """

@@ -53,6 +53,9 @@ def add_frames(
     number, position = whole_number(apex), None
     if number is not None and first <= number <= last:
         position = min(bisect_left(numbers, number), len(numbers) - 1)
+        if numbers[position] != number:
+            message = f"its apex {number} is not on disk; frame {numbers[position]} is used instead"
+            listing.problems.append(Problem(clip.name, message, "repaired"))
     elif apex:
         listing.problems.append(_stray_apex(clip, apex, first, last))
     if clip.macro:

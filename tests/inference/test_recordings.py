@@ -145,3 +145,19 @@ def test_spot_finds_the_same_person_again_somewhere_else(real_data, predictor, t
     wide = np.concatenate([frames, np.full_like(frames, 200)], 2)
     wide[32:] = np.roll(wide[32:], 240, 2)
     assert apexes(spot(predictor, saved(tmp_path / "cut.avi", wide))[0]) == pytest.approx([15, 52], abs=1)
+
+
+def test_a_face_that_leaves_the_picture_shows_no_expression(real_data, predictor, tmp_path):
+    frames = np.pad(smiling(real_data, 50, [14]), ((0, 0), (0, 0), (240, 0)), "edge")
+    shifts = np.maximum(np.arange(50) - 28, 0) * 8
+    path = saved(tmp_path / "a.avi", [frame[:, 240 - dx :][:, :240] for frame, dx in zip(frames, shifts, strict=True)])
+    assert apexes(spot(predictor, path)[0]) == pytest.approx([14], abs=1)
+    assert predictor.predict_file(path, None, False, NO_MARKS)["apex"] == pytest.approx(14, abs=1)
+
+
+def test_a_cut_to_someone_else_is_no_expression_and_is_noted(real_data, predictor, tmp_path):
+    one, other = smiling(real_data, 15, []), smiling(real_data, 15, [], number=1)
+    path = saved(tmp_path / "a.avi", np.concatenate([one, other, one]))
+    result, _ = spot(predictor, path)
+    assert result["events"] == [] and "at 0.50 s" in result["notes"][0] and "same person" in result["notes"][0]
+    assert predictor.predict_file(path, None, False, NO_MARKS)["prediction"] is None

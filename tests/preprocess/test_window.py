@@ -1,9 +1,14 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mer_lightning.models.region_motion import apex_among
+from mer_lightning.preprocess.lucas_kanade import lucas_kanade
+from mer_lightning.preprocess.motion import furthest, peak
 from mer_lightning.preprocess.window import Window, choose_frames
+from tests.helpers import shifted, texture
 
 
 @pytest.mark.parametrize(
@@ -48,3 +53,17 @@ def test_any_window_has_its_length_and_stays_in_the_clip(window, steps, macro, d
     assert len(chosen) == window.frames
     assert chosen == sorted(chosen)
     assert onset <= chosen[0] <= chosen[-1] < len(steps)
+
+
+@pytest.mark.parametrize(("sizes", "apex"), [((0, 0.5, 1, 0.5, 0), 2), ((0, 0.25, 0.5, 0.75, 1), 4)])
+def test_the_apex_is_where_a_movement_turns_back_however_far_another_part_drifts(sizes, apex):
+    skin, frames = texture(72, 60), []
+    for step, size in enumerate(sizes):
+        frame = skin.copy()
+        frame[:16] = shifted(skin, 0, -size)[:16]
+        frame[48:] = shifted(skin, 0.5 * step, 0)[48:]
+        frames.append(frame)
+    faces = torch.tensor(np.array(frames))
+    assert (peak(faces), furthest(faces)) == (apex, 4)
+    totals = lucas_kanade(faces[:1, None].expand(4, -1, -1, -1), faces[1:, None])[:, None]
+    assert [1 + apex_among(totals, torch.ones(1, 3) / 3, rule).item() for rule in ("peak", "furthest")] == [apex, 4]

@@ -92,6 +92,12 @@ def test_an_apex_outside_its_clip_is_reported_and_dropped(read, path, apex):
     assert [(problem.kind, f"apex '{apex}'" in problem.message) for problem in listing.problems] == [("repaired", True)]
 
 
+def test_an_apex_that_is_not_on_disk_is_moved_and_says_so(read):
+    listing = read(CLEAN.replace("10,12,15", "10,22,25"))
+    assert listing.clips[0].number(listing.clips[0].apex) == 19
+    assert any("apex 22 is not on disk; frame 19" in problem.message for problem in listing.problems)
+
+
 def test_folders_of_one_name_are_told_apart_by_those_above_them(read, tmp_path):
     paths = "1/a/color", "1/f/color", "2/a/color"
     for path in paths:

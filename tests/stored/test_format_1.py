@@ -75,10 +75,12 @@ def test_a_partial_run_resumes_to_the_same_predictions(command, expected, mer):
     assert "prediction" in mer("predict", "run", "micro0.mp4", "--cropped")
 
 
-def test_a_sweep_resumes_with_its_last_trial(expected, mer):
+@pytest.mark.parametrize("by_a_trials_settings", [False, True])
+def test_a_sweep_resumes_with_its_last_trial(by_a_trials_settings, expected, mer):
     before = set(Path("sweep").glob("*/predictions.csv"))
     assert all(path.parent.name in mer("compare", "sweep") for path in before)
-    mer("sweep", "sweep.yaml", *DATA, "--keep_weights=false", "--out=sweep")
+    settings = [f"--config={min(before).with_name('config.yaml')}"] * by_a_trials_settings
+    mer("sweep", "sweep.yaml", *settings, *DATA, "--keep_weights=false", "--out=sweep")
     (last,) = set(Path("sweep").glob("*/predictions.csv")) - before
     assert_same_rows(last, expected["sweep"])
 
