@@ -86,8 +86,20 @@ def spot_apex(
 
 
 def _still(clip: Clip, footage: Footage, finder: Finder) -> tuple[list[int], Face, list[str]]:
-    position = ((clip.onset or 0) + len(footage.times)) // 2 if clip.apex is None else clip.apex
-    return [position], first_face(footage, position, position, finder)[1], []
+    """The apex, or for a clip without one the middle frame. That may give way to another that shows the face."""
+    onset, offset = clip.onset or 0, len(footage.times) - 1
+    wanted = (onset + offset + 1) // 2 if clip.apex is None else clip.apex
+    try:
+        position, face = first_face(footage, wanted, offset, finder)
+    except UnusableClip:
+        if clip.apex is not None or wanted == onset:
+            raise
+        position, face = first_face(footage, onset, wanted, finder)
+    if position == wanted:
+        return [position], face, []
+    if clip.apex is not None:
+        raise UnusableClip("no face was found at its apex")
+    return [position], face, [f"its middle frame shows no face, so frame {clip.number(position)} is used"]
 
 
 def _window(clip: Clip, footage: Footage, window: Window, finder: Finder) -> tuple[list[int], Face, list[str]]:

@@ -1,9 +1,9 @@
 """Nothing about a held-out subject may reach its fold's training."""
 
-import numpy as np
 import pytest
 import torch
 
+from mer_lightning.pictures import read_image
 from tests.helpers import rows, save_image, weights, write_rows
 
 FOLD = "seed_0/held_out_drawn_s1"
@@ -42,9 +42,9 @@ def test_its_labels_change_no_probability_and_no_chosen_frame(train, own_faces):
 
 
 def test_its_frames_change_no_weight_and_no_stored_statistic(train, own_faces):
-    before, rng = train("before"), np.random.default_rng(0)
+    before = train("before")
     for path in own_faces.parent.glob("s1/*/*.png"):
-        save_image(path, rng.integers(0, 256, (96, 80), np.uint8))
+        save_image(path, 255 - read_image(path)[::-1])
     after = train("after")
     assert outputs(after) != outputs(before)
     torch.testing.assert_close(weights(after), weights(before), atol=0, rtol=0)

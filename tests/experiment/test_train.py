@@ -70,7 +70,8 @@ def test_config_yaml_repeats_the_run_and_more_seeds_join_it(whole, tmp_path, mer
     assert not list(tmp_path.rglob("*.ckpt"))
     assert "mean of 2 seeds" in mer("train", "--config", tmp_path / "config.yaml", "--repeats=2")
     table = rows(tmp_path / "predictions.csv")
-    assert table[:9] == rows(whole / "predictions.csv")
+    for row, alone in zip(table[:9], rows(whole / "predictions.csv"), strict=True):
+        assert row.items() >= alone.items()  # so short a training can collapse, which adds a column
     assert table[0]["p_negative"] != table[9]["p_negative"]
     mer("train", "--config", whole / "config.yaml", f"--out={tmp_path}")
     assert rows(tmp_path / "predictions.csv") == table

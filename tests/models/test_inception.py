@@ -13,6 +13,7 @@ from mer_lightning.labels import ACTION_UNITS
 from mer_lightning.models import DS3DCNN, Inception, STSTNet
 from mer_lightning.models.inception import AveragePool
 from mer_lightning.preprocess.align import Align
+from mer_lightning.preprocess.flow import Flow
 from mer_lightning.preprocess.recipe import Recipe, model_inputs
 from tests import layouts
 from tests.helpers import rows, shifted, texture
@@ -63,7 +64,7 @@ def test_weights_that_cannot_be_had_stop_the_run(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("model", "kind"), [(DS3DCNN, "streams"), (STSTNet, "map")])
 def test_mirrored_inputs_are_those_of_the_mirrored_clip(model, kind):
-    recipe = Recipe(kind, Align((64, 64)), magnify=None, video_size=(16, 16))
+    recipe = Recipe(kind, Align((64, 64)), magnify=None, flow=Flow(average=0), video_size=(16, 16))
     still, fade = texture(64, 64), np.outer(np.hanning(64), np.hanning(64) * np.linspace(0, 2, 64))
     frames = [still + fade * (shifted(still, 0.3 * (i % 4), 0.2 * (i % 4)) - still) for i in range(18)]
     frames, times = torch.tensor(np.stack(frames)).float()[None, None], torch.arange(18.0)[None]

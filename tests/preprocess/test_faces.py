@@ -168,3 +168,12 @@ def test_a_clip_that_opens_with_shut_eyes_is_cropped_by_a_later_frame(real_data)
     start, face = first_face(footage, 0, len(footage.times) - 1, Finder(cropped=False))
     reference = find_face(footage.frame(start), str(real_data / "yunet/yunet_n_dynamic.onnx"))
     assert face.measured and face.size == pytest.approx(reference.size, rel=0.15)
+
+
+@pytest.mark.parametrize(("shown", "used"), [((1, 1, 0, 1, 1), 3), ((0, 1, 0, 0, 0), 1)])
+def test_a_still_comes_from_a_frame_that_shows_the_face(real_data, tmp_path, shown, used):
+    paths = tuple(save_image(tmp_path / f"{i}.png", portrait(real_data)[0] * on) for i, on in enumerate(shown))
+    faces = extract_faces(Clip("d", "s", "c", None, paths, fps=30), Align(), None, CPU)
+    assert faces.positions.tolist() == [used] and f"frame {used} is used" in faces.notes[0]
+    with pytest.raises(UnusableClip, match="no face"):
+        extract_faces(Clip("d", "s", "c", None, paths, fps=30, apex=2), Align(), None, CPU)
