@@ -87,18 +87,17 @@ def spot_apex(
 
 def _still(clip: Clip, footage: Footage, finder: Finder) -> tuple[list[int], Face, list[str]]:
     """The apex, or for a clip without one the middle frame. That may give way to another that shows the face."""
-    onset, offset = clip.onset or 0, len(footage.times) - 1
-    wanted = (onset + offset + 1) // 2 if clip.apex is None else clip.apex
-    try:
-        position, face = first_face(footage, wanted, offset, finder)
-    except UnusableClip:
-        if clip.apex is not None or wanted == onset:
-            raise
-        position, face = first_face(footage, onset, wanted, finder)
-    if position == wanted:
+    if clip.still or clip.apex is not None:
+        position, face = first_face(footage, clip.apex or 0, clip.apex or 0, finder)
         return [position], face, []
-    if clip.apex is not None:
-        raise UnusableClip("no face was found at its apex")
+    onset, offset = clip.onset or 0, len(footage.times) - 1
+    middle = (onset + offset + 1) // 2
+    try:
+        position, face = first_face(footage, middle, offset, finder)
+    except UnusableClip:
+        position, face = first_face(footage, onset, middle, finder)
+    if position == middle:
+        return [position], face, []
     return [position], face, [f"its middle frame shows no face, so frame {clip.number(position)} is used"]
 
 

@@ -39,7 +39,7 @@ def _nearest(faces: list[Face], place: Face) -> Face | None:
 
 
 class Tracker:
-    """Registers frames to a first one. `misfit` is the largest so far, and `cut` is true after a cut in the film."""
+    """Registers frames to a first one. `misfit` is the largest so far."""
 
     def __init__(self, first: np.ndarray, face: Face, finder: Finder, kind: Registration = "face") -> None:
         self._template: Template = (
@@ -47,7 +47,7 @@ class Tracker:
         )
         self._face, self._finder, self._pose = face, finder, self._template.pose
         self._look: np.ndarray | None = None
-        self._steady, self.cut, self.misfit = False, False, 0.0
+        self._steady, self._cut, self.misfit = False, False, 0.0
 
     def follow(self, frame: np.ndarray, adjacent: bool = False) -> np.ndarray | None:
         """The (3, 3) transform from `frame` to the first, or None if the face is not where it last was.
@@ -87,13 +87,14 @@ class Tracker:
         return self._template.match(frame, self._template.pose_of(face.eyes))
 
     def _take(self, match: Match | None, adjacent: bool) -> np.ndarray | None:
-        may_be_cut = self.cut or (adjacent and self._steady)
+        may_be_cut = self._cut or (adjacent and self._steady)
         if match is None:
             return None
         if match.look is not None and self._look is not None:
             continuity = likeness_of(match.look, self._look)
-            self.cut, self._steady = may_be_cut and continuity < _CUT, continuity > _STEADY
-            if self.cut:
+            self._cut = may_be_cut and continuity < _CUT
+            self._steady = continuity > _STEADY
+            if self._cut:
                 return None
         self._look = match.look
         self._pose, self.misfit = match.pose, max(self.misfit, match.misfit)
