@@ -16,7 +16,9 @@ def batch(*images):
 
 def assert_agrees_with_opencv(first, second, s):
     arguments = s.pyramid_scale, s.levels, s.window, s.iterations, s.polynomial_size, s.sigma, 0
-    expected = np.stack([cv2.calcOpticalFlowFlow(a, b, None, *arguments) for a, b in zip(first, second, strict=True)])
+    expected = np.stack(
+        [cv2.calcOpticalFlowFarneback(a, b, None, *arguments) for a, b in zip(first, second, strict=True)]
+    )
     for ours in (farneback, optical_flow):
         flow = ours(batch(*first), batch(*second), s).permute(0, 2, 3, 1).numpy()
         difference = np.linalg.norm(flow - expected, axis=-1).mean()
