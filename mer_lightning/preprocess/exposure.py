@@ -4,14 +4,31 @@ import torch
 from torch import Tensor
 
 from mer_lightning.preprocess.align import resize
+from mer_lightning.preprocess.filters import correlation, gaussian
 
 _DARK, _BRIGHT = 28.0, 228.0  # this leaves room for magnification
 _CELLS = 18, 15  # so coarse that an expression hardly changes them
+_DIM = 50  # grey levels from a face's darkest pixels to its brightest
+
+
+def _range(face: Tensor) -> Tensor:
+    return face.flatten().quantile(face.new_tensor([0.002, 0.998]))
+
+
+def is_dim(face: Tensor) -> bool:
+    """Whether the face (H, W) has so little contrast that evening its exposure raises its noise fourfold."""
+    return bool(_range(face).diff() < _DIM)
+
+
+def denoised(faces: Tensor) -> Tensor:
+    """Registered faces (T, H, W), each averaged with its neighbours in time."""
+    weights = correlation(len(faces), tuple(gaussian(4, 1.5).tolist()), "reflect", faces.device)
+    return (weights @ faces.flatten(1)).view(faces.shape)
 
 
 def even_exposure(faces: Tensor) -> Tensor:
     """Faces (T, H, W) from 0 to 255, each with the first one's brightness and contrast, which are made standard."""
-    low, high = faces[0].flatten().quantile(faces.new_tensor([0.002, 0.998]))
+    low, high = _range(faces[0])
     cells = resize(faces, _CELLS).flatten(1)
     wanted = _DARK + (cells[0] - low) * ((_BRIGHT - _DARK) / (high - low).clamp(min=8))
     weights = torch.ones_like(cells)

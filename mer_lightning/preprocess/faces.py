@@ -14,13 +14,14 @@ from mer_lightning.errors import UnusableClip
 from mer_lightning.footage import Footage, open_clip
 from mer_lightning.preprocess.align import Align, levelling, resize, stretch, usual_eyes, warp
 from mer_lightning.preprocess.detect import Face, is_blank
-from mer_lightning.preprocess.exposure import even_exposure
+from mer_lightning.preprocess.exposure import denoised, even_exposure, is_dim
 from mer_lightning.preprocess.motion import THUMBNAIL, furthest, peak
 from mer_lightning.preprocess.track import Finder, Tracker, first_face
 from mer_lightning.preprocess.window import Window, choose_frames
 
 _PIXELS_AT_ONCE = 20_000_000
 _THUMBNAILS = 256
+_ENOUGH_TO_DENOISE = 9  # frames
 _TRUSTED_MISFIT = 0.07  # in eye distances
 
 
@@ -152,9 +153,14 @@ def _aligned(
         return aligned
     if len(aligned) < 2:
         raise UnusableClip("fewer than two of its frames show its face")
-    if align.exposure:
-        return dict(zip(aligned, even_exposure(torch.stack(list(aligned.values()))), strict=True))
-    return aligned
+    if not align.exposure:
+        return aligned
+    faces = torch.stack(list(aligned.values()))
+    even = even_exposure(faces)
+    if is_dim(faces[0]) and len(faces) >= _ENOUGH_TO_DENOISE:
+        notes.append("it is very dim, so neighbouring frames are averaged; noise may still hide its motion")
+        even = denoised(even)
+    return dict(zip(aligned, even, strict=True))
 
 
 def _followed(

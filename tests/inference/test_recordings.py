@@ -61,7 +61,6 @@ def last_flow(predictor, path):
         pytest.param(lambda frames: frames * (STEPS >= 5), 5, id="black start"),
         pytest.param(lambda frames: np.where(STEPS < 7, frames[:, :1, :1] + frames % 5, frames), 7, id="wall start"),
         pytest.param(lambda frames: frames * np.minimum(1, 0.4 + STEPS / 15), 0, id="brightening"),
-        pytest.param(lambda frames: frames * 0.15, 0, id="dim"),
         pytest.param(lambda frames: tilted(frames, 28), 0, id="tilted"),
         pytest.param(lambda frames: [np.roll(one, (i, 2 * i), (0, 1)) for i, one in enumerate(frames)], 0, id="moving"),
     ],
@@ -74,6 +73,14 @@ def test_a_quirk_leaves_the_apex_and_the_motion_as_in_the_plain_video(quirk, sta
     assert (
         result["notes"] == [f"it opens with no face, so it starts at frame {start}, the first that shows one"][:start]
     )
+    flows = last_flow(predictor, path), last_flow(predictor, saved(tmp_path / "plain.avi", plain))
+    assert torch.cosine_similarity(*flows, 0) > 0.75
+
+
+def test_a_dim_and_noisy_video_keeps_its_apex_and_motion_and_is_listed(plain, predictor, tmp_path):
+    path = saved(tmp_path / "dim.avi", plain * 0.15 + np.random.default_rng(1).normal(0, 1, plain.shape))
+    result = predictor.predict_file(path, None, False, NO_MARKS)
+    assert abs(result["apex"] - 18) <= 1 and "very dim" in result["notes"][0]
     flows = last_flow(predictor, path), last_flow(predictor, saved(tmp_path / "plain.avi", plain))
     assert torch.cosine_similarity(*flows, 0) > 0.75
 
