@@ -37,9 +37,9 @@ def test_a_collapsed_fold_is_marked_beside_the_score(flags, tmp_path, mer):
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     assert metrics["collapsed"] == ["seed_0/held_out_drawn_s1"]
     assert summary_values(metrics)["collapsed_folds"] == 1
-    copy = tmp_path / "copy.csv"
+    copy, page = tmp_path / "copy.csv", tmp_path / "page.html"
     copy.write_bytes((tmp_path / "predictions.csv").read_bytes())
-    for text in (printed, mer("score", copy), mer("compare", tmp_path), (tmp_path / "report.html").read_text()):
+    for text in (printed, mer("score", copy), mer("compare", tmp_path, f"--out={page}"), page.read_text()):
         assert "1 fold collapsed" in text
 
 
