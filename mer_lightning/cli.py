@@ -36,8 +36,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("options", nargs=argparse.REMAINDER, help="see mer COMMAND --help")
     given = parser.parse_args((sys.argv[1:] if arguments is None else arguments) or ["--help"])
 
+    from mer_lightning import own_code
     from mer_lightning.progress import show_messages
 
+    own_code.forget()  # in a notebook, the user's code may have changed since the last command
     show_messages()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not crash a job whose locale cannot print it
         sys.stdout.reconfigure(errors="backslashreplace")

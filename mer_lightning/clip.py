@@ -7,6 +7,8 @@ from typing import Literal
 
 import numpy as np
 
+from mer_lightning.errors import UserError
+
 Split = Literal["train", "validation", "test"]
 
 
@@ -23,6 +25,8 @@ class Clip:
         cropped: The frames show only the face, so that detection is skipped.
         macro: A macro-expression that ends at its peak.
         flow_map: `frames` is one ready-made picture of flow and strain, not a face.
+        from_manifest: Its `dataset` is a column of the user's table, and so does not tell people apart.
+        same_as: The `person` that its subject is, if that is a subject of another dataset.
     """
 
     dataset: str
@@ -40,6 +44,21 @@ class Clip:
     cropped: bool = False
     macro: bool = False
     flow_map: bool = False
+    from_manifest: bool = False
+    same_as: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("subject", "emotion"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise UserError(f"The {name} of the clip {self.id} is {value!r}, but must be text or None.")
+        if isinstance(self.frames, np.ndarray) and not self._is_picture(self.frames):
+            raise UserError(
+                f"The frames of {self.name} are an array of {self.frames.dtype} with shape {self.frames.shape}, but an "
+                "array must be one grey picture (H, W) of uint8. Give a sequence as image files or a video."
+            )
+
+    def _is_picture(self, array: np.ndarray) -> bool:
+        return array.dtype == np.uint8 and array.ndim >= 2 and array.shape[2:] == ((3,) if self.flow_map else ())
 
     @property
     def name(self) -> str:
@@ -48,7 +67,9 @@ class Clip:
     @property
     def person(self) -> str | None:
         """`dataset/subject`, the same however the subject is spelt."""
-        return f"{self.dataset}/{spelling_key(self.subject)}" if self.subject else None
+        if not self.subject:
+            return None
+        return self.same_as or f"{self.dataset}/{spelling_key(self.subject)}"
 
     @property
     def group(self) -> str:
@@ -75,12 +96,13 @@ class Problem:
     """Something a user should know about a clip.
 
     An `unusable` clip stops a run unless the user agrees to skip it; an `excluded` one is left out by the dataset's
-    or the label scheme's own rules; a `repaired` one is used, changed as the message says.
+    or the label scheme's own rules; a `repaired` one is used, changed as the message says. What is `ignored` is a
+    part of the user's table, which `clip` then names.
     """
 
     clip: str
     message: str
-    kind: Literal["unusable", "excluded", "repaired", "note"]
+    kind: Literal["unusable", "excluded", "repaired", "ignored", "note"]
 
 
 @dataclass

@@ -9,6 +9,10 @@ class UnusableClip(UserError):
     """One clip cannot be read or shows no face. Callers collect these, so that all are named at once."""
 
 
+class Damaged(UserError):
+    """A file that we wrote is no longer whole. Callers rebuild it where they can."""
+
+
 class Diverged(UserError):
     """Training gave a number that is not finite."""
 

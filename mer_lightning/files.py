@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import io
 import json
 import os
 import re
@@ -12,9 +13,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import xxhash
 from filelock import FileLock, Timeout
 
-from mer_lightning.errors import UserError, require
+from mer_lightning.errors import Damaged, UserError
 
 # Spreadsheets run a cell that starts like this as a formula, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -49,16 +51,36 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=1, allow_nan=False) + "\n")
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path) -> dict[str, Any]:
     try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise UserError(f"{path} is damaged: it is not valid JSON. Restore it from a copy.") from error
+        record = json.loads(path.read_bytes())
+    except ValueError:
+        record = None
+    if not isinstance(record, dict):
+        raise Damaged(f"{path} is damaged: it is not the JSON that was written. Restore it from a copy.")
+    return record
 
 
-def require_format(path: Path, record: Mapping[str, Any], newest: int) -> None:
-    found = record["format_version"]
-    require(found <= newest, f"{path} has format {found}, which needs a newer mer-lightning.")
+def require_format(path: Path, record: Mapping[str, Any], newest: int, keys: Iterable[str] = ()) -> None:
+    found = record.get("format_version")
+    if isinstance(found, int) and found > newest:
+        raise UserError(f"{path} has format {found}, which needs a newer mer-lightning.")
+    if not isinstance(found, int) or not record.keys() >= set(keys):
+        raise Damaged(f"{path} is damaged: entries are missing. Restore it from a copy.")
+
+
+def checksums(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    """Of text files. Line ends do not count, since git may convert them."""
+    texts = {name: (folder / name).read_bytes().replace(b"\r\n", b"\n") for name in names}
+    return {name: xxhash.xxh3_64_hexdigest(text) for name, text in texts.items()}
+
+
+def is_intact(folder: Path, expected: Mapping[str, str]) -> bool:
+    """Whether the files are all there, with these `checksums`."""
+    try:
+        return checksums(folder, expected) == expected
+    except FileNotFoundError:
+        return False
 
 
 def as_cell(value: Any) -> Any:
@@ -81,8 +103,15 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence[s
 
 def read_csv(path: Path) -> list[dict[str, str]]:
     """Reads what `write_csv` wrote. Users' tables go through `readers.sheets`."""
-    with path.open(newline="", encoding="utf-8") as file:
-        return [{key: from_cell(value) for key, value in row.items()} for row in csv.DictReader(file)]
+    try:
+        text = path.read_bytes().decode()
+        header, *rows = csv.reader(io.StringIO(text, newline=""))
+        table = [dict(zip(map(from_cell, header), map(from_cell, row), strict=True)) for row in rows]
+    except (ValueError, csv.Error) as error:
+        raise Damaged(f"{path} is damaged: it is not the table that was written.") from error
+    if not text.endswith("\n"):
+        raise Damaged(f"{path} is damaged: it is cut short.")
+    return table
 
 
 def digest(value: Any) -> str:

@@ -12,12 +12,12 @@ MEGC2019 = ("negative", "positive", "surprise")
 BASIC = ("anger", "disgust", "fear", "happiness", "sadness", "surprise", "neutral")  # in the order of FER2013's codes
 ACTION_UNITS = (1, 2, 4, 5, 6, 7, 9, 10, 12, 14, 15, 17, 20, 23, 24, 25, 26, 27)  # those of the emotion prototypes
 _NEGATIVE = ("anger", "contempt", "disgust", "fear", "sadness", "repression", "contempt/disgust")
-_KNOWN = {*MEGC2019, *BASIC, *_NEGATIVE, "other"}
+KNOWN = {*MEGC2019, *BASIC, *_NEGATIVE, "other"}
 _CLASSES = {
     "megc2019": {name: name for name in MEGC2019} | dict.fromkeys(_NEGATIVE, "negative") | {"happiness": "positive"},
     "basic": {name: name for name in BASIC},
 }
-_SYNONYMS = {
+SYNONYMS = {
     "angry": "anger",
     "disgusted": "disgust",
     "fearful": "fear",
@@ -33,7 +33,7 @@ _CASME2_LEFT_OUT = {"sub04/EP12_01f", "sub05/EP09_05f", "sub24/EP07_01", "sub24/
 def emotion_name(text: str) -> str:
     """One spelling for what datasets call `Happy`, `happiness` and so on."""
     name = " ".join(text.casefold().split())
-    return _SYNONYMS.get(name, name)
+    return SYNONYMS.get(name, name)
 
 
 def relabel(listing: Listing, scheme: Scheme) -> Listing:
@@ -44,7 +44,7 @@ def relabel(listing: Listing, scheme: Scheme) -> Listing:
     for clip in listing.clips:
         if clip.emotion is None:
             result.clips.append(clip)
-        elif clip.emotion not in _KNOWN:
+        elif clip.emotion not in KNOWN:
             raise UserError(
                 f"{clip.name} is labelled '{clip.emotion}', but the {scheme} classes are made from "
                 f"{', '.join(sorted(_CLASSES[scheme]))}. Correct the label, or use the original labels "

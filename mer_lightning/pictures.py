@@ -48,6 +48,11 @@ def to_bytes(image: np.ndarray, brightest: int) -> np.ndarray:
     return (image >> (bits + bits % 2 - 8)).clip(max=255).astype(np.uint8)
 
 
+def is_blank(picture: np.ndarray) -> bool:
+    """Of one colour, but for a trace of noise."""
+    return cv2.meanStdDev(picture)[1].max() < 1
+
+
 def check_size(name: object, height: int, width: int) -> None:
     if height * width > MAX_PIXELS:
         raise UnusableClip(f"{name} is {width}x{height}, more than the limit of {MAX_PIXELS:,} pixels")

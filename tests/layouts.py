@@ -23,7 +23,9 @@ SAMM_CLIPS = [
 
 
 def frames(folder, pattern, numbers, size=(20, 16)):
-    image = texture(*size, seed=zlib.crc32("/".join(folder.parts[-2:]).encode())).clip(0, 255).astype(np.uint8)
+    image = (
+        texture(*size, seed=zlib.crc32("/".join([*folder.parts[-2:], pattern]).encode())).clip(0, 255).astype(np.uint8)
+    )
     for i, number in enumerate(numbers):
         save_image(folder / pattern.format(number), np.roll(image, i // 2, 1))
 
@@ -109,7 +111,9 @@ def meview(parent, face=None):
     image = texture(32, 32).clip(0, 255).astype(np.uint8) if face is None else face
     for subject, clip, emotion in cuts:
         save_video(
-            parent / "cuts" / f"sub{subject:02}-{clip}.mp4", (np.roll(image, i + subject, 1) for i in range(8)), 25
+            parent / "cuts" / f"sub{subject:02}-{clip}.mp4",
+            (np.roll(image, (subject + 3 * clip, i), (0, 1)) for i in range(8)),
+            25,
         )
         table.append([subject, clip, 1, 2, *[None] * 9, 3, 7, *[None] * 4, emotion])
     workbook(parent / "MEVIEW_v2.xlsx", table)

@@ -1,7 +1,10 @@
+import json
 import re
 import runpy
 import shlex
 import shutil
+
+import pytest
 
 from tests.helpers import ROOT, rows
 
@@ -16,7 +19,11 @@ def test_the_extending_page_runs(faces, tmp_path, monkeypatch, mer):
     monkeypatch.syspath_prepend(tmp_path)
     mer(*shlex.split(re.search(r"PYTHONPATH=\. mer (.*?)```", page, re.DOTALL)[1].replace("\\\n", "")))
     assert len(rows(tmp_path / "runs/mine/predictions.csv")) == 9
-    assert "prediction" in mer("predict", "runs/mine", "clips/s1/positive_0", "--cropped")
+    held_out = next(row for row in rows(tmp_path / "runs/mine/predictions.csv") if row["clip"] == "positive_0")
+    command = "predict", f"runs/mine/seed_0/{held_out['fold']}", "clips/s1/positive_0", "--cropped", "--json"
+    (predicted,) = json.loads(mer(*command, f"--apex={len(list(tmp_path.glob('clips/s1/positive_0/*'))) // 2}"))
+    for name, probability in predicted["probabilities"].items():
+        assert probability == pytest.approx(float(held_out[f"p_{name}"]), abs=1e-6)
     assert "test/uf1" in runpy.run_path("plain.py")["trainer"].callback_metrics
 
 

@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from mer_lightning import readers
 from mer_lightning.commands.output import print_json, print_table
+from mer_lightning.evaluation.listing import checked
 from mer_lightning.labels import Scheme, relabel
 from mer_lightning.readers.summary import summarise
 
@@ -28,7 +29,7 @@ def main(arguments: list[str]) -> None:
         parser.error(f"{' '.join(options)} applies only with --preview")
 
     scheme = given.labels or readers.default_labels(given.kind)
-    listing = relabel(readers.read(readers.READERS[given.kind], given.path), scheme)
+    listing = relabel(checked(readers.read(readers.READERS[given.kind], given.path)), scheme)
     if given.preview:
         from mer_lightning.experiment.parser import parse
         from mer_lightning.report.preview import write_preview
@@ -61,6 +62,7 @@ def _print_summary(summary: dict[str, Any]) -> None:
         by_kind[problem["kind"]].append(f"  {problem['clip']}: {problem['message']}")
     titles = {
         "note": "Notes",
+        "ignored": "Ignored",
         "excluded": "Left out",
         "repaired": "Repaired",
         "unusable": "Unusable, which stops a run",

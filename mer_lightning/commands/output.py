@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from mer_lightning.experiment.pooling import collapse_mark
+from mer_lightning.experiment.pooling import caveats
 
 _SCORES = {"uf1": "UF1", "uar": "UAR", "accuracy": "accuracy"}
 
@@ -36,10 +36,15 @@ def print_metrics(metrics: dict[str, Any]) -> None:
         print(metrics["warning"])
     if partial:
         print("PARTIAL RUN: {scored} of {total} folds. This is not the protocol's score.".format(**metrics["folds"]))
-    if collapsed := collapse_mark(metrics):
+    if metrics["collapsed"]:
         print(f"COLLAPSED to one class, even on the training clips: {', '.join(metrics['collapsed'])}.")
-    title = "pooled" + f", mean of {seeds} seeds" * (seeds > 1) + " (partial)" * partial
-    title += f" ({collapsed})" * bool(collapsed)
+    if metrics["unlearnable"]:
+        classes = ", ".join(metrics["unlearnable"])
+        print(f"NOT LEARNABLE, since only the subjects that it is tested on have the class: {classes}.")
+    title = "pooled" if seeds == 1 else f"pooled, mean of {seeds} seeds"
+    for mark in ("LEAKED" if "warning" in metrics else "", "partial" if partial else "", caveats(metrics)):
+        if mark:
+            title += f" ({mark})"
     rows = [row(title, metrics)]
     if intervals := metrics["intervals"]:
         unit = "subjects" if metrics["per_subject"] else "images"
@@ -52,6 +57,7 @@ def print_metrics(metrics: dict[str, Any]) -> None:
     if len(metrics["per_dataset"]) > 1:
         rows += [row(f"{name} (of the pooled run)", scores) for name, scores in metrics["per_dataset"].items()]
     extras = {
+        "without_unlearnable": "without the classes that cannot be learned",
         "without_duplicates": "without duplicates of training images",
         "validation": "validation (chose the epoch)",
         "test_with_validation": "test and validation (includes the selection set)",

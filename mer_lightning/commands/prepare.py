@@ -14,6 +14,6 @@ def main(arguments: list[str]) -> None:
     alone = config.changed(trainer={"devices": devices[:1] if isinstance(devices, list) else 1, "num_nodes": 1})
     corpus = data.load(Ranks(alone).device)
     for problem in corpus.problems:
-        if problem.kind in ("unusable", "repaired"):
+        if problem.kind in ("unusable", "repaired", "ignored"):
             log.warning("%s: %s%s", problem.clip, problem.message, " (left out)" * (problem.kind == "unusable"))
     print(f"{len(corpus.clips)} clips are ready; the cache is {data.cache}.")

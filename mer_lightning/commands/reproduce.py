@@ -14,6 +14,8 @@ from mer_lightning.experiment import process
 from mer_lightning.experiment.config import Config
 from mer_lightning.experiment.estimate import seconds_per_step, work_left
 from mer_lightning.experiment.paper import Paper, papers
+from mer_lightning.experiment.run import Run
+from mer_lightning.experiment.sweep_folder import is_sweep
 from mer_lightning.experiment.train import train
 from mer_lightning.files import write_text
 from mer_lightning.progress import log
@@ -42,6 +44,8 @@ def main(arguments: list[str]) -> None:
     process.exit_on_sigterm()
     os.environ.update({root_variable(kind): root for kind in _DATASETS if (root := getattr(given, kind))})
     folder = given.out or Path("runs", f"reproduce-{Path(given.paper).stem}")
+    require(not Run.exists(folder), f"{folder} holds a run, whose report would be lost. Use another --out.")
+    require(not is_sweep(folder), f"{folder} holds a sweep, whose report would be lost. Use another --out.")
     paper = Paper(given.paper, folder, options, given.columns)
     require(paper.runs, f"{given.paper} has no row with flags for these columns, so there is nothing to run.")
     departures = ["the data are stand-ins"] * given.stand_in + paper.departures()

@@ -20,7 +20,7 @@ def main(arguments: list[str]) -> None:
     for job in run.jobs:
         state, slurm = job.state(), submitted.get(job.name, {})
         logs = [job.folder / "log.txt", *([run.folder / slurm["log"]] if slurm else [])]
-        error = (job.folder / "error.txt").read_text(encoding="utf-8").strip() if state == "failed" else None
+        error = (job.folder / "error.txt").read_text("utf-8", "replace").strip() if state == "failed" else None
         found = [str(path) for path in logs if path.exists()]
         folds.append({"fold": job.name, "state": state, "slurm_job": slurm.get("job"), "logs": found, "error": error})
     states = Counter(fold["state"] for fold in folds)

@@ -1,6 +1,7 @@
 """`mer train`: train and score an experiment, or resume it."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from mer_lightning.commands.output import print_metrics
@@ -32,6 +33,7 @@ def main(arguments: list[str]) -> None:
 def _trial(arguments: list[str], folder: Path) -> None:
     """As started by `wandb agent`."""
     config = parse(arguments, parent=folder)
+    config = replace(config, may_move=config.by_default)  # the server may send the same settings after an edit
     require(not config.launch.slurm, "A trial must finish in its agent. Submit the agents, with sweeps/agent.sbatch.")
     if config.out.parent == folder.absolute() and not read_sweep(folder):
         write_sweep(folder)

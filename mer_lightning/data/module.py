@@ -14,15 +14,16 @@ from lightning import LightningDataModule
 from mer_lightning import readers
 from mer_lightning.clip import Clip, Listing, Problem
 from mer_lightning.data.batches import Batches, TrainingBatches, require_shared
-from mer_lightning.data.corpus import Corpus, opening_hash, refuse_overlap, require_labels
+from mer_lightning.data.corpus import Corpus, load_corpus, opening_hash, require_labels
 from mer_lightning.data.stills import with_neutral_frames
 from mer_lightning.data.store import Store
 from mer_lightning.errors import UserError, require
+from mer_lightning.evaluation import leaks
 from mer_lightning.evaluation.folds import Fold, Protocol, make_folds, select
+from mer_lightning.evaluation.listing import checked
 from mer_lightning.files import derived_seed, digest
 from mer_lightning.labels import ACTION_UNITS, Scheme, fixed_classes, relabel
-from mer_lightning.preprocess.cache import default_folder
-from mer_lightning.preprocess.prepare import Prepared, prepare
+from mer_lightning.preprocess.cache import Cache, default_folder
 from mer_lightning.preprocess.recipe import Recipe
 
 
@@ -37,6 +38,7 @@ class ClipDataModule(LightningDataModule):
     """
 
     kind: ClassVar[str]
+    revision: ClassVar[int] = 1  # see `Classifier.revision`; this class's own stands for the preprocessing
 
     def __init__(
         self,
@@ -94,13 +96,11 @@ class ClipDataModule(LightningDataModule):
     @cached_property
     def listings(self) -> tuple[Listing, Listing]:
         """The clips to score and the source domain's, labelled with classes. No pixel of a clip is read yet."""
-        target = self._labelled(self._read_all("data"), self.scheme)
+        target = self._labelled(checked(self._read_all("data")), self.scheme)
         require(target.clips, f"None of the clips is in a {self.scheme} class. Try --data.labels original.")
         if self.source is None:
             return target, Listing()
-        listed = self._labelled(
-            self.source._read_all("source"), self.source.labels or self.labels or self.source.scheme
-        )
+        listed = self._source_listing(self.source, {clip.emotion for clip in target.clips})
         classes = fixed_classes(self.scheme) or {clip.emotion for clip in target.clips}
         source = Listing([clip for clip in listed.clips if clip.emotion in classes], listed.problems)
         source.problems += [
@@ -112,8 +112,17 @@ class ClipDataModule(LightningDataModule):
             len({clip.emotion for clip in source.clips}) > 1,
             "The source shares fewer than two classes with the data. Give both the same with --data.labels.",
         )
-        refuse_overlap(target.clips, source.clips)
+        leaks.refuse_shared_people(target.clips, source.clips)
+        leaks.refuse_shared_files(target.clips, source.clips)
         return target, source
+
+    def _source_listing(self, source: "ClipDataModule", classes: set[str | None]) -> Listing:
+        """With the data's label scheme or, where that has no fixed classes, whichever gives more of its `classes`."""
+        listing = checked(source._read_all("source"))
+        if source.labels or fixed_classes(self.scheme):
+            return self._labelled(listing, source.labels or self.scheme)
+        candidates = [self._labelled(listing, scheme) for scheme in (source.scheme, self.scheme)]
+        return max(candidates, key=lambda one: sum(clip.emotion in classes for clip in one.clips))
 
     def _labelled(self, listing: Listing, scheme: Scheme) -> Listing:
         listing = relabel(listing, scheme)
@@ -122,23 +131,21 @@ class ClipDataModule(LightningDataModule):
     def load(self, device: torch.device | None = None) -> Corpus:
         """Preprocesses on `device` whatever the cache lacks. Stops on unusable clips, naming them all."""
         if self._corpus is None:
-            target, source = self.listings
-            clips, problems = target.clips + source.clips, target.problems + source.problems
-            results = prepare(clips, self.recipe, self.cache, device or torch.device("cpu"))
-            usable = {i: result for i, result in enumerate(results) if isinstance(result, Prepared)}
-            problems += [result for result in results if isinstance(result, Problem)]
-            problems += [Problem(clips[i].name, note, "repaired") for i in usable for note in usable[i].notes]
-            unusable = [f"\n  {problem.clip}: {problem.message}" for problem in problems if problem.kind == "unusable"]
-            targets = sum(i < len(target.clips) for i in usable)
-            if unusable and not (self.skip_unusable and targets):
-                raise UserError(
-                    f"{len(unusable)} of the clips cannot be used:{''.join(unusable)}\n"
-                    "Repair them, or leave them out with --data.skip_unusable true."
-                )
-            corpus = Corpus([clips[i] for i in usable], list(usable.values()), targets, problems)
-            corpus.refuse_copies()
-            self._corpus = corpus
+            cache = Cache(self.cache, self.recipe)
+            self._corpus = load_corpus(*self.listings, cache, device or torch.device("cpu"), self.skip_unusable)
         return self._corpus
+
+    def require_inputs_of(self, recipe: Recipe) -> None:
+        """Refuses to serve a model that was trained on inputs made in another way."""
+        ready_made = all(clip.still and clip.cropped for clip in self.load().clips)
+        differences = self.recipe.differences(recipe)
+        if ready_made:
+            differences = [name for name in differences if name == "inputs"]
+        require(
+            not differences,
+            f"The model was trained with other preprocessing than this data has: {', '.join(differences)}. "
+            "Give the DataModule recipe=model.recipe.",
+        )
 
     def data_id(self) -> str:
         """Tells copies of a dataset whose pixels differ, whatever the recipe, from the start of each clip."""
@@ -148,6 +155,16 @@ class ClipDataModule(LightningDataModule):
         corpus = self.load()
         return make_folds(corpus.clips[: corpus.targets], protocol or Protocol(), final)
 
+    def unlearnable(self, folds: Sequence[Fold]) -> list[str]:
+        """The classes that some fold tests on without a training clip of them."""
+        corpus = self.load()
+        in_source = {clip.emotion for clip in corpus.clips[corpus.targets :]} if fixed_classes(self.scheme) else set()
+        found = set()
+        for fold in folds:
+            trained = in_source | {clip.emotion for clip in self.clips(fold.train)}
+            found |= {str(clip.emotion) for clip in self.clips(fold.test) if clip.emotion not in trained}
+        return sorted(found)
+
     def hold_out(self, subject: str, seed: int = 0) -> None:
         """Serves the fold that tests on this subject and trains on the others."""
         self.serve(select(self.folds(), self.load().clips, [subject])[0], seed)
@@ -156,10 +173,12 @@ class ClipDataModule(LightningDataModule):
         """Serves this fold from now on, with the source domain added to its training clips. `seed` is the run's."""
         corpus, self.seed = self.load(), seed
         require_labels(corpus.clips)
+        trained = self.clips(fold.train + fold.validation) + corpus.clips[corpus.targets :]
+        leaks.refuse_leaky_fold(fold.name, trained, self.clips(fold.test))
         self._fold = fold
         classes = self.classes
         source = [i for i in range(corpus.targets, len(corpus.clips)) if corpus.clips[i].emotion in classes]
-        self._fold = replace(fold, train=(*fold.train, *source))
+        self._fold = replace(fold, train=tuple(dict.fromkeys((*fold.train, *source))))
 
     @property
     def fold(self) -> Fold:

@@ -19,23 +19,28 @@ def scores(confusion: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def draw_subjects(class_counts: np.ndarray, both_sides: bool = False) -> np.ndarray:
+def draw_subjects(class_counts: np.ndarray, sizes: np.ndarray, both_sides: bool = False) -> np.ndarray:
     """How often each person is drawn in each resample: (resamples, people), from counts (people, classes).
 
-    A resample that lacks a class is redrawn; with `both_sides`, also one whose undrawn people lack a class. If that
-    is next to impossible, fewer resamples come back, or none.
+    `sizes` are those of `confusions`. A resample that lacks a class is redrawn; with `both_sides`, also one whose
+    undrawn people lack a class. If that is next to impossible, fewer resamples come back, or none.
     """
-    people, rng = len(class_counts), np.random.default_rng(0)
-    counts, kept = class_counts[:, class_counts.any(0)], np.empty((0, people))
+    rng = np.random.default_rng(0)
+    counts, kept = class_counts[:, class_counts.any(0)], np.empty((0, len(sizes)))
     for _ in range(25):
-        draws = rng.multinomial(people, np.full(people, 1 / people), RESAMPLES).astype(float)
+        draws = rng.multinomial(sizes.sum(), sizes / sizes.sum(), RESAMPLES).astype(float)
         valid = (draws @ counts).all(1)
         if both_sides:
-            valid &= ((draws == 0) @ counts).all(1)
+            valid &= (left_out(draws, sizes) @ counts).all(1)
         kept = np.concatenate([kept, draws[valid]])
         if len(kept) >= RESAMPLES:
             break
     return kept[:RESAMPLES]
+
+
+def left_out(draws: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """1 for a person who is not drawn, and else 0; for a place of several people, how many are expected not to be."""
+    return sizes * (1 - 1 / sizes) ** draws
 
 
 def resampled(counts: np.ndarray, draws: np.ndarray) -> dict[str, np.ndarray]:

@@ -4,10 +4,11 @@ import random
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
-from mer_lightning.clip import Clip, spelling_key
+from mer_lightning.clip import Clip, Split
 from mer_lightning.errors import UserError, require
+from mer_lightning.evaluation import leaks
 from mer_lightning.files import digest, safe_name
 
 
@@ -69,7 +70,9 @@ def make_folds(clips: Sequence[Clip], protocol: Protocol, final: bool = False) -
         folds = [Fold(name, tuple(sorted({*everyone} - {*test})), (), tuple(test)) for name, test in tests.items()]
     if final:
         folds = [Fold("final", tuple(sorted(folds[0].train + folds[0].test)), folds[0].validation)]
-    return [_set_aside(clips, fold, protocol.validation) if protocol.validation else fold for fold in folds]
+    if protocol.validation:
+        folds = [_set_aside(clips, fold, protocol.validation) for fold in folds]
+    return folds
 
 
 def _held_out(clip: Clip) -> str:
@@ -96,12 +99,18 @@ def _deal(people: dict[str, list[int]], k: int) -> list[list[int]]:
 
 def _official(clips: Sequence[Clip], people: dict[str, list[int]], k: int) -> Fold:
     splits = [clip.split for clip in clips]
+    for clip in clips:
+        require(
+            clip.split in (None, *get_args(Split)),
+            f"The split of {clip.name} is '{clip.split}', but must be train, validation or test.",
+        )
     require(
         "train" in splits and "test" in splits,
         "The data has no official training and test split. Use --protocol.name loso or kfold, or, for FER2013, a "
         "copy that includes the labelled test images.",
     )
-    for dataset in {clip.dataset for clip in clips if clip.split is None}:
+    for dataset in sorted({clip.dataset for clip in clips if clip.split is None}):
+        _require_no_split([clip for clip in clips if clip.dataset == dataset])
         own = {person: positions for person, positions in people.items() if clips[positions[0]].dataset == dataset}
         for hand, positions in enumerate(_deal(own, k)):
             for position in positions:
@@ -110,6 +119,15 @@ def _official(clips: Sequence[Clip], people: dict[str, list[int]], k: int) -> Fo
         tuple(i for i, split in enumerate(splits) if split == side) for side in ("train", "validation", "test")
     )
     return Fold("official", train, validation, test)
+
+
+def _require_no_split(clips: Sequence[Clip]) -> None:
+    """Only a dataset that has no official split at all, and names its subjects, is split by them."""
+    unsplit = next(clip for clip in clips if clip.split is None)
+    require(
+        all(clip.subject and clip.split is None for clip in clips),
+        f"{unsplit.name} is in no official split. Give it one, or use --protocol.name loso or kfold.",
+    )
 
 
 def _set_aside(clips: Sequence[Clip], fold: Fold, share: float) -> Fold:
@@ -129,9 +147,7 @@ def select(folds: Sequence[Fold], clips: Sequence[Clip], only: Sequence[str] | N
     fold_of = {person: fold.name for fold in folds for i in fold.test if (person := clips[i].person)}
     chosen = set()
     for name in only:
-        matches = [
-            person for person in fold_of if spelling_key(name) in (spelling_key(person), person.split("/", 1)[1])
-        ]
+        matches = sorted({person for clip in clips if (person := clip.person) in fold_of and _is_named(clip, name)})
         if any(fold.name == name for fold in folds):
             chosen.add(name)
             continue
@@ -140,3 +156,7 @@ def select(folds: Sequence[Fold], clips: Sequence[Clip], only: Sequence[str] | N
         require(len(matches) == 1, f"protocol.only names '{name}', which could be {' or '.join(matches)}. Say which.")
         chosen.add(fold_of[matches[0]])
     return [fold for fold in folds if fold.name in chosen]
+
+
+def _is_named(clip: Clip, name: str) -> bool:
+    return leaks.name_key(name) in (leaks.name_key(f"{clip.dataset}/{clip.subject}"), leaks.name_key(str(clip.subject)))

@@ -6,8 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
-from torchmetrics.functional.classification import multiclass_f1_score, multiclass_recall
 
 from mer_lightning.errors import require
 from mer_lightning.evaluation import bootstrap
@@ -20,16 +18,12 @@ _SCORES = ("uf1", "uar", "accuracy")
 def pooled(rows: Sequence[Prediction]) -> dict[str, Any]:
     """UF1, UAR and accuracy of each seed's clips, averaged over the seeds, and the number of clips."""
     code = {name: i for i, name in enumerate(classes_of(rows))}
-    size, each = max(len(code), 2), []
-    for own in by_seed(rows).values():
-        true = torch.tensor([code[row.label] for row in own])
-        predicted = torch.tensor([code[row.prediction] for row in own])
-        present = true.unique()  # recall is undefined for a class with no true clip
-        f1 = multiclass_f1_score(predicted, true, size, average=None)[present]
-        recall = multiclass_recall(predicted, true, size, average=None)[present]
-        each.append([f1.double().mean(), recall.double().mean(), (predicted == true).double().mean()])
-    means = np.mean(each, 0).round(7).tolist()
-    return dict(zip(_SCORES, means, strict=True)) | {"n": len(rows) // len(each)}
+    seeds = {seed: i for i, seed in enumerate({row.seed: None for row in rows})}
+    counts = np.zeros((len(seeds), len(code), len(code)))
+    for (seed, label, prediction), count in Counter((row.seed, row.label, row.prediction) for row in rows).items():
+        counts[seeds[seed], code[label], code[prediction]] = count
+    scores = bootstrap.scores(counts)
+    return {name: round(float(scores[name].mean()), 7) for name in _SCORES} | {"n": len(rows) // len(seeds)}
 
 
 def _grouped(rows: Sequence[Prediction], key: Callable[[Prediction], str]) -> dict[str, list[Prediction]]:
@@ -39,8 +33,8 @@ def _grouped(rows: Sequence[Prediction], key: Callable[[Prediction], str]) -> di
     return dict(sorted(groups.items()))
 
 
-def score(rows: Sequence[Prediction]) -> dict[str, Any]:
-    """What `metrics.json` holds; docs/runs.md describes each key."""
+def score(rows: Sequence[Prediction], unlearnable: Sequence[str] | None = None) -> dict[str, Any]:
+    """What `metrics.json` holds; docs/runs.md describes each key. A run knows its `unlearnable` classes."""
     seeds = by_seed(rows)
     first_seed, first = next(iter(seeds.items()))
     for seed, own in seeds.items():
@@ -51,7 +45,7 @@ def score(rows: Sequence[Prediction]) -> dict[str, Any]:
             "Scores are averaged only over seeds that cover the same clips.",
         )
     classes = classes_of(rows)
-    counts = confusions(rows, classes)
+    (counts,), sizes = confusions([rows], classes)
     majority = Counter(sorted(row.label for row in first)).most_common(1)[0][0]
     per_seed = {seed: pooled(own) for seed, own in seeds.items()}
     subjects = {
@@ -62,15 +56,16 @@ def score(rows: Sequence[Prediction]) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         **pooled(rows),
         "subject_mean_accuracy": np.mean([s["accuracy"] for s in subjects.values()]).item() if subjects else None,
-        "intervals": _intervals(counts),
+        "intervals": _intervals(counts, sizes),
         "majority": {"class": majority, **pooled([replace(row, prediction=majority) for row in first])},
         "classes": classes,
-        "confusion": counts.sum(1).mean(0).tolist(),
+        "confusion": np.tensordot(sizes, counts, (0, 1)).mean(0).tolist(),
         "per_seed": per_seed,
         "seed_std": None,
         "per_dataset": {name: pooled(own) for name, own in _grouped(rows, lambda row: row.dataset).items() if name},
         "per_subject": subjects,
         "collapsed": sorted({f"seed_{row.seed}/{row.collapsed}" for row in rows if row.collapsed}),
+        **unlearnable_scores(rows, unlearnable),
     }
     if len(seeds) > 1:
         metrics["seed_std"] = {name: np.std([s[name] for s in per_seed.values()], ddof=1).item() for name in _SCORES}
@@ -79,11 +74,26 @@ def score(rows: Sequence[Prediction]) -> dict[str, Any]:
     return metrics
 
 
-def _intervals(counts: np.ndarray) -> dict[str, list[float]] | None:
-    if counts.shape[1] < 3:  # resampling so few people would give a falsely narrow range
+def unlearnable_scores(rows: Sequence[Prediction], classes: Sequence[str] | None = None) -> dict[str, Any]:
+    """The classes that are tested on with no training clip, by default those of one subject; and the others' score."""
+    labels = {row.label for row in rows}
+    if classes is None:
+        people = Counter(label for label, _ in {(row.label, row.person) for row in rows})
+        has_subjects = len({row.person for row in rows if row.subject}) > 1
+        of_unknown_people = {row.label for row in rows if not row.subject}
+        classes = [label for label in labels - of_unknown_people if people[label] == 1 and has_subjects]
+    result: dict[str, Any] = {"unlearnable": sorted(labels.intersection(classes))}
+    others = [row for row in rows if row.label not in classes]
+    if result["unlearnable"] and others:
+        result["without_unlearnable"] = pooled(others)
+    return result
+
+
+def _intervals(counts: np.ndarray, sizes: np.ndarray) -> dict[str, list[float]] | None:
+    if sizes.sum() < 3:  # resampling so few people would give a falsely narrow range
         return None
-    draws = bootstrap.draw_subjects(counts[0].sum(-1))
+    draws = bootstrap.draw_subjects(counts[0].sum(-1), sizes)
     samples = bootstrap.resampled(counts, draws)
     accuracies = (np.trace(counts, axis1=2, axis2=3) / counts.sum((2, 3))).mean(0)
-    samples["subject_mean_accuracy"] = draws @ accuracies / len(accuracies)
+    samples["subject_mean_accuracy"] = draws @ accuracies / sizes.sum()
     return {name: bootstrap.interval(values) for name, values in samples.items()} if len(draws) else None

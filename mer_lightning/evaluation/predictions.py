@@ -1,23 +1,20 @@
-"""Tables of predictions, ours or anyone's."""
+"""Predictions as rows, and as counts for each person."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from mer_lightning.clip import spelling_key
-from mer_lightning.errors import UserError, require
-from mer_lightning.labels import emotion_name
-from mer_lightning.readers.sheets import Row, read_table, whole_number
+_MOST_PLACES = 4000
 
 
 @dataclass(frozen=True, order=True)
 class Prediction:
     """`subject` is empty for stills of unknown people; a `duplicate` is also on the training side.
 
-    `collapsed` names the fold, if its model answers one class for all its own training clips.
+    `collapsed` names the fold, if its model answers one class for all its own training clips. `same_as` names
+    the person, if the subject is also one of another dataset.
     """
 
     seed: str
@@ -28,6 +25,7 @@ class Prediction:
     prediction: str
     duplicate: bool = False
     collapsed: str = ""
+    same_as: str = ""
 
     @property
     def name(self) -> str:
@@ -36,7 +34,9 @@ class Prediction:
     @property
     def person(self) -> str:
         """What intervals resample: the subject or, without one, the picture."""
-        return f"{self.dataset}/{self.subject}".lstrip("/") if self.subject else self.name
+        if not self.subject:
+            return self.name
+        return self.same_as or f"{self.dataset}/{self.subject}".lstrip("/")
 
 
 def from_rows(rows: Iterable[Mapping[str, str]]) -> list[Prediction]:
@@ -47,55 +47,10 @@ def from_rows(rows: Iterable[Mapping[str, str]]) -> list[Prediction]:
             **{name: row[name] for name in columns},
             duplicate=row.get("duplicate") == "True",
             collapsed=row["fold"] if row.get("collapsed") == "True" else "",
+            same_as=row.get("person", ""),
         )
         for row in rows
     ]
-
-
-def read_prediction_table(path: Path) -> list[Row]:
-    """Needs the columns subject, clip, label and prediction; dataset and seed are optional."""
-    rows = read_table(
-        path, ("subject", "clip", "label", "prediction"), {n: n for n in ("dataset", "seed", "duplicate", "collapsed")}
-    )
-    require(rows, f"{path} has a header, but no predictions.")
-    return rows
-
-
-def from_table(rows: Sequence[Row], path: Path) -> list[Prediction]:
-    """From the rows of anyone's table, however its subjects and classes are spelt."""
-    spellings, places, predictions = defaultdict(set), dict[tuple[str, str], str](), []
-    for row in rows:
-        spellings[row["dataset"].casefold(), spelling_key(row["subject"])].add(row["subject"])
-    for row in rows:
-        dataset = row["dataset"].casefold()
-        prediction = Prediction(
-            _code(row["seed"]),
-            dataset,
-            min(spellings[dataset, spelling_key(row["subject"])]),
-            row.text("clip"),
-            _code(row.text("label")),
-            _code(row.text("prediction")),
-            row["duplicate"].casefold() in ("true", "1"),
-            (row["fold"] or row["subject"]) if row["collapsed"].casefold() in ("true", "1") else "",
-        )
-        key = prediction.seed, prediction.name
-        if key in places:
-            raise UserError(f"{row.place} repeats the clip {prediction.name} of {places[key]}. List each clip once.")
-        places[key] = row.place.rpartition(", ")[2]
-        predictions.append(prediction)
-    labels, predicted = {row.label for row in predictions}, {row.prediction for row in predictions}
-    require(
-        len({name.isdigit() for name in labels}) > 1
-        or labels & predicted
-        or min(labels).isdigit() == min(predicted).isdigit(),
-        f"{path} has the labels {sorted(labels)} but the predictions {sorted(predicted)}. Name the classes one way.",
-    )
-    return predictions
-
-
-def _code(text: str) -> str:
-    number = whole_number(text)
-    return emotion_name(text) if number is None else str(number)
 
 
 def by_seed(rows: Iterable[Prediction]) -> dict[str, list[Prediction]]:
@@ -109,12 +64,25 @@ def classes_of(rows: Sequence[Prediction]) -> list[str]:
     return sorted({row.label for row in rows} | {row.prediction for row in rows})
 
 
-def confusions(rows: Sequence[Prediction], classes: Sequence[str]) -> np.ndarray:
-    """Counts of shape (seeds, people, true class, predicted class), with seeds and people in sorted order."""
-    _, seeds = np.unique([row.seed for row in rows], return_inverse=True)
-    _, people = np.unique([row.person for row in rows], return_inverse=True)
-    counts = np.zeros((seeds.max() + 1, people.max() + 1, len(classes), len(classes)))
+def confusions(runs: Sequence[Sequence[Prediction]], classes: Sequence[str]) -> tuple[list[np.ndarray], np.ndarray]:
+    """For runs on the same clips, each one's counts (seeds, people, true class, predicted class), and `sizes`.
+
+    `sizes` (people,) says how many people each place stands for. That is one, unless there are too many to resample
+    one by one: then those with the same outcomes in every run share a place.
+    """
+    outcomes = defaultdict(list)
     code = {name: i for i, name in enumerate(classes)}
-    true, predicted = np.array([(code[row.label], code[row.prediction]) for row in rows]).T
-    np.add.at(counts, (seeds, people, true, predicted), 1)
-    return counts
+    seeds = [sorted({row.seed for row in rows}) for rows in runs]
+    for run, rows in enumerate(runs):
+        for row in rows:
+            outcomes[row.person].append((run, seeds[run].index(row.seed), code[row.label], code[row.prediction]))
+    places = [(own, 1) for _, own in sorted(outcomes.items())]
+    if len(places) > _MOST_PLACES:
+        alike = Counter(tuple(sorted(own)) for own in outcomes.values())
+        places = [(list(own), size) for own, size in sorted(alike.items())]
+    cells = np.array([(place, *outcome) for place, (own, _) in enumerate(places) for outcome in own])
+    counts = [np.zeros((len(own), len(places), len(classes), len(classes))) for own in seeds]
+    for run, own in enumerate(counts):
+        place, _, seed, true, predicted = cells[cells[:, 1] == run].T
+        np.add.at(own, (seed, place, true, predicted), 1)
+    return counts, np.array([size for _, size in places])

@@ -17,20 +17,25 @@ class Estimate:
     high: float
 
 
-def corrected_for_selection(runs: Sequence[np.ndarray]) -> Estimate | None:
-    """The UF1 to expect of "try these and take the best" (Tsamardinos et al. 2018), from each run's `confusions`.
+def corrected_for_selection(runs: Sequence[np.ndarray], sizes: np.ndarray) -> Estimate | None:
+    """The UF1 to expect of "try these and take the best" (after Tsamardinos et al. 2018), from `confusions`.
 
-    The best run on a bootstrap sample of subjects is scored on the subjects that the sample left out. None if there
-    are too few subjects for both sides to hold every class.
+    The best run on a bootstrap sample of subjects is scored on the subjects that the sample left out, and so is the
+    best run overall. Only the gap between the two is subtracted, since UF1 on few subjects is low whatever is chosen.
+    None if there are too few subjects for both sides to hold every class.
     """
-    draws = bootstrap.draw_subjects(runs[0][0].sum(-1), both_sides=True)
+    draws = bootstrap.draw_subjects(runs[0][0].sum(-1), sizes, both_sides=True)
     if len(draws) < _FEWEST_RESAMPLES:
         return None
-    drawn, left_out = (
-        np.array([bootstrap.resampled(counts, weights)["uf1"] for counts in runs]) for weights in (draws, draws == 0)
-    )
-    scores = left_out[drawn.argmax(0), np.arange(len(draws))]
-    return Estimate(float(scores.mean()), *bootstrap.interval(scores))
+
+    def uf1(weights: np.ndarray) -> np.ndarray:
+        return np.array([bootstrap.resampled(counts, weights)["uf1"] for counts in runs])
+
+    overall, drawn, left_out = uf1(sizes[None])[:, 0], uf1(draws), uf1(bootstrap.left_out(draws, sizes))
+    chosen = left_out[drawn.argmax(0), np.arange(len(draws))]
+    gap = max(0.0, float((left_out[overall.argmax()] - chosen).mean()))
+    value = float(overall.max()) - gap
+    return Estimate(value, *bootstrap.interval((chosen - chosen.mean() + value).clip(0, 1)))
 
 
 def verdict(difference: Estimate) -> str:

@@ -1,16 +1,20 @@
 """What happens around each epoch of a fold."""
 
+import random
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
+from torch import nn
 
 from mer_lightning.files import derived_seed, replacing
 
@@ -30,6 +34,13 @@ class AtomicCheckpointIO(TorchCheckpointIO):
         save(checkpoint, Path(path))
 
 
+def seed_generators(seed: int) -> None:
+    """A user's model may draw from any of them. Lightning's `seed_everything` also changes the environment."""
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)
+
+
 class Reseed(Callback):
     """Lightning restores no random state, so each epoch seeds itself; ranks differ, or they would augment alike."""
 
@@ -37,7 +48,7 @@ class Reseed(Callback):
         self.seed = seed
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        torch.manual_seed(derived_seed(self.seed, trainer.current_epoch, trainer.global_rank))
+        seed_generators(derived_seed(self.seed, trainer.current_epoch, trainer.global_rank))
 
 
 class KeepSigterm(Callback):
@@ -75,6 +86,18 @@ class BestEpoch(Callback):
         self.best = state_dict
 
 
+@contextmanager
+def _undisturbed(model: nn.Module) -> Iterator[None]:
+    """Puts back each layer's own mode, since some may be frozen, and any statistics that predicting has updated."""
+    modes = {layer: layer.training for layer in model.modules()}
+    buffers = {name: buffer.clone() for name, buffer in model.named_buffers()}
+    yield
+    for layer, training in modes.items():
+        layer.training = training
+    for name, buffer in model.named_buffers():
+        buffer.copy_(buffers.get(name, buffer))
+
+
 class LeakGauge(Callback):
     """Keeps the test predictions of the epoch in which most were right, as much published code does.
 
@@ -86,9 +109,8 @@ class LeakGauge(Callback):
         self.best: dict[str, Any] = {"right": -1}
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        with trainer.precision_plugin.forward_context():
+        with trainer.precision_plugin.forward_context(), _undisturbed(pl_module):
             rows = self.predict()
-        pl_module.train()
         epoch = trainer.current_epoch + 1
         if (right := sum(row["label"] == row["prediction"] for row in rows)) > self.best["right"]:
             self.best = {"right": right, "rows": [row | {"leaked_epoch": epoch} for row in rows]}

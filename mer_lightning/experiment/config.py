@@ -3,7 +3,7 @@
 import copy
 import pydoc
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +28,14 @@ def instantiate(spec: Mapping[str, Any], base: type, **given: Any) -> Any:
 
 @dataclass(frozen=True)
 class Config:
-    """`settings` is what `config.yaml` holds."""
+    """`settings` is what `config.yaml` holds.
+
+    With `by_default`, the user named no folder. With `may_move`, the run leaves one that other code or data made.
+    """
 
     settings: dict[str, Any]
+    by_default: bool = field(default=False, compare=False)
+    may_move: bool = field(default=False, compare=False)
 
     def __getitem__(self, name: str) -> Any:
         return self.settings[name]
@@ -40,7 +45,7 @@ class Config:
         settings = copy.deepcopy(self.settings)
         for name, value in sections.items():
             settings[name] = settings[name] | value if isinstance(value, dict) else value
-        return Config(settings)
+        return replace(self, settings=settings)
 
     @property
     def out(self) -> Path:

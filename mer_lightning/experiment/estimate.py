@@ -13,9 +13,9 @@ from torch.utils.data import DataLoader
 
 from mer_lightning.evaluation.folds import make_folds, select
 from mer_lightning.experiment.config import Config
-from mer_lightning.experiment.run import Job
-from mer_lightning.experiment.settings import to_yaml
+from mer_lightning.experiment.opening import readable_run
 from mer_lightning.labels import ACTION_UNITS
+from mer_lightning.settings_files import to_yaml
 
 _TIMED_STEPS = 6
 
@@ -34,7 +34,8 @@ def work_left(config: Config) -> tuple[int, int]:
     data = config.datamodule()
     target, source = data.listings
     folds = select(make_folds(target.clips, config.protocol), target.clips, config.protocol.only)
-    left = [fold for seed in config.seeds for fold in folds if not Job(config.out, seed, fold.name).finished]
+    run = readable_run(config.out)
+    left = [fold for seed in config.seeds for fold in folds if not (run and run.job(seed, fold.name).finished)]
     steps = sum(math.ceil((len(fold.train) + len(source.clips)) / data.batch_size) for fold in left)
     return len(left), steps * config["trainer"]["max_epochs"]
 

@@ -8,7 +8,6 @@ from contextlib import ExitStack, suppress
 from datetime import datetime
 from pathlib import Path
 
-import torch
 from lightning import Callback, Trainer
 
 from mer_lightning.data import ClipDataModule
@@ -16,11 +15,13 @@ from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation.folds import Fold
 from mer_lightning.experiment import callbacks
 from mer_lightning.experiment.config import Config
-from mer_lightning.experiment.fold_rows import Rows, has_collapsed, identity, prediction_rows
+from mer_lightning.experiment.fold_rows import Rows, has_collapsed, names_of, prediction_rows
+from mer_lightning.experiment.job import CLIP_COLUMNS, Job
 from mer_lightning.experiment.ranks import Ranks
-from mer_lightning.experiment.run import CLIP_COLUMNS, Job, Run, environment
+from mer_lightning.experiment.run import Run, environment
+from mer_lightning.experiment.settings import defining
 from mer_lightning.experiment.tracking import Tracker
-from mer_lightning.files import derived_seed, write_csv, write_json, write_text
+from mer_lightning.files import derived_seed, write_csv, write_text
 from mer_lightning.models import Classifier, checkpoint
 from mer_lightning.progress import bar, log
 
@@ -42,11 +43,19 @@ def train_fold(config: Config, data: ClipDataModule, fold: Fold, job: Job, ranks
 def _train_fold(config: Config, data: ClipDataModule, fold: Fold, job: Job, ranks: Ranks, tracker: Tracker) -> None:
     seed = derived_seed(job.seed, job.fold)
     data.serve(fold, job.seed)
-    torch.manual_seed(seed)
+    callbacks.seed_generators(seed)
+    run = Run(job.run)
     model = config.model(data.classes)
+    model.made_by = {
+        "run": run.identity,
+        "fold": job.identity,
+        "settings": defining(run.settings),
+        "data": run.record["fingerprint"],
+        "code": run.record["code"],
+    }
     resume, done = ranks.agree(_begin(job, data) if ranks.first else None)
     best = callbacks.BestEpoch("accuracy" if config.protocol.name == "official" else "uf1")
-    classes = Run(job.run).record["classes"]
+    classes = run.record["classes"]
 
     def predict(rows: Sequence[int]) -> Rows:
         return prediction_rows(model.to(ranks.device), data, rows, job, classes)
@@ -77,7 +86,6 @@ def _train_fold(config: Config, data: ClipDataModule, fold: Fold, job: Job, rank
     require(trainer.global_step, "The trainer's settings allowed no step, so there is nothing to score.")
     if ranks.first:
         write_csv(job.folder / "curves.csv", curves.rows)
-        write_json(job.folder / "fold.json", {"epoch": best.best.get("epoch", len(curves.rows)), **environment()})
         with trainer.precision_plugin.forward_context():
             tables = {"validation": predict(fold.validation), "leaked": gauge.best.get("rows", [])}
             test = predict(fold.test)
@@ -85,7 +93,10 @@ def _train_fold(config: Config, data: ClipDataModule, fold: Fold, job: Job, rank
                 log.warning("%s has collapsed: it answers one class for all its own training clips.", job.name)
                 _note(job, "collapsed")
                 test = [row | {"collapsed": True} for row in test]
-            _finish(job, model if config["keep_weights"] else None, test, tables)
+            _save(job, model if config["keep_weights"] else None, test, tables)
+        job.finish(epoch=best.best.get("epoch", len(curves.rows)), **environment())
+        (job.folder / _RESUME).unlink(missing_ok=True)
+        _note(job, "finished")
 
 
 def _trainer(config: Config, job: Job, ranks: Ranks, own: list[Callback]) -> Trainer:
@@ -111,32 +122,37 @@ def _note(job: Job, text: str) -> None:
 
 def _begin(job: Job, data: ClipDataModule) -> tuple[Path | None, int]:
     """Lists the fold's clips. Returns the checkpoint to resume from, if any, and the epochs that it holds."""
-    for stale in (job.folder / "error.txt", job.folder / "predictions.csv", *job.folder.glob(".*.partial")):
-        stale.unlink(missing_ok=True)
+    require(not job.foreign, f"{job.folder} holds a fold of another run. Move it away, and it is trained again.")
+    job.begin()
+    for pattern in ("error.txt", "*predictions.csv", checkpoint.FILE_NAME, ".*.partial"):
+        for stale in job.folder.glob(pattern):
+            stale.unlink()
     slurm = f", SLURM job {os.environ['SLURM_JOB_ID']}" if "SLURM_JOB_ID" in os.environ else ""
     _note(job, f"started on {socket.gethostname()}, process {os.getpid()}{slurm}")
     for side in ("train", "validation", "test"):
-        rows = [identity(clip) | {"label": clip.emotion} for clip in data.clips(getattr(data.fold, side))]
+        rows = [names_of(clip) | {"label": clip.emotion} for clip in data.clips(getattr(data.fold, side))]
         write_csv(job.folder / f"{side}.csv", rows, (*CLIP_COLUMNS, "label"))
     path = job.folder / _RESUME
     if not path.exists():
         return None, 0
     try:
-        epochs = checkpoint.read_checkpoint(path)["epoch"] + 1
+        stored = checkpoint.read_checkpoint(path)
     except UserError:
         log.warning("%s is damaged, so this fold starts again.", path)
         return None, 0
+    if not job.owns(checkpoint.made_by(stored).get("fold")) or "epoch" not in stored:
+        log.warning("%s is not this fold's own, so it starts again.", path)
+        return None, 0
+    epochs = stored["epoch"] + 1
     log.info("%s resumes after epoch %d.", job.name, epochs)
     _note(job, f"resumes after epoch {epochs}")
     return path, epochs
 
 
-def _finish(job: Job, model: Classifier | None, test: Rows, others: dict[str, Rows]) -> None:
+def _save(job: Job, model: Classifier | None, test: Rows, others: dict[str, Rows]) -> None:
     for name, rows in others.items():
         if rows:
             write_csv(job.folder / f"{name}_predictions.csv", rows)
     if model is not None:
         callbacks.save(model.for_prediction(), job.folder / checkpoint.FILE_NAME)
-    write_csv(job.folder / "predictions.csv", test, () if test else CLIP_COLUMNS)  # last: it marks the fold finished
-    (job.folder / _RESUME).unlink(missing_ok=True)
-    _note(job, "finished")
+    write_csv(job.folder / "predictions.csv", test, () if test else CLIP_COLUMNS)

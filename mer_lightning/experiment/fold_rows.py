@@ -9,13 +9,13 @@ import torch
 from mer_lightning.clip import Clip
 from mer_lightning.data import ClipDataModule
 from mer_lightning.errors import Diverged
-from mer_lightning.experiment.run import CLIP_COLUMNS, Job
+from mer_lightning.experiment.job import CLIP_COLUMNS, Job
 from mer_lightning.models import Classifier
 
 Rows = list[dict[str, Any]]
 
 
-def identity(clip: Clip) -> dict[str, Any]:
+def names_of(clip: Clip) -> dict[str, Any]:
     return dict(zip(CLIP_COLUMNS, (clip.dataset, clip.subject, clip.id), strict=True))
 
 
@@ -25,6 +25,7 @@ def prediction_rows(model: Classifier, data: ClipDataModule, rows: Sequence[int]
     model.eval()
     corpus, results = data.load(), []
     seen = {corpus.prepared[row].content for row in data.fold.train}
+    first_names = {clip.person: f"{clip.dataset}/{clip.subject}" for clip in corpus.clips if not clip.same_as}
     outputs = [model.predict_step(batch) for batch in data.batches(rows)]
     columns = {name: torch.cat([output[name] for output in outputs]).cpu() for name in (outputs[0] if outputs else ())}
     if outputs and not columns["probabilities"].isfinite().all():
@@ -32,7 +33,7 @@ def prediction_rows(model: Classifier, data: ClipDataModule, rows: Sequence[int]
     for i, row in enumerate(rows):
         clip, probabilities = corpus.clips[row], columns["probabilities"][i]
         by_class = dict(zip(model.classes, probabilities.tolist(), strict=True))
-        result = identity(clip) | {"seed": job.seed, "fold": job.fold, "label": clip.emotion}
+        result = names_of(clip) | {"seed": job.seed, "fold": job.fold, "label": clip.emotion}
         result["prediction"] = model.classes[int(probabilities.argmax())]
         result |= {f"p_{name}": f"{by_class.get(name, 0):.9g}" for name in classes}
         if "apex" in columns:
@@ -41,6 +42,8 @@ def prediction_rows(model: Classifier, data: ClipDataModule, rows: Sequence[int]
             result["flow_evaluations"] = int(columns["flow_evaluations"][i])
         if model.recipe.inputs == "still":
             result["duplicate"] = corpus.prepared[row].content in seen
+        if clip.same_as:
+            result["person"] = first_names.get(clip.same_as, clip.same_as)
         results.append(result)
     return results
 

@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from mer_lightning.errors import require
 from mer_lightning.experiment.config import Config
@@ -13,6 +10,7 @@ from mer_lightning.experiment.parser import parse
 from mer_lightning.experiment.presets import TABLES
 from mer_lightning.experiment.settings import differing, matches
 from mer_lightning.readers.summary import summarise
+from mer_lightning.settings_files import read_yaml
 
 
 def papers() -> list[str]:
@@ -36,7 +34,8 @@ class Paper:
         """`name` is a shipped paper or a file; `options` are the user's, for every run."""
         path = TABLES / f"{name}.yaml" if name in papers() else Path(name)
         require(path.is_file(), f"'{name}' is neither a file nor one of the papers: {', '.join(papers())}.")
-        self.spec: dict[str, Any] = yaml.safe_load(path.read_bytes())
+        self.spec = read_yaml(path)
+        require(self.spec.keys() >= {"title", "columns", "tables"}, f"{path} must have a title, columns and tables.")
         unknown = set(columns or ()) - set(self.spec["columns"])
         require(not unknown, f"The paper has the columns {', '.join(self.spec['columns'])}, not {', '.join(unknown)}.")
         self._presets = {key: preset for key, preset in self.spec["columns"].items() if key in (columns or [key])}

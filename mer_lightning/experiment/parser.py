@@ -7,6 +7,7 @@ import pydoc
 import re
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -20,15 +21,19 @@ from mer_lightning.data import ClipDataModule
 from mer_lightning.data.module import root_variable
 from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation.folds import Protocol
+from mer_lightning.experiment import format_1
 from mer_lightning.experiment import settings as keys
 from mer_lightning.experiment.config import Config
+from mer_lightning.experiment.default_folder import folder_for, namesakes
+from mer_lightning.experiment.identity import code_named_by
 from mer_lightning.experiment.launch_settings import Launch, Tracking
+from mer_lightning.experiment.opening import check_early, readable_run
 from mer_lightning.experiment.presets import PRESETS, config_file, presets
 from mer_lightning.experiment.run import Run
 from mer_lightning.experiment.sweep_folder import read_sweep
-from mer_lightning.files import digest
 from mer_lightning.models import Classifier
 from mer_lightning.preprocess.recipe import Recipe
+from mer_lightning.settings_files import flatten, read_yaml
 
 _PATHS = (*keys.PATHS, "data.cache")
 
@@ -94,15 +99,46 @@ def parse(arguments: Sequence[str], command: str = "train", parent: Path | None 
     given = [
         Path(word).parent for flag, word in pairwise(words) if flag == "--config" and _is_a_runs_config(Path(word))
     ]
-    records = [Run(folder).record for folder in (*given, config.out) if Run.exists(folder)]
-    if any(record and record["format_version"] == 1 for record in (*records, parent and read_sweep(parent))):
-        return _parse([*keys.as_flags(keys.FORMAT_1_DEFAULTS), *words], command, parent)
+    sweep = parent and read_sweep(parent)
+    if any(map(_has_format_1, (*given, config.out))) or (sweep and sweep["format_version"] == 1):
+        earlier = _parse(_as_in_format_1(words), command, parent)
+        if not config.may_move or _can_resume(earlier):
+            return replace(earlier, may_move=False)
+    elif config.by_default and not config.out.exists() and any(map(_has_format_1, namesakes(config.out))):
+        earlier = _parse(_as_in_format_1(words), command, parent)
+        if _has_format_1(earlier.out) and _can_resume(earlier):
+            return replace(earlier, may_move=False)
     return config
+
+
+def _has_format_1(folder: Path) -> bool:
+    run = readable_run(folder)
+    return run is not None and run.record["format_version"] == 1
+
+
+def _as_in_format_1(words: list[str]) -> list[str]:
+    earlier = keys.as_flags(format_1.DEFAULTS)
+    presets = {str(config_file(name)): values for name, values in format_1.PRESETS.items()}
+    for flag, word in pairwise(["", *words]):
+        earlier.append(word)
+        if flag == "--config":
+            earlier += keys.as_flags(presets.get(word, {}))
+    return earlier
+
+
+def _can_resume(config: Config) -> bool:
+    try:
+        check_early(config.out, config.settings, code_named_by(config.settings))
+    except UserError:
+        return False
+    return True
 
 
 def _parse(words: list[str], command: str, parent: Path | None) -> Config:
     files = [i + 1 for i, word in enumerate(words[:-1]) if word == "--config"]
     require(files or words, f"Say what to {command}, with --config and a file or a preset: {', '.join(presets())}.")
+    for file in files:
+        read_yaml(Path(words[file]))  # jsonargparse names neither a wrong encoding nor a repeated key
     parser = build_parser(command)
     try:
         # jsonargparse leaves nulls out by default, and `magnify: null` would then come back as the default.
@@ -118,13 +154,13 @@ def _parse(words: list[str], command: str, parent: Path | None) -> Config:
     _absolute_paths(settings)
     if not settings["out"] and parent is None:
         settings["out"] = next((Path(words[i]).parent for i in files if _is_a_runs_config(Path(words[i]))), None)
-    if not settings["out"]:
-        paths = [value for key, value in keys.flatten(settings).items() if keys.matches(key, keys.PATHS)]
+    by_default = not settings["out"]
+    if by_default:
         shipped = [i for i in files if Path(words[i]).is_relative_to(PRESETS) and Path(words[i]).stem != "slurm"]
         name = Path(words[shipped[-1] if shipped else files[0]]).stem if files else "run"
-        settings["out"] = (parent or Path("runs")) / f"{name}-{digest([keys.naming(settings), paths])[:8]}"
+        settings["out"] = folder_for(settings, parent or Path("runs"), name)
     settings["out"] = str(Path(settings["out"]).expanduser().absolute())
-    return _checked(Config(settings))
+    return _checked(Config(settings, by_default, may_move=by_default and parent is None))
 
 
 def _is_a_runs_config(path: Path) -> bool:
@@ -185,7 +221,7 @@ def _absolute_paths(section: dict[str, Any], prefix: str = "") -> None:
 
 def _checked(config: Config) -> Config:
     """Each section checks its own values when it is built."""
-    flat = keys.flatten(config.settings)
+    flat = flatten(config.settings)
     for section in (
         "preprocess",
         "protocol",

@@ -2,23 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 from filelock import FileLock
 
+from mer_lightning.errors import Damaged
+from mer_lightning.evaluation.metrics import score, unlearnable_scores
 from mer_lightning.evaluation.predictions import from_rows
-from mer_lightning.experiment.run import Job, Run
-from mer_lightning.files import read_csv, read_json, write_csv, write_json
+from mer_lightning.experiment.job import Job
+from mer_lightning.experiment.run import Run
+from mer_lightning.files import checksums, is_intact, read_csv, read_json, write_csv, write_json
+
+_POOLED = ("metrics.json", "predictions.csv", "curves.csv")
 
 
-def finished_rows(run: Run) -> tuple[list[Job], list[dict[str, str]]]:
-    """The folds to score, and their predictions: those of the furthest seed, in every seed that has them all."""
-    found = {job: rows for job in run.jobs if (rows := job.predictions())}
-    folds = {seed: {job.fold for job in found if job.seed == seed} for seed in run.record["seeds"]}
+def _folds_to_score(run: Run) -> list[Job]:
+    """The finished folds of the furthest seed, in every seed that has them all."""
+    finished = [job for job in run.jobs if job.finished]
+    folds = {seed: {job.fold for job in finished if job.seed == seed} for seed in run.record["seeds"]}
     most = max(folds.values(), key=len)
-    jobs = [job for job in found if job.fold in most and most <= folds[job.seed]]
-    return jobs, [row for job in jobs for row in found[job]]
+    return [job for job in finished if job.fold in most and most <= folds[job.seed]]
 
 
 def about_run(run: Run, jobs: Sequence[Job], rows: Sequence[Mapping[str, str]]) -> dict[str, Any]:
@@ -33,7 +38,7 @@ def about_run(run: Run, jobs: Sequence[Job], rows: Sequence[Mapping[str, str]]) 
     others: dict[str, Any] = {"validation": validation, "test_with_validation": validation and [*rows, *validation]}
     for key, own in (others | {"leaked": _other_rows("leaked", jobs)}).items():
         if own:
-            scores = _score(own)
+            scores = score(from_rows(own))
             result[key] = {name: scores[name] for name in ("uf1", "uar", "accuracy", "n", "intervals")}
     return result
 
@@ -43,14 +48,8 @@ def _other_rows(name: str, jobs: Sequence[Job]) -> list[dict[str, str]]:
     return [row for path in paths if path.exists() for row in read_csv(path)]
 
 
-def _score(rows: Sequence[Mapping[str, str]]) -> dict[str, Any]:
-    from mer_lightning.evaluation.metrics import score  # loads torch, which reading finished runs can do without
-
-    return score(from_rows(rows))
-
-
 def run_metrics(run: Run, jobs: Sequence[Job], rows: Sequence[Mapping[str, str]]) -> dict[str, Any]:
-    return _score(rows) | about_run(run, jobs, rows)
+    return score(from_rows(rows), run.record.get("unlearnable")) | about_run(run, jobs, rows)
 
 
 def mean_curves(jobs: Sequence[Job]) -> list[dict[str, float]]:
@@ -62,32 +61,76 @@ def mean_curves(jobs: Sequence[Job]) -> list[dict[str, float]]:
     return [{name: fmean(float(row[name]) for row in rows) for name in rows[0]} for rows in epochs.values()]
 
 
-def is_pooled(run: Run) -> bool:
-    """Whether `metrics.json` covers every fold and seed that the run now has."""
-    path = run.folder / "metrics.json"
-    return path.exists() and read_json(path)["folds"]["scored"] == len(run.jobs)
+@dataclass(frozen=True)
+class Results:
+    """What a run's `metrics.json`, `predictions.csv` and `curves.csv` hold."""
+
+    metrics: dict[str, Any]
+    rows: list[dict[str, str]]
+    curves: list[dict[str, float]]
+
+
+def results(run: Run) -> Results | None:
+    """From the run's own files if they are whole and complete, and else from its folds. None without a prediction."""
+    return _stored(run) or _from_folds(run)
+
+
+def is_complete(run: Run) -> bool:
+    found = results(run)
+    return found is not None and found.metrics["complete"]
+
+
+def _stored(run: Run) -> Results | None:
+    if not is_intact(run.folder, run.record.get("checksums", {})):
+        return None
+    try:
+        metrics, rows = read_json(run.folder / "metrics.json"), read_csv(run.folder / "predictions.csv")
+        curves = [{name: float(row[name]) for name in row} for row in read_csv(run.folder / "curves.csv")]
+        # Format 1 has no checksums, so its files can only be counted.
+        is_whole = len(rows) == metrics["n"] * len(run.record["seeds"]) and metrics["folds"]["scored"] == len(run.jobs)
+    except (FileNotFoundError, Damaged, KeyError, ValueError):
+        return None
+    if not is_whole or ("checksums" not in run.record and run.record["format_version"] > 1):
+        return None
+    if "unlearnable" not in metrics:
+        metrics |= unlearnable_scores(from_rows(rows))
+    return Results(metrics, rows, curves)
+
+
+def _from_folds(run: Run) -> Results | None:
+    return of_folds(run, _folds_to_score(run))
+
+
+def of_folds(run: Run, jobs: Sequence[Job]) -> Results | None:
+    """`jobs` are finished."""
+    rows = [row for job in jobs for row in read_csv(job.folder / "predictions.csv")]
+    return Results(run_metrics(run, jobs, rows), rows, mean_curves(jobs)) if rows else None
 
 
 def pool(run: Run) -> dict[str, Any] | None:
-    """Writes `predictions.csv` and `metrics.json`, and returns the metrics; None if no fold has a prediction."""
+    """Writes the run's `Results` from its folds, and returns the metrics; None if no fold has a prediction."""
     with FileLock(run.folder / ".lock"):
         run = Run(run.folder)  # another job may have added seeds
-        jobs, rows = finished_rows(run)
-        if not rows:
-            for name in ("metrics.json", "predictions.csv"):
+        pooled = _from_folds(run)
+        if pooled is None:
+            for name in _POOLED:
                 (run.folder / name).unlink(missing_ok=True)
             return None
-        result = run_metrics(run, jobs, rows)
-        write_csv(run.folder / "predictions.csv", rows)
-        write_csv(run.folder / "curves.csv", mean_curves(jobs))
-        write_json(run.folder / "metrics.json", result)
-    return result
+        write_csv(run.folder / "predictions.csv", pooled.rows)
+        write_csv(run.folder / "curves.csv", pooled.curves)
+        write_json(run.folder / "metrics.json", pooled.metrics)
+        write_json(run.folder / "run.json", run.record | {"checksums": checksums(run.folder, _POOLED)})
+    return pooled.metrics
 
 
-def collapse_mark(metrics: Mapping[str, Any]) -> str:
+def caveats(metrics: Mapping[str, Any]) -> str:
     """What goes beside the score, or nothing. Runs of format 1 did not check for a collapse."""
-    count = len(metrics.get("collapsed", ()))
-    return f"{count} fold{'s' * (count > 1)} collapsed" if count else ""
+    found = []
+    if count := len(metrics.get("collapsed", ())):
+        found.append("1 fold collapsed" if count == 1 else f"{count} folds collapsed")
+    if classes := metrics.get("unlearnable"):
+        found.append(f"{', '.join(map(repr, classes))} cannot be learned")
+    return "; ".join(found)
 
 
 def objective(metrics: Mapping[str, Any]) -> float:

@@ -12,18 +12,24 @@ from lightning import Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 
 from mer_lightning.data import ClipDataModule
-from mer_lightning.data.corpus import require_labels
+from mer_lightning.data.corpus import Corpus, require_labels
 from mer_lightning.errors import Diverged, UserError
+from mer_lightning.evaluation import leaks
 from mer_lightning.evaluation.folds import make_folds, select
 from mer_lightning.experiment.config import Config
+from mer_lightning.experiment.default_folder import free_folder
 from mer_lightning.experiment.fold import train_fold
-from mer_lightning.experiment.pooling import is_pooled, pool
+from mer_lightning.experiment.identity import Identity, code_named_by
+from mer_lightning.experiment.job import Job
+from mer_lightning.experiment.opening import check, check_early, open_run
+from mer_lightning.experiment.pooling import pool
 from mer_lightning.experiment.ranks import Ranks
-from mer_lightning.experiment.run import Job, Run
+from mer_lightning.experiment.run import Run
 from mer_lightning.experiment.tracking import Tracker
 from mer_lightning.files import digest, file_hash, write_csv
 from mer_lightning.labels import fixed_classes
-from mer_lightning.models.checkpoint import KEY, read_checkpoint, refuse_seen, the_checkpoint_in
+from mer_lightning.models.checkpoint import read_checkpoint, seen_by, the_checkpoint_in
+from mer_lightning.own_code import Code
 from mer_lightning.progress import bar, log
 
 _POLL_SECONDS = 2
@@ -34,32 +40,43 @@ class Runner:
 
     def __init__(self, config: Config, ranks: Ranks, opened: bool = False) -> None:
         """With `opened`, another process has set up the folder, and this one only checks that it sees the same data."""
-        self.config, self.ranks, self.data = config, ranks, config.datamodule()
-        protocol = config.protocol
-        Run.check(config.settings)
+        self.ranks = ranks
+        self.data = config.datamodule()
+        code = code_named_by(config.settings)
+        if not config.may_move:
+            check_early(config.out, config.settings, code)
         if not opened:
             _check_early(config, self.data, ranks)
         corpus = self.data.load(ranks.device)
-        folds = self.data.folds(protocol, config["final"])
+        folds = self.data.folds(config.protocol, config["final"])
         self.folds = {fold.name: fold for fold in folds}
-        chosen = select(folds, corpus.clips, None if config["final"] else protocol.only)
-        self.jobs = [Job(config.out, seed, fold.name) for seed in config.seeds for fold in chosen]
-        _check_initial_weights(config, {group for fold in chosen for group in self.data.groups(fold.test)})
-        plan: dict[str, Any] = {
-            "fingerprint": digest([corpus.fingerprint(), *(file_hash(path).hex() for path in _other_inputs(config))]),
-            "seeds": config.seeds,
-            "folds": list(self.folds),
-            "classes": sorted({*fixed_classes(self.data.scheme), *(str(clip.emotion) for clip in corpus.clips)}),
-        }
-        Run.check(config.settings, plan["fingerprint"])
+        chosen = select(folds, corpus.clips, None if config["final"] else config.protocol.only)
+        _check_initial_weights(config, corpus, [row for fold in chosen for row in fold.test])
+        identity = identify(config, corpus, code)
+        if config.may_move:
+            out = ranks.agree(free_folder(config.out, identity))
+            config = replace(config.changed(out=str(out)), may_move=False)
+        self.config = config
+        check(config.out, identity)
         if ranks.first and not opened:
-            run = Run.open(config.settings, plan | {"data_id": self.data.data_id()})
-            if (run.folder / "metrics.json").exists() and not is_pooled(run):
-                pool(run)  # more seeds make a finished run partial again
+            run = open_run(config.out, identity, self._plan())
+            if (run.folder / "metrics.json").exists() and not all(job.finished for job in run.jobs):
+                pool(run)  # more seeds, or damage, make a finished run partial again
             write_csv(config.out / "problems.csv", map(asdict, corpus.problems), ("clip", "kind", "message"))
         ranks.agree(None)
         self.run = Run(config.out)
+        self.jobs = [self.run.job(seed, fold.name) for seed in config.seeds for fold in chosen]
         self.tracker = Tracker(self.run, config.tracking if ranks.first else replace(config.tracking, mode="disabled"))
+
+    def _plan(self) -> dict[str, Any]:
+        corpus = self.data.load()
+        return {
+            "seeds": self.config.seeds,
+            "folds": list(self.folds),
+            "classes": sorted({*fixed_classes(self.data.scheme), *(str(clip.emotion) for clip in corpus.clips)}),
+            "unlearnable": self.data.unlearnable(list(self.folds.values())),
+            "data_id": self.data.data_id(),
+        }
 
     def describe(self) -> None:
         corpus = self.data.load()
@@ -76,7 +93,10 @@ class Runner:
             "SLURM" if self.config.launch.slurm else self.ranks.device.type,
         )
         if self.run.record["format_version"] == 1:
-            log.info("An earlier release began this run, so it keeps the preprocessing of that release.")
+            log.info("An earlier release began this run, so it keeps its defaults. A new --out gets today's.")
+        for problem in corpus.problems:
+            if problem.kind == "ignored":
+                log.warning("%s: %s.", problem.clip, problem.message)
         if kinds := Counter(problem.kind for problem in corpus.problems):
             log.info("problems.csv lists: %s.", ", ".join(f"{count} {kind}" for kind, count in kinds.items()))
 
@@ -116,7 +136,9 @@ def _check_early(config: Config, data: ClipDataModule, ranks: Ranks) -> None:
     for clip in clips:
         data.recipe.check(clip)
     require_labels(clips)
-    make_folds(clips, config.protocol, config["final"])
+    for fold in make_folds(clips, config.protocol, config["final"]):
+        trained = [clips[row] for row in fold.train + fold.validation]
+        leaks.refuse_leaky_fold(fold.name, trained, [clips[row] for row in fold.test])
     try:
         Trainer(**config["trainer"] | ranks.trainer_flags(), logger=False)
     except (MisconfigurationException, ValueError) as error:
@@ -124,12 +146,14 @@ def _check_early(config: Config, data: ClipDataModule, ranks: Ranks) -> None:
     config.model(list(fixed_classes(data.scheme)) or sorted({str(clip.emotion) for clip in clips}))
 
 
-def _check_initial_weights(config: Config, tested: set[str]) -> None:
+def _check_initial_weights(config: Config, corpus: Corpus, tested: list[int]) -> None:
     """Each fold would refuse them too, but perhaps only after hours."""
     if path := config["model"]["init_args"].get("initial_weights"):
-        refuse_seen(read_checkpoint(the_checkpoint_in(Path(path)))[KEY]["trained_on"], tested)
+        corpus.refuse_seen(seen_by(read_checkpoint(the_checkpoint_in(Path(path)))), tested)
 
 
-def _other_inputs(config: Config) -> list[Path]:
-    weights, yunet = config["model"]["init_args"].get("initial_weights"), config.recipe.align.yunet
-    return [the_checkpoint_in(Path(path)) for path in (weights, yunet) if path]
+def identify(config: Config, corpus: Corpus, code: Code) -> Identity:
+    paths = config["model"]["init_args"].get("initial_weights"), config.recipe.align.yunet
+    weights = [file_hash(the_checkpoint_in(Path(path))).hex() for path in paths if path]
+    data = corpus.aspects() | {"initial or detector's weights": digest(weights)}
+    return Identity(config.settings, code, digest([corpus.fingerprint(), *weights]), data)

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-import yaml
-
-from mer_lightning.preprocess.format_1 import ADDED, with_format_1_values
+from mer_lightning.experiment import format_1
+from mer_lightning.experiment.defaults import is_default
+from mer_lightning.preprocess.format_1 import with_format_1_values
+from mer_lightning.settings_files import flatten
 
 # What these files hold is covered by the run's fingerprint, so they may move.
 PATHS = (
@@ -39,16 +40,6 @@ _EXECUTION = (
     "trainer.strategy",
 )
 
-# The settings that format 1 lacks, at the values that compute what it did; and its defaults that have since changed.
-_ADDED_TO_RECIPES = {f"preprocess.{part}.{name}": value for part in ADDED for name, value in ADDED[part].items()}
-_ADDED_TO_MODELS = {"model.reversal": 1.0, "model.discriminator_activation": "relu", "model.initialisation": "torch"}
-_ADDED = _ADDED_TO_RECIPES | _ADDED_TO_MODELS
-FORMAT_1_DEFAULTS = _ADDED_TO_RECIPES | {"preprocess.align.register": None}
-
-
-def to_yaml(settings: Mapping[str, Any]) -> str:
-    return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
-
 
 def as_flags(flat: Mapping[str, Any]) -> list[str]:
     return [f"--{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in flat.items()]
@@ -58,23 +49,10 @@ def matches(key: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(key, pattern) for pattern in patterns)
 
 
-def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """By dotted flag, as a user or a sweep file writes it: `model.lr`, and `model` for the class."""
-    flat: dict[str, Any] = {}
-    for name, value in settings.items():
-        if name == "class_path":
-            flat[prefix.rstrip(".")] = value
-        elif isinstance(value, Mapping):
-            flat |= flatten(value, prefix if name == "init_args" else f"{prefix}{name}.")
-        else:
-            flat[prefix + name] = value
-    return flat
-
-
 def defining(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The flat settings on which the results depend. Of a path, only whether there is one counts."""
     flat = flatten({**settings, "preprocess": with_format_1_values(settings["preprocess"])})
-    flat |= {key: value for key, value in FORMAT_1_DEFAULTS.items() if key in flat and _has_no_effect(key, flat)}
+    flat |= {key: value for key, value in format_1.DEFAULTS.items() if key in flat and _has_no_effect(key, flat)}
     return {
         key: (value and "given") if matches(key, PATHS) else value
         for key, value in flat.items()
@@ -91,18 +69,29 @@ def _has_no_effect(key: str, flat: Mapping[str, Any]) -> bool:
 
 def naming(settings: Mapping[str, Any]) -> dict[str, Any]:
     """What a default folder is named by. A setting that format 1 lacks counts only where it changes the results."""
-    return {key: value for key, value in defining(settings).items() if (key, value) not in _ADDED.items()}
+    added = format_1.ADDED_TO_RECIPES | format_1.ADDED_TO_MODELS
+    return {key: value for key, value in defining(settings).items() if (key, value) not in added.items()}
 
 
 def differing(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> Iterator[str]:
     """A line for each defining setting that differs."""
     there, now = defining(stored), defining(wanted)
     if there["model"] == now["model"]:
-        there = {key: value for key, value in _ADDED_TO_MODELS.items() if key in now} | there
+        there = {key: value for key, value in format_1.ADDED_TO_MODELS.items() if key in now} | there
     for key in sorted(there.keys() | now.keys()):
         if key in there and key in now:
             if there[key] != now[key]:
                 yield f"{key}: {there[key]} there, {now[key]} now"
         elif ".roots." in key or any(other.startswith(f"{key}.") for other in there | now):
             yield f"{key}: given {'there' if (key in there) == ('.roots.' in key) else 'now'} only"
-        # Any other key that one side lacks belongs to a class or section that differs too, or to a later release.
+        elif key in now and _is_new_in_its_section(key, there, now) and not is_default(key, now):
+            yield f"{key}: not set there, {now[key]} now"
+        elif key in there and key.count(".") > 1 and _is_new_in_its_section(key, now, there):
+            yield f"{key}: {there[key]} there, not set now"
+
+
+def _is_new_in_its_section(key: str, without: Mapping[str, Any], having: Mapping[str, Any]) -> bool:
+    """And not merely part of a class or section that differs as a whole, which has a line of its own."""
+    parts = key.split(".")
+    sections = [".".join(parts[:depth]) for depth in range(1, len(parts))]
+    return all(without.get(section, "a section") == having.get(section, "a section") for section in sections)

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,10 +16,11 @@ from mer_lightning.data.batches import require_shared
 from mer_lightning.errors import UserError, require
 from mer_lightning.experiment import process
 from mer_lightning.experiment.config import Config
+from mer_lightning.experiment.job import Job
 from mer_lightning.experiment.launch_settings import Slurm
 from mer_lightning.experiment.pooling import pool
 from mer_lightning.experiment.ranks import Ranks
-from mer_lightning.experiment.run import Job, Run
+from mer_lightning.experiment.run import Run
 from mer_lightning.experiment.runner import Runner
 from mer_lightning.experiment.tracking import Tracker
 from mer_lightning.experiment.train import Result, started
@@ -100,6 +102,7 @@ def submit(config: Config, present: Callable[[Result], None]) -> str | None:
     process.configure(config.launch.threads)
     runner = Runner(config, Ranks(config.changed(trainer={"accelerator": "cpu", "devices": 1, "num_nodes": 1})))
     runner.describe()
+    config = replace(config.changed(out=str(runner.run.folder)), may_move=False)
     todo = [job for job in runner.jobs if not job.finished]
     if not todo:
         present(Result(runner.run, pool(runner.run)))

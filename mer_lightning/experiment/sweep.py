@@ -1,40 +1,31 @@
 """Running a sweep file on Optuna. Any number of processes may share a sweep folder, and a killed trial resumes."""
 
 import json
-import logging
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import optuna
-from filelock import FileLock
-from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from mer_lightning.errors import Diverged, UserError, require
 from mer_lightning.experiment import workers
 from mer_lightning.experiment.config import Config
+from mer_lightning.experiment.identity import code_named_by
+from mer_lightning.experiment.journal import locked_study
+from mer_lightning.experiment.opening import check_early, readable_run
 from mer_lightning.experiment.parser import parse
-from mer_lightning.experiment.pooling import collapse_mark, objective
+from mer_lightning.experiment.pooling import caveats, is_complete, objective
+from mer_lightning.experiment.run import Run
 from mer_lightning.experiment.settings import as_flags, differing
 from mer_lightning.experiment.sweep_file import SweepFile
 from mer_lightning.experiment.sweep_folder import read_sweep, write_sweep
-from mer_lightning.experiment.train import train
+from mer_lightning.experiment.train import started, train
 from mer_lightning.files import claim
 from mer_lightning.labels import MEGC2019
 from mer_lightning.progress import log
-
-
-class _Unlocked:
-    """All access to the journal is under our own lock. Optuna's is a file that a killed process leaves behind."""
-
-    def acquire(self) -> bool:
-        return True
-
-    def release(self) -> None:
-        pass
 
 
 @dataclass(frozen=True)
@@ -51,13 +42,8 @@ class Sweep:
         config.model(list(MEGC2019))  # a model checks its settings when it is built
         return config
 
-    @contextmanager
-    def study(self) -> Iterator[optuna.Study]:
-        optuna.logging.set_verbosity(logging.ERROR)
-        with FileLock(self.folder / ".lock"):
-            journal = JournalFileBackend(str(self.folder / "trials.log"), _Unlocked())  # type: ignore[arg-type]
-            storage = JournalStorage(journal)
-            yield optuna.create_study(storage=storage, study_name="sweep", direction="maximize", load_if_exists=True)
+    def study(self) -> AbstractContextManager[optuna.Study]:
+        return locked_study(self.folder)
 
     def trials(self) -> list[FrozenTrial]:
         with self.study() as study:
@@ -65,13 +51,34 @@ class Sweep:
 
     def run(self) -> None:
         base = self._open()
+        self._mend_finished_trials()
         count = min(base.launch.workers, self.count)
         if count == 1:
             self.work(lambda: True, 0, 1)
         else:
             workers.run_in_processes(self.work, [(worker, count) for worker in range(count)], lambda: None)
 
+    def _mend_finished_trials(self) -> None:
+        """Takes up the first, which refuses other data or code, and any whose folder has lost its score."""
+        finished = [trial for trial in self.trials() if trial.state == TrialState.COMPLETE]
+        runs = [run for folder in self.folder.glob("*/") if (run := readable_run(folder))]
+        for run in runs:
+            check_early(run.folder, run.settings, code_named_by(run.settings))
+        scored = sum(is_complete(run) for run in runs)
+        distinct = list({json.dumps(trial.params): trial for trial in finished}.values())
+        for number, trial in enumerate(distinct if scored < len(distinct) else distinct[:1]):
+            config = self.config(self.file.settings(trial.params)).changed(launch={"workers": 1})
+            run = readable_run(config.out)
+            if not (run and is_complete(run)) and scored < len(distinct):
+                train(config)
+            elif run and number == 0:
+                with started(config):
+                    pass
+
     def _open(self) -> Config:
+        require(
+            not Run.exists(self.folder), f"{self.folder} holds a run, whose report would be lost. Use another --out."
+        )
         for key in self.file.parameters:
             for flag in (word.partition("=")[0] for word in self.options):
                 inside = f"--{key}.".startswith(f"{flag}.") and flag not in ("--data", "--model")
@@ -91,9 +98,9 @@ class Sweep:
         with self.study() as study:
             wanted = {"method": self.file.method, "parameters": self.file.parameters}
             wanted |= {"repeats": base["repeats"], "data": data_id}
-            stored = read_sweep(self.folder) if study.trials else None
-            changes = [f"other {key}" for key in wanted if stored and stored[key] != wanted[key]]
-            if stored and any(self.folder.glob("*/run.json")):
+            stored = read_sweep(self.folder) if study.trials or any(self.folder.glob("*/run.json")) else None
+            changes = [f"other {key}" for key in wanted if stored and stored.get(key) != wanted[key]]
+            if stored and "settings" in stored and any(self.folder.glob("*/run.json")):
                 lines = differing(stored["settings"], base.settings)
                 changes += [line for line in lines if line.partition(":")[0] not in self.file.parameters]
             require(not changes, f"{self.folder} holds another sweep ({'; '.join(changes)}). Use another --out.")
@@ -126,8 +133,8 @@ class Sweep:
         except Diverged:
             return None, "diverged, and is marked failed."
         assert result and result.metrics
-        value, collapsed = objective(result.metrics), collapse_mark(result.metrics)
-        return value, f"scored {value:.4f}{f' ({collapsed})' * bool(collapsed)}."
+        value, caveat = objective(result.metrics), caveats(result.metrics)
+        return value, f"scored {value:.4f} ({caveat})." if caveat else f"scored {value:.4f}."
 
     def _take(self, held: ExitStack) -> tuple[int, dict[str, Any]] | None:
         """A trial whose process has died, or else a new one."""

@@ -6,10 +6,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import yaml
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from mer_lightning.errors import UserError, require
+from mer_lightning.settings_files import read_yaml
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,8 @@ class SweepFile:
 
     @classmethod
     def read(cls, path: Path) -> "SweepFile":
-        try:
-            spec = yaml.safe_load(path.read_bytes())
-        except yaml.YAMLError as error:
-            raise UserError(f"{path} is not valid YAML: {error}") from error
-        require(isinstance(spec, dict) and spec.get("parameters"), f"{path} is not a sweep file: it has no parameters.")
+        spec = read_yaml(path)
+        require(spec.get("parameters"), f"{path} is not a sweep file: it has no parameters.")
         require(spec.get("method") in ("grid", "random", "bayes"), f"{path}: the method must be grid, random or bayes.")
         metric = {"name": "objective", "goal": "maximize"}
         require(

@@ -8,11 +8,15 @@ from mer_lightning.files import read_json, require_format, write_json
 FORMAT_VERSION = 2
 
 
+def is_sweep(folder: Path) -> bool:
+    return (folder / "sweep.json").is_file()
+
+
 def read_sweep(folder: Path) -> dict[str, Any] | None:
-    if not (folder / "sweep.json").is_file():
+    if not is_sweep(folder):
         return None
     record = read_json(folder / "sweep.json")
-    require_format(folder, record, FORMAT_VERSION)
+    require_format(folder / "sweep.json", record, FORMAT_VERSION, ["method"])
     return record
 
 

@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from mer_lightning.experiment.job import Job
 from mer_lightning.experiment.launch_settings import Tracking
 from mer_lightning.experiment.pooling import objective
-from mer_lightning.experiment.run import Job, Run
-from mer_lightning.experiment.settings import flatten
+from mer_lightning.experiment.run import Run
 from mer_lightning.files import digest
 from mer_lightning.progress import log
+from mer_lightning.settings_files import flatten
 
 _CONNECT_SECONDS = 20
 _FINISH_SECONDS = 60
@@ -135,6 +136,8 @@ def summary_values(metrics: dict[str, Any]) -> dict[str, Any]:
     values |= {f"{part}/{name}": scores[name] for part, scores in parts.items() for name in names}
     prefix = "" if metrics["complete"] else "partial/"
     marks = {"complete": metrics["complete"], "collapsed_folds": len(metrics["collapsed"])}
+    if metrics["unlearnable"]:
+        marks["unlearnable_classes"] = ", ".join(metrics["unlearnable"])
     return {prefix + name: value for name, value in values.items()} | marks
 
 

@@ -15,8 +15,8 @@ import torch
 from mer_lightning.errors import UserError
 from mer_lightning.experiment import process
 from mer_lightning.experiment.config import Config
+from mer_lightning.experiment.job import Job
 from mer_lightning.experiment.ranks import Ranks, cores
-from mer_lightning.experiment.run import Job
 from mer_lightning.experiment.runner import Runner
 from mer_lightning.progress import bar, show_messages
 

@@ -8,12 +8,10 @@ import torch
 
 from mer_lightning.clip import Clip, Listing
 from mer_lightning.errors import UnusableClip, require
-from mer_lightning.experiment.config import instantiate
 from mer_lightning.footage import open_clip, open_footage
+from mer_lightning.inference.loading import load_models
 from mer_lightning.inference.scan import scan
 from mer_lightning.labels import ACTION_UNITS
-from mer_lightning.models import Classifier
-from mer_lightning.models.checkpoint import KEY, checkpoints_in, read_checkpoint
 from mer_lightning.pictures import read_image
 from mer_lightning.preprocess.align import Align
 from mer_lightning.preprocess.detect import Face
@@ -39,20 +37,12 @@ def unclassified(note: str) -> dict[str, Any]:
     return {"prediction": None, "probabilities": None, "notes": [note]}
 
 
-def load_model(path: Path) -> Classifier:
-    checkpoint = read_checkpoint(path)
-    model = instantiate({"class_path": checkpoint[KEY]["class_path"]}, Classifier, **checkpoint["hyper_parameters"])
-    model.load_state_dict(checkpoint["state_dict"])
-    model.on_load_checkpoint(checkpoint)
-    return model.eval()
-
-
 class Predictor:
     """One checkpoint, or all the models of a run with their probabilities averaged."""
 
     def __init__(self, path: Path, yunet: str | None = None, device: torch.device | None = None) -> None:
         self.device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.models = [load_model(file).to(self.device) for file in checkpoints_in(path)]
+        self.models = [model.to(self.device) for model in load_models(path)]
         recipe = self.models[0].recipe
         require(all(model.recipe == recipe for model in self.models), f"The models in {path} differ in preprocessing.")
         yunet = yunet or recipe.align.yunet

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mer_lightning.data import ClipDataModule
+from mer_lightning.data import TrainingSide
 from mer_lightning.models.classifier import Classifier
 from mer_lightning.preprocess.recipe import MAP_SIZE, Tensors
 
@@ -48,7 +48,7 @@ class Linear(Classifier):
         self.emotions = nn.Linear(3 * math.prod(MAP_SIZE), len(self.classes))
         nn.init.zeros_(self.emotions.weight)
 
-    def fit_statistics(self, data: ClipDataModule) -> None:
+    def fit_statistics(self, data: TrainingSide) -> None:
         maps = torch.cat([batch["map"] for batch in data.batches(data.fold.train)])
         self.mean.copy_(maps.mean(0))
         self.std.copy_(maps.std(0, correction=0).clamp(min=1e-3))

@@ -1,12 +1,14 @@
 """Reading checkpoints. They hold only tensors and plain data, and nothing in them is ever unpickled as an object."""
 
-from collections.abc import Iterable
+import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from mer_lightning.errors import UserError, require
+from mer_lightning.evaluation.leaks import Seen
 from mer_lightning.files import require_format
 
 FORMAT_VERSION = 2
@@ -17,6 +19,9 @@ FILE_NAME = "model.ckpt"
 def read_checkpoint(path: Path) -> dict[str, Any]:
     require(path.is_file(), f"{path} does not exist. Give a run folder or one of its {FILE_NAME} files.")
     try:
+        with zipfile.ZipFile(path) as archive:  # torch.load does not look at the archive's checksums
+            if damaged := archive.testzip():
+                raise zipfile.BadZipFile(damaged)
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged file can fail in the archive, in the unpickler or in a tensor
         raise UserError(f"{path} is damaged, or holds objects other than tensors and plain data.") from error
@@ -41,8 +46,8 @@ def the_checkpoint_in(path: Path) -> Path:
     return found[0]
 
 
-def start_from(path: Path, model: torch.nn.Module, classes: list[str]) -> list[str]:
-    """Loads the weights at `path`, less the emotion heads if its classes differ. Returns whom they have seen."""
+def start_from(path: Path, model: torch.nn.Module, classes: list[str]) -> Seen:
+    """Loads the weights at `path`, less the emotion heads if its classes differ. Returns what they have seen."""
     file = the_checkpoint_in(path)
     checkpoint, own = read_checkpoint(file), model.state_dict()
     same_classes = list(checkpoint["hyper_parameters"]["classes"]) == classes
@@ -54,14 +59,21 @@ def start_from(path: Path, model: torch.nn.Module, classes: list[str]) -> list[s
     fits = weights and all(tensor.shape == own[name].shape for name, tensor in weights.items())
     require(fits, f"{file} holds a {checkpoint[KEY]['class_path']}, whose weights do not fit this model.")
     model.load_state_dict(weights, strict=False)
-    return checkpoint[KEY]["trained_on"]
+    return seen_by(checkpoint)
 
 
-def refuse_seen(trained_on: Iterable[str], tested: Iterable[str]) -> None:
-    """Both are values of `Clip.group`."""
-    seen = sorted(set(trained_on) & set(tested))
-    require(
-        not seen,
-        f"These weights have seen {', '.join(seen)}, which is held out for testing here. Start from weights that were "
-        "trained on other people.",
-    )
+def made_by(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
+    """The run and fold that trained it, with their settings, data and code. Empty for format 1 or a plain Trainer."""
+    return checkpoint[KEY].get("made_by", {})
+
+
+def seen_by(checkpoint: Mapping[str, Any]) -> Seen:
+    record = checkpoint[KEY]
+    if record["format_version"] == 1:
+        return Seen.of_groups(record["trained_on"])
+    return Seen(**{name: frozenset(hashes.tolist()) for name, hashes in record["seen"].items()})
+
+
+def as_tensors(seen: Seen) -> dict[str, torch.Tensor]:
+    """What `seen_by` reads."""
+    return {name: torch.tensor(sorted(hashes), dtype=torch.int64) for name, hashes in vars(seen).items()}

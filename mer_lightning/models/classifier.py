@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -11,12 +12,15 @@ from lightning import LightningModule, __version__
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from mer_lightning.data import ClipDataModule
+from mer_lightning.data import ClipDataModule, TrainingSide
 from mer_lightning.errors import require
+from mer_lightning.evaluation.leaks import Seen
 from mer_lightning.labels import MEGC2019
 from mer_lightning.models import checkpoint as checkpoints
+from mer_lightning.models.batch_norm import allowing_one_clip
 from mer_lightning.models.schedules import Schedule, decaying
 from mer_lightning.models.tallies import HeldOutTally, TrainingTally
+from mer_lightning.own_code import code_of
 from mer_lightning.preprocess.mirror import mirror_inputs
 from mer_lightning.preprocess.recipe import Kind, Recipe, Tensors
 
@@ -25,9 +29,11 @@ class Classifier(LightningModule):
     """A subclass names the `inputs` that it needs, and its `forward` takes a batch and returns logits (B, classes).
 
     Its settings must be plain data, and it must call `save_hyperparameters()` if it has any of its own.
+    A release that changes a class's results at the same settings raises its `revision`, so that no run mixes the two.
     """
 
     inputs: ClassVar[tuple[Kind, ...]]
+    revision: ClassVar[int] = 1
 
     def __init__(
         self,
@@ -71,7 +77,9 @@ class Classifier(LightningModule):
         require(len(classes) >= 2, f"The training clips have only the class {', '.join(classes)}; two are needed.")
         self.save_hyperparameters(logger=False)
         self.classes = list(classes)
-        self.trained_on: list[str] = []
+        self.seen = Seen()
+        self.made_by: dict[str, Any] = {}  # the run and fold that train it
+        self._has_loaded_weights = False
         self.fps = 0.0
         self._training_tally = TrainingTally()
 
@@ -103,7 +111,8 @@ class Classifier(LightningModule):
         return self.emotion_terms(self(self.mirror_some(batch)), batch)
 
     def training_step(self, batch: Tensors, index: int) -> Tensor:
-        terms = self.terms(batch)
+        with allowing_one_clip(self) if len(batch["label"]) == 1 else nullcontext():
+            terms = self.terms(batch)
         self._training_tally.add(terms, self.trainer)
         return terms["loss"]
 
@@ -157,44 +166,69 @@ class Classifier(LightningModule):
         data = getattr(self.trainer, "datamodule", None)
         if not isinstance(data, ClipDataModule):
             return
-        if stage != "fit":
-            checkpoints.refuse_seen(self.trained_on, data.groups(data.fold.test))
+        if stage != "predict":
+            require(data.classes == self.classes, f"The model has the classes {self.classes}, the data {data.classes}.")
+        if stage == "fit":
+            self._prepare_to_fit(data)
             return
-        require(data.classes == self.classes, f"The model has the classes {self.classes}, the data {data.classes}.")
+        data.require_inputs_of(self.recipe)
+        data.load().refuse_seen(self.seen, data.fold.test)
+
+    def _prepare_to_fit(self, data: ClipDataModule) -> None:
         require(
             data.recipe.shapes() == self.recipe.shapes(),
             "The model was built for other inputs than the data's. Pass it recipe=data.recipe.to_dict().",
         )
         self.recipe, self.hparams["recipe"] = data.recipe, data.recipe.to_dict()
-        if self.hparams["initial_weights"]:
-            self.trained_on = checkpoints.start_from(Path(self.hparams["initial_weights"]), self, self.classes)
-        else:
+        is_trained = bool(self.seen.people)
+        if self.hparams["initial_weights"] and not is_trained:
+            self.seen = checkpoints.start_from(Path(self.hparams["initial_weights"]), self, self.classes)
+        elif not is_trained and not self._has_loaded_weights:
             self.pretrain()
         fold, corpus = data.fold, data.load()
-        checkpoints.refuse_seen(self.trained_on, data.groups(fold.test))
-        self.trained_on = sorted({*self.trained_on, *data.groups(fold.train + fold.validation)})
+        corpus.refuse_seen(self.seen, fold.test)
+        # Other runs start from a final model, so for that one it is worth decoding the frames outside the windows.
+        self.seen |= corpus.seen_in(fold.train + fold.validation, whole=not fold.test)
         self.fps = statistics.median(corpus.prepared[row].fps for row in fold.train if row < corpus.targets)
-        self.fit_statistics(data)
+        side = TrainingSide(data)
+        self.trainer.datamodule = side  # type: ignore[attr-defined]
+        try:
+            self.fit_statistics(side)
+        finally:
+            self.trainer.datamodule = data  # type: ignore[attr-defined]
 
     def pretrain(self) -> None:
-        """Loads pretrained weights. Called before training only, so that prediction needs just the checkpoint."""
+        """Loads pretrained weights. Called before a first training only, so prediction needs just the checkpoint."""
 
-    def fit_statistics(self, data: ClipDataModule) -> None:
+    def fit_statistics(self, data: TrainingSide) -> None:
         """Fills buffers from the clips of `data.fold.train`."""
+
+    def load_state_dict(self, *arguments: Any, **options: Any) -> Any:
+        self._has_loaded_weights = True
+        return super().load_state_dict(*arguments, **options)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[checkpoints.KEY] = {
             "format_version": checkpoints.FORMAT_VERSION,
             "class_path": f"{type(self).__module__}.{type(self).__qualname__}",
-            "trained_on": self.trained_on,
+            "code": code_of(type(self)).hashes,
+            "made_by": self.made_by,
+            "seen": checkpoints.as_tensors(self.seen),
             "fps": self.fps,
         }
 
     def on_load_checkpoint(self, checkpoint: Mapping[str, Any]) -> None:
-        record, data = checkpoint[checkpoints.KEY], getattr(self._trainer, "datamodule", None)
+        seen = checkpoints.seen_by(checkpoint)
+        data = getattr(self._trainer, "datamodule", None)
         if isinstance(data, ClipDataModule):
-            checkpoints.refuse_seen(record["trained_on"], data.groups(data.fold.test))
-        self.trained_on, self.fps = record["trained_on"], record["fps"]
+            stored = checkpoint["hyper_parameters"]
+            require(list(stored["classes"]) == self.classes, f"The checkpoint has the classes {stored['classes']}.")
+            data.require_inputs_of(Recipe.from_dict(stored["recipe"]))
+            data.load().refuse_seen(seen, data.fold.test)
+            if self.trainer.state.fn == "fit":  # it goes on to learn from this fold
+                seen |= self.seen
+        self.seen = seen
+        self.fps = checkpoint[checkpoints.KEY]["fps"]
 
     def for_prediction(self) -> dict[str, Any]:
         """A checkpoint with only what prediction needs. `load_from_checkpoint` reads it."""

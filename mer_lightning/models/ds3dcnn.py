@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from mer_lightning.data import ClipDataModule
+from mer_lightning.data import TrainingSide
 from mer_lightning.errors import require
 from mer_lightning.models.classifier import Classifier
 from mer_lightning.models.conv_pool import ConvPool
@@ -92,7 +92,7 @@ class DS3DCNN(Classifier):
         if initialisation == "glorot":
             self.apply(_as_in_keras)
 
-    def fit_statistics(self, data: ClipDataModule) -> None:
+    def fit_statistics(self, data: TrainingSide) -> None:
         if self.recipe.scale == "none":
             means = [batch["video"].mean((1, 2, 3, 4)) for batch in data.batches(data.fold.train)]
             self.video_mean.copy_(torch.cat(means).mean())

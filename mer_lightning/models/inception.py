@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool1d, binary_cross_entropy_with_logits, interpolate
 
-from mer_lightning.data import ClipDataModule
+from mer_lightning.data import TrainingSide
 from mer_lightning.errors import UserError, require
 from mer_lightning.labels import ACTION_UNITS
 from mer_lightning.models.classifier import Classifier
@@ -132,7 +132,7 @@ class Inception(Classifier):
             except Exception as error:
                 raise UserError(f"{path} does not hold torchvision's Inception-V3 as .safetensors or .pth.") from error
 
-    def fit_statistics(self, data: ClipDataModule) -> None:
+    def fit_statistics(self, data: TrainingSide) -> None:
         coded = any(clip.units is not None for clip in data.clips(data.fold.train))
         self.knows_units.fill_(coded and self.hparams["units_weight"] > 0)
 

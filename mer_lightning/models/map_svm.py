@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize, one_hot
 
-from mer_lightning.data import ClipDataModule
+from mer_lightning.data import TrainingSide
 from mer_lightning.errors import require
 from mer_lightning.evaluation import bootstrap
 from mer_lightning.models.classifier import Classifier
@@ -75,7 +75,7 @@ class MapSVM(Classifier):
         learned = len(self.networks) * len(MotionNet.sizes)
         return torch.tensor([1 - share] + [share / learned] * learned, dtype=torch.float64)
 
-    def fit_statistics(self, data: ClipDataModule) -> None:
+    def fit_statistics(self, data: TrainingSide) -> None:
         groups = data.groups(data.fold.train)
         require(len(set(groups)) > 1, "MapSVM chooses its settings across training subjects, so it needs two or more.")
         for network, noise in zip(self.networks, self.hparams["noise"], strict=True):

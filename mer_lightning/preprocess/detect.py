@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from mer_lightning.errors import UserError
+from mer_lightning.pictures import is_blank
 
 _SEARCH_SIDES = (240, 640)  # the small picture is quick and finds any face that fills a fifth of it
 _TILTS = (25, -25, 45, -45)  # degrees; the cascade itself allows about 15
@@ -65,10 +66,6 @@ def find_faces(frame: np.ndarray, yunet: str | None = None) -> list[Face]:
         guesses = guesses or faces
     # Once a face is found upright, more tries would only find false eyes where its own are shut.
     return guesses or next(filter(None, _tilted(_stretched(frame))), [])
-
-
-def is_blank(frame: np.ndarray) -> bool:
-    return cv2.meanStdDev(frame)[1].item() < 1
 
 
 def _upright(frame: np.ndarray) -> Iterator[list[Face]]:

@@ -12,8 +12,10 @@ from torch import Tensor
 from mer_lightning.clip import Clip
 from mer_lightning.errors import UnusableClip
 from mer_lightning.footage import Footage, open_clip
+from mer_lightning.frame_hashes import Recorder, UsedFrames
+from mer_lightning.pictures import is_blank
 from mer_lightning.preprocess.align import Align, levelling, resize, stretch, usual_eyes, warp
-from mer_lightning.preprocess.detect import Face, is_blank
+from mer_lightning.preprocess.detect import Face
 from mer_lightning.preprocess.exposure import denoised, even_exposure, is_dim
 from mer_lightning.preprocess.motion import THUMBNAIL, furthest, peak
 from mer_lightning.preprocess.track import Finder, Tracker, first_face
@@ -35,13 +37,18 @@ class Faces:
     positions: Tensor
     fps: float
     notes: list[str]
+    used: UsedFrames
 
 
 def extract_faces(
     clip: Clip, align: Align, window: Window | None, device: torch.device, known: Face | None = None
 ) -> Faces:
     """Of the largest face, unless one is `known`. Without a window, the result is the one frame at the apex."""
-    footage, finder = open_clip(clip), Finder(clip.cropped, align.yunet, known)
+    recorder = Recorder(open_clip(clip))
+    footage = recorder.footage
+    finder = Finder(clip.cropped, align.yunet, known)
+    if clip.macro and clip.apex is None:
+        clip = replace(clip, apex=len(footage.times) - 1)
     if window is None:
         positions, face, notes = _still(clip, footage, finder)
     else:
@@ -62,6 +69,7 @@ def extract_faces(
         torch.tensor(positions),
         footage.fps,
         [*notes, *_notes_on(face)],
+        recorder.used(sorted(aligned)),
     )
 
 

@@ -13,8 +13,8 @@ def mirror_maps(maps: Tensor) -> Tensor:
 
 
 def mirror_inputs(batch: Tensors) -> Tensors:
-    """Those of `video`, `flow`, `map` and `still` that the batch has, with horizontal motion reversed."""
-    flipped: Tensors = {name: batch[name].flip(-1) for name in ("video", "flow", "still") if name in batch}
+    """Those of `video`, `flow`, `map`, `frames` and `still` that the batch has, with horizontal motion reversed."""
+    flipped: Tensors = {name: batch[name].flip(-1) for name in ("video", "flow", "frames", "still") if name in batch}
     if "flow" in batch:
         flipped["flow"][:, :, 0::2].neg_()
     if "map" in batch:

@@ -17,6 +17,7 @@ from filelock import FileLock
 from mer_lightning.clip import Clip, Problem
 from mer_lightning.errors import UnusableClip
 from mer_lightning.files import claim, file_hash
+from mer_lightning.frame_hashes import UsedFrames, all_hashes, of_picture
 from mer_lightning.pictures import read_image
 from mer_lightning.preprocess.align import resize
 from mer_lightning.preprocess.cache import Cache, Entry, pixel_hash
@@ -33,8 +34,13 @@ class Prepared:
 
     inputs: Entry | Tensors
     content: str
+    used: UsedFrames
     fps: float = 0.0
     notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def cached(cls, entry: Entry, facts: dict[str, Any]) -> "Prepared":
+        return cls(entry, facts["content"], UsedFrames(**facts["used"]), facts["fps"], facts["notes"])
 
     def load(self) -> Tensors:
         return self.inputs.load() if isinstance(self.inputs, Entry) else self.inputs
@@ -50,7 +56,7 @@ def prepare(clips: Sequence[Clip], recipe: Recipe, folder: Path, device: torch.d
     def missing() -> list[int]:
         for i, (_, inputs) in entries.items():
             if i not in results and (facts := inputs.facts()):
-                results[i] = Prepared(inputs, **facts)
+                results[i] = Prepared.cached(inputs, facts)
         return [i for i in entries if i not in results]
 
     if missing():
@@ -80,7 +86,23 @@ def ready_made(clip: Clip) -> Prepared:
     image, size = torch.from_numpy(np.atleast_3d(pixels)).permute(2, 0, 1), MAP_SIZE if clip.flow_map else STILL_SIZE
     if image.shape[1:] != size:
         image = resize(image, size).round().byte()
-    return Prepared({"map": image / 255} if clip.flow_map else {"still": image}, pixel_hash(pixels))
+    inputs = {"map": image / 255} if clip.flow_map else {"still": image}
+    return Prepared(inputs, pixel_hash(pixels), of_picture(pixels))
+
+
+def hash_frames(clips: Sequence[Clip], cache: Cache) -> list[list[int]]:
+    """The hashes of all the frames of each clip, through the cache."""
+
+    def cached(clip: Clip) -> list[int]:
+        entry = cache.hashes_entry(clip)
+        facts = entry.facts()
+        if facts is None:
+            facts = {"hashes": all_hashes(clip)}
+            entry.save({}, facts)
+        return facts["hashes"]
+
+    with _one_thread_each() as threads, ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(cached, clips))
 
 
 def compute_inputs(recipe: Recipe, faces: Sequence[Faces], device: torch.device) -> Tensors:
@@ -96,9 +118,9 @@ def compute_inputs(recipe: Recipe, faces: Sequence[Faces], device: torch.device)
 def cached_faces(clip: Clip, entry: Entry, recipe: Recipe, device: torch.device) -> tuple[Faces, dict[str, Any]]:
     """The first stage's result, and the facts that `Prepared` keeps."""
     if facts := entry.facts():
-        return Faces(**entry.load(), fps=facts["fps"], notes=facts["notes"]), facts
+        return Faces(**entry.load(), fps=facts["fps"], notes=facts["notes"], used=UsedFrames(**facts["used"])), facts
     faces = extract_faces(clip, recipe.align, None if recipe.inputs == "still" else recipe.window, device)
-    facts = {"content": _content(clip, faces), "fps": faces.fps, "notes": faces.notes}
+    facts = {"content": _content(clip, faces), "fps": faces.fps, "notes": faces.notes, "used": vars(faces.used)}
     entry.save({"frames": faces.frames, "times": faces.times, "positions": faces.positions}, facts)
     return faces, facts
 
@@ -123,7 +145,7 @@ def _fill(work: list[tuple[Clip, Entry, Entry]], recipe: Recipe, device: torch.d
             for row, i in enumerate(usable):
                 entry, facts = batch[i][2], results[i][1]
                 entry.save({name: tensor[row] for name, tensor in inputs.items()}, facts)
-                results[i] = Prepared(entry, **facts)
+                results[i] = Prepared.cached(entry, facts)
         return results
 
     with _one_thread_each() as threads, ThreadPoolExecutor(threads) as pool:

@@ -15,6 +15,7 @@ from mer_lightning.preprocess.flow import Flow, optical_flow
 from mer_lightning.preprocess.format_1 import with_format_1_values
 from mer_lightning.preprocess.magnify import Magnify, magnify
 from mer_lightning.preprocess.window import Window
+from mer_lightning.settings_files import flatten
 
 Kind = Literal["streams", "map", "frames", "still"]
 Tensors = dict[str, Tensor]
@@ -22,6 +23,12 @@ Tensors = dict[str, Tensor]
 MAP_SIZE = 28, 28
 STILL_SIZE = 48, 48  # FER2013's, so that faces pooled with it cannot be told apart by their sharpness
 _CLIP_STD = 0.25
+_UNUSED: dict[Kind, tuple[str, ...]] = {
+    "streams": (),
+    "map": ("video_size", "scale"),
+    "frames": ("video_size", "scale", "flow"),
+    "still": ("video_size", "scale", "flow", "window", "align.register", "align.exposure"),
+}
 
 
 @dataclass
@@ -67,6 +74,12 @@ class Recipe:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+    def differences(self, other: "Recipe") -> list[str]:
+        """The settings that make the other's inputs differ from these, such as `align.size`."""
+        ours, theirs = (flatten(Recipe.from_dict(one.to_dict()).to_dict()) for one in (self, other))
+        names = sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name))
+        return [name for name in names if not name.startswith(("align.yunet", *_UNUSED[self.inputs]))]
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of each input, for one clip."""

@@ -6,8 +6,9 @@ import numpy as np
 
 from mer_lightning.errors import UnusableClip
 from mer_lightning.footage import Footage
+from mer_lightning.pictures import is_blank
 from mer_lightning.preprocess.align import Registration, usual_eyes
-from mer_lightning.preprocess.detect import Face, find_faces, is_blank
+from mer_lightning.preprocess.detect import Face, find_faces
 from mer_lightning.preprocess.register import Match, RigidPoints, Template, WholeFace, likeness_of
 
 _REACH = 1.5  # eye distances; a face this near to where ours was lost is ours

@@ -58,7 +58,7 @@ def add_frames(
             listing.problems.append(Problem(clip.name, message, "repaired"))
     elif apex:
         listing.problems.append(_stray_apex(clip, apex, first, last))
-    if clip.macro:
+    if clip.macro and position is None:
         position = len(numbers) - 1
     listing.clips.append(replace(clip, frames=tuple(frames[n] for n in numbers), numbers=numbers, apex=position))
 

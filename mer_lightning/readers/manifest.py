@@ -1,6 +1,5 @@
 """A table of the user's own video files, frame folders or pictures."""
 
-import math
 import os
 import re
 from collections import defaultdict
@@ -8,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from mer_lightning.clip import Clip, Listing, Problem, spelling_key
-from mer_lightning.errors import UserError, require
+from mer_lightning.errors import require
 from mer_lightning.labels import emotion_name
 from mer_lightning.readers import folders
 from mer_lightning.readers.annotations import action_units, add_frames, add_video
+from mer_lightning.readers.columns import unused_columns
 from mer_lightning.readers.sheets import SUFFIXES, Row, read_table
 
 _OPTIONAL = ("label", "clip", "dataset", "fps", "onset", "apex", "offset", "units", "cropped", "macro")
@@ -19,11 +19,9 @@ _ALIASES = {name: name for name in _OPTIONAL} | {
     "file": "path",
     "video": "path",
     "emotion": "label",
-    "onsetframe": "onset",
-    "apexframe": "apex",
-    "offsetframe": "offset",
     "actionunits": "units",
     "framerate": "fps",
+    **{mark + unit: mark for mark in ("onset", "apex", "offset") for unit in ("frame", "frames", "f")},
 }
 _FLAGS = dict.fromkeys(("true", "yes", "y", "1", "1.0"), True) | dict.fromkeys(("false", "no", "n", "0", "0.0"), False)
 
@@ -33,10 +31,10 @@ def read(root: Path) -> Listing:
     if root.is_dir():
         tables = [path for path in folders.files(root, r"manifest\..*") if path.suffix.lower() in SUFFIXES]
         root = folders.the_one(tables, root, "a manifest.csv")
-    rows = read_table(root, ("path", "subject"), _ALIASES)
-    listing, spellings = Listing(), defaultdict(set)
-    for row in rows:
-        spellings[_person(row)].add(_subject(row))
+    rows = read_table(root, ("path", "subject"), _ALIASES, one_sheet=True)
+    listing = Listing()
+    if unused := unused_columns(rows, ("path", "subject", *_OPTIONAL), meant_for=_OPTIONAL):
+        listing.problems.append(Problem(root.name, f"these columns are not used: {', '.join(unused)}", "ignored"))
     paths = [root.parent / Path(row.text("path").replace("\\", "/")).expanduser() for row in rows]
     for row, path, name in zip(rows, paths, _clip_names(rows, paths), strict=True):
         onset, apex, offset = (row.integer(mark) if row[mark] else None for mark in ("onset", "apex", "offset"))
@@ -46,7 +44,7 @@ def read(root: Path) -> Listing:
         )
         clip = Clip(
             dataset=_person(row)[0],
-            subject=min(spellings[_person(row)]),
+            subject=_subject(row),
             id=name,
             emotion=emotion_name(row["label"]) or None,
             frames=(),
@@ -54,10 +52,11 @@ def read(root: Path) -> Listing:
             units=action_units(row["units"]),
             cropped=_flag(row, "cropped"),
             macro=_flag(row, "macro"),
+            from_manifest=True,
         )
-        if clip.subject != _subject(row):
-            message = f"its subject '{row['subject']}' is taken to be the same person as '{clip.subject}'"
-            listing.problems.append(Problem(clip.name, message, "repaired"))
+        if row["units"] and clip.units is None:
+            message = f"its units '{row['units']}' name none for certain, so it counts as not coded"
+            listing.problems.append(Problem(clip.name, message, "note"))
         if path.is_dir():
             require(clip.fps, f"{row.place}: a folder of frames needs its frame rate, in a column named fps.")
             add_frames(listing, clip, path, onset, "" if apex is None else str(apex), offset)
@@ -68,7 +67,6 @@ def read(root: Path) -> Listing:
             listing.clips.append(replace(clip, frames=(path,)))
         else:
             add_video(listing, clip, path, onset, apex, offset)
-    _refuse_shared_frames(listing.clips)
     return listing
 
 
@@ -88,6 +86,7 @@ def _clip_names(rows: list[Row], paths: list[Path]) -> list[str]:
 
 
 def _subject(row: Row) -> str:
+    row.refuse_missing_value("subject")
     return re.sub(r"^(\d+)\.0$", r"\1", " ".join(row.text("subject").split()))
 
 
@@ -108,23 +107,3 @@ def _flag(row: Row, column: str) -> bool:
     text = row[column].casefold() or "false"
     require(text in _FLAGS, f"{row.place}: {column} is '{row[column]}', but must be true or false.")
     return _FLAGS[text]
-
-
-def _refuse_shared_frames(clips: list[Clip]) -> None:
-    """The same frames under two subjects would be trained on and tested on."""
-    by_file = defaultdict(list)
-    for clip in clips:
-        by_file[(clip.files[0].parent if clip.numbers else clip.files[0]).resolve()].append(clip)
-    for path, sharing in by_file.items():
-        # In order of their starts, a clip that overlaps any earlier one overlaps the one that ends last.
-        longest, *later = sorted(sharing, key=_span)
-        for clip in later:
-            if clip.person != longest.person and _span(clip)[0] <= _span(longest)[1]:
-                raise UserError(f"{longest.name} and {clip.name} are the same frames of {path}. Give them one subject.")
-            longest = max(longest, clip, key=lambda one: _span(one)[1])
-
-
-def _span(clip: Clip) -> tuple[float, float]:
-    if clip.numbers:
-        return clip.numbers[0], clip.numbers[-1]
-    return clip.onset or 0, math.inf if clip.offset is None else clip.offset

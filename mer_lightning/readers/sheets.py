@@ -5,7 +5,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mer_lightning.errors import UserError, require
@@ -26,6 +26,7 @@ class Row:
 
     cells: dict[str, str]
     place: str
+    titles: Mapping[str, str] = field(default_factory=dict)  # the header's own words for each column
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -33,6 +34,11 @@ class Row:
     def text(self, column: str) -> str:
         require(self[column], f"{self.place}: the {column} is empty. Fill it in, or remove the row.")
         return self[column]
+
+    def refuse_missing_value(self, column: str) -> None:
+        """What pandas, R and Excel write for an empty cell. `Nan` and `Na` are names."""
+        if self[column] in ("nan", "NaN", "<NA>", "#N/A", "N/A", "n/a", "#REF!", "None", "null", "NULL", "?", "-"):
+            raise UserError(f"{self.place}: the {column} '{self[column]}' is a missing value. Fill it in.")
 
     def subject_number(self) -> int:
         match = re.fullmatch(r"[A-Za-z]*([0-9]{1,9})(?:[.,]0+)?", self.text("subject"))
@@ -62,7 +68,7 @@ def grids(path: Path, max_bytes: int = MAX_BYTES) -> Iterator[Grid]:
     require(path.is_file(), f"{path} is not a file. Give a table saved as .xlsx or .csv.")
     require(path.suffix.lower() not in (".xls", ".ods"), f"{path} is in a format not read here. Save it as .xlsx.")
     _check_bytes(path, path.stat().st_size, max_bytes)
-    for rows in _worksheets(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _separated(path):
+    for rows in _worksheets(path) if _is_workbook(path) else _separated(path):
         grid: Grid = []
         for row in rows:
             require(len(grid) < MAX_ROWS, f"{path} has more than the limit of {MAX_ROWS:,} rows.")
@@ -109,30 +115,50 @@ def _separated(path: Path) -> Iterator[Iterator[Sequence[object]]]:
 
 
 def read_table(
-    path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None, max_bytes: int = MAX_BYTES
+    path: Path,
+    required: Sequence[str],
+    aliases: Mapping[str, str] | None = None,
+    max_bytes: int = MAX_BYTES,
+    one_sheet: bool = False,
 ) -> list[Row]:
     """The rows under the first line that names every required column.
 
-    Columns are named in lower case without spaces or punctuation; `aliases` gives other titles for them.
+    Columns are named in lower case without spaces or punctuation; `aliases` gives other titles for them. With
+    `one_sheet`, a workbook is refused if a second worksheet has such rows too.
     """
+    aliases = aliases or {}
     closest: list[str] = []
+    tables = []
     for grid in grids(path, max_bytes):
         for line, cells in enumerate(grid[:_MAX_TITLE_ROWS], 1):
-            columns = [(aliases or {}).get(column_key(cell), column_key(cell)) for cell in cells]
+            columns = [aliases.get(column_key(cell), column_key(cell)) for cell in cells]
             if set(required) <= set(columns):
-                return list(_rows(path, grid, line, columns, {*required, *(aliases or {}).values()}))
+                tables.append(list(_rows(path, grid, line, columns, {*required, *aliases.values()})))
+                break
             closest = max(closest, columns, key=lambda names: len(set(names) & set(required)))
+        if tables and not (one_sheet and _is_workbook(path)):
+            break
+    filled = [table for table in tables if table]
+    require(len(filled) <= 1, f"{path} has such a table on {len(filled)} worksheets. Put all its rows on one.")
+    if tables:
+        return max(tables, key=len)
     missing = [name for name in required if name not in closest]
     raise UserError(f"{path} has no column {', '.join(missing)}. Its header must name {', '.join(required)}.")
+
+
+def _is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in (".xlsx", ".xlsm")
 
 
 def _rows(path: Path, grid: Grid, header: int, columns: list[str], used: set[str]) -> Iterator[Row]:
     for name in used:
         require(columns.count(name) <= 1, f"{path}, row {header}, has two columns for the {name}. Remove one.")
+    titles = dict(zip(columns, grid[header - 1], strict=True))
+    is_workbook = _is_workbook(path)
     for line, cells in enumerate(grid[header:], header + 1):
         place = f"{path}, row {line}"
-        if path.suffix.lower() not in (".xlsx", ".xlsm"):
+        if not is_workbook:
             require(not any(cells[len(columns) :]), f"{place} has more cells than the header. Is a quote missing?")
-        row = Row(dict(zip(columns, cells, strict=False)), place)
+        row = Row(dict(zip(columns, cells, strict=False)), place, titles)
         if any(row[name] for name in used) and cells != grid[header - 1]:
             yield row

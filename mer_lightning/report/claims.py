@@ -2,21 +2,19 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
 
 from mer_lightning.experiment.paper import Claim, Paper
-from mer_lightning.experiment.pooling import collapse_mark, is_pooled
+from mer_lightning.experiment.pooling import Results, caveats, results
 from mer_lightning.experiment.run import Run
-from mer_lightning.files import read_csv, read_json
 from mer_lightning.report.tables import markdown_table, markdown_text
 
 HEADER = ("row", "data", "metric", "claimed", "measured", "95% interval", "the claim is")
 
 
-def _measured(run: Run, metric: str) -> tuple[float, list[float] | None]:
+def _measured(run: Results, metric: str) -> tuple[float, list[float] | None]:
     if "/" in metric:
-        return float(read_csv(run.folder / "curves.csv")[-1][metric]), None
-    metrics: dict[str, Any] = read_json(run.folder / "metrics.json")
+        return run.curves[-1][metric], None
+    metrics = run.metrics
     if isinstance(metrics[metric], dict):
         metrics, metric = metrics[metric], "accuracy"
     return metrics[metric], (metrics["intervals"] or {}).get(metric)
@@ -27,20 +25,21 @@ def _row(claim: Claim, judge: bool) -> list[str]:
     if claim.config is None:
         return [*cells, "", "", "quoted"]
     folder = claim.config.out
-    if not Run.exists(folder) or not is_pooled(Run(folder)):
+    run = results(Run(folder)) if Run.exists(folder) else None
+    if run is None or not run.metrics["complete"]:
         return [*cells, "failed" if any(folder.glob("seed_*/*/error.txt")) else "unfinished", "", ""]
-    value, interval = _measured(Run(folder), claim.metric)
+    value, interval = _measured(run, claim.metric)
     verdict = ""
-    collapsed = collapse_mark(read_json(folder / "metrics.json"))
-    if judge and not collapsed and interval and claim.value is not None:
+    caveat = caveats(run.metrics)
+    if judge and not caveat and interval and claim.value is not None:
         verdict = "above it" if claim.value > interval[1] else "below it" if claim.value < interval[0] else "inside it"
-    measured = f"{value:.4f}" + f" ({collapsed})" * bool(collapsed)
+    measured = f"{value:.4f} ({caveat})" if caveat else f"{value:.4f}"
     return [*cells, measured, "{:.3f} to {:.3f}".format(*interval) if interval else "", verdict]
 
 
 def claims_report(paper: Paper, departures: Sequence[str]) -> str:
     """Markdown. A claim is set against the interval only where nothing departs from the paper's protocol,
-    and no fold has collapsed.
+    and the score has no caveat.
     """
     lines = [f"# {markdown_text(paper.spec['title'])}: claimed against measured", ""]
     if departures:

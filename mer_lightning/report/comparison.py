@@ -18,18 +18,18 @@ from mer_lightning.experiment import pooling
 from mer_lightning.experiment.run import Run
 from mer_lightning.experiment.settings import defining
 from mer_lightning.experiment.sweep_folder import read_sweep
-from mer_lightning.files import read_csv, read_json
 from mer_lightning.readers.folders import search
 
 
 @dataclass
 class Entry:
-    """One run. `resampled` is its UF1 on each bootstrap sample, and those of a group are paired."""
+    """One run. `data` has hashes of its data's parts. `resampled` is its UF1 on each bootstrap sample, and
+    those of a group are paired."""
 
     name: str
     settings: dict[str, Any]
     sweep: dict[str, Any] | None
-    data_id: str
+    data: dict[str, str]
     metrics: dict[str, Any] | None = None
     predictions: list[Prediction] = field(default_factory=list)
     curves: list[dict[str, float]] = field(default_factory=list)
@@ -78,7 +78,7 @@ def compare(paths: Sequence[Path]) -> list[Group]:
     for folder in folders:
         entry = _read(Run(folder), folder.relative_to(common).as_posix())
         if entry.metrics and entry.metrics["complete"]:
-            clips = frozenset((row.name, row.label) for row in entry.predictions)
+            clips = frozenset((row.name, row.label, row.person) for row in entry.predictions)
             comparable[clips, _protocol(entry)].append(entry)
         else:
             unranked.append(entry)
@@ -89,42 +89,63 @@ def compare(paths: Sequence[Path]) -> list[Group]:
 
 
 def _read(run: Run, name: str) -> Entry:
-    entry = Entry(name, defining(run.settings), read_sweep(run.folder.parent), run.record["data_id"])
-    if pooling.is_pooled(run):
-        entry.metrics, rows = read_json(run.folder / "metrics.json"), read_csv(run.folder / "predictions.csv")
-        entry.curves = [{name: float(row[name]) for name in row} for row in read_csv(run.folder / "curves.csv")]
-    else:
-        jobs, rows = pooling.finished_rows(run)
-        if rows:
-            entry.metrics, entry.curves = pooling.run_metrics(run, jobs, rows), pooling.mean_curves(jobs)
-        if run.settings["final"]:
-            entry.marks.append("final model")
-        elif len(jobs) < len(run.jobs):
-            failed = any((job.folder / "error.txt").exists() for job in run.jobs)
-            entry.marks.append(f"{'failed' if failed else 'partial'}: {len(jobs)} of {len(run.jobs)} folds")
-    if collapsed := pooling.collapse_mark(entry.metrics or {}):
-        entry.marks.append(collapsed)
-    entry.predictions = from_rows(rows)
+    code = {f"code.{part}": value[:10] for part, value in run.record.get("code", {}).items()}
+    data = {"opening": run.record["data_id"], **run.record.get("data", {})}
+    entry = Entry(name, defining(run.settings) | code, read_sweep(run.folder.parent), data)
+    if found := pooling.results(run):
+        entry.metrics = found.metrics
+        entry.curves = found.curves
+        entry.predictions = from_rows(found.rows)
+    scored = found.metrics["folds"]["scored"] if found else 0
+    if run.settings["final"]:
+        entry.marks.append("final model")
+    elif scored < len(run.jobs):
+        failed = any((job.folder / "error.txt").exists() for job in run.jobs)
+        entry.marks.append(f"{'failed' if failed else 'partial'}: {scored} of {len(run.jobs)} folds")
+    if caveat := pooling.caveats(entry.metrics or {}):
+        entry.marks.append(caveat)
     return entry
 
 
 def _protocol(entry: Entry) -> str:
+    """Runs are ranked by their validation clips where they have an official split's, so those must be the same."""
     names = {"loso": "leave one subject out", "kfold": f"{entry.settings['protocol.k']} subject folds"}
-    return names.get(entry.settings["protocol.name"], "official split")
+    name = names.get(entry.settings["protocol.name"], "official split")
+    if entry.metrics and "validation" in entry.metrics:
+        return f"{name} with {entry.metrics['validation']['n']} validation clips"
+    return name
+
+
+def _other_data(entry: Entry, first: Entry) -> Iterator[str]:
+    """Marks for a run that has the first one's clips and labels, but read something else of them."""
+
+    def differs(part: str) -> bool:
+        return part in entry.data and part in first.data and entry.data[part] != first.data[part]
+
+    def frames_chosen_by(one: Entry) -> tuple[bool, list[Any]]:
+        window = [value for key, value in sorted(one.settings.items()) if key.startswith("preprocess.window.")]
+        return one.settings["preprocess.inputs"] == "still", window
+
+    if differs("marks"):
+        yield "other onsets, apexes, offsets or rates than the first"
+    elif differs("opening") or (differs("frames") and frames_chosen_by(entry) == frames_chosen_by(first)):
+        yield "other pixels than the first"
 
 
 def _difference(one: Group, other: Group) -> str:
     first, second = ({row.name: row.label for row in group.entries[0].predictions} for group in (one, other))
-    return "other clips" if first.keys() != second.keys() else "other labels" if first != second else "another protocol"
+    if first.keys() != second.keys():
+        return "other clips"
+    return "other labels" if first != second else "another protocol"
 
 
 def _ranked(entries: list[Entry]) -> Group:
     entries.sort(key=lambda entry: (-pooling.objective(entry.metrics or {}), entry.name))
     best, metrics = entries[0], entries[0].metrics or {}
     classes = classes_of([row for entry in entries for row in entry.predictions])
-    counts = [confusions(entry.predictions, classes) for entry in entries]
+    counts, sizes = confusions([entry.predictions for entry in entries], classes)
     if metrics["intervals"]:
-        draws = bootstrap.draw_subjects(counts[0][0].sum(-1))
+        draws = bootstrap.draw_subjects(counts[0][0].sum(-1), sizes)
         for entry, own in zip(entries, counts, strict=True):
             entry.resampled = bootstrap.resampled(own, draws)["uf1"]
             if entry is not best and entry.metrics and best.resampled is not None:
@@ -133,14 +154,13 @@ def _ranked(entries: list[Entry]) -> Group:
     for entry in entries:
         if "validation" not in metrics and (entry.sweep or (entry is best and len(entries) > 1)):
             entry.marks.append("tuned")
-        if entry.data_id != best.data_id:
-            entry.marks.append("other pixels than the first")
+        entry.marks += _other_data(entry, best)
     people = f", {len(metrics['per_subject'])} subjects" * bool(metrics["per_subject"])
     title = f"{' + '.join(metrics['per_dataset'])}: {metrics['n']} clips{people}, {_protocol(best)}"
-    return Group(title, entries, ranked=True, findings=list(_findings(entries, counts)))
+    return Group(title, entries, ranked=True, findings=list(_findings(entries, counts, sizes)))
 
 
-def _findings(entries: list[Entry], counts: list[np.ndarray]) -> Iterator[str]:
+def _findings(entries: list[Entry], counts: list[np.ndarray], sizes: np.ndarray) -> Iterator[str]:
     best, count = entries[0].metrics or {}, len(entries)
     if count > 1 and "validation" in best:
         yield (
@@ -149,7 +169,7 @@ def _findings(entries: list[Entry], counts: list[np.ndarray]) -> Iterator[str]:
         )
     elif count > 1:
         raw = f"The best of the {count} has {best['uf1']:.3f}, which is tuned: it was picked on these same subjects."
-        if corrected := corrected_for_selection(counts):
+        if corrected := corrected_for_selection(counts, sizes):
             interval = f"95% interval {corrected.low:.3f} to {corrected.high:.3f}"
             yield f"UF1 corrected for selection: {corrected.value:.3f} ({interval}). {raw}"
         else:

@@ -5,9 +5,13 @@ from lightning import Trainer
 from mer_lightning.data import SAMM, SMIC, CKPlus, Manifest, Maps
 from mer_lightning.data.batches import TrainingBatches
 from mer_lightning.errors import UserError
-from mer_lightning.models import DS3DCNN
+from mer_lightning.models import DS3DCNN, Linear
+from mer_lightning.pictures import read_image
+from mer_lightning.preprocess.mirror import mirror_inputs
 from mer_lightning.preprocess.recipe import Recipe
+from mer_lightning.preprocess.window import Window
 from tests import layouts
+from tests.helpers import rows, save_video, write_rows
 from tests.models.test_ds3dcnn import QUIET, SMALL
 
 
@@ -94,3 +98,73 @@ def test_a_source_with_a_test_subject_is_refused_even_under_another_name(faces, 
             Manifest(str(own_faces), source=Manifest(str(source))).load()
     with pytest.raises(UserError, match="other/s1/clip1 is a copy of drawn/s1/clip1"):
         Manifest(str(faces[0]), source=Manifest(str(renamed)), recipe=SMALL).load()
+
+
+def test_a_model_is_not_tested_on_other_classes_or_preprocessing(faces, own_faces):
+    recipe = Recipe("map", magnify=None)
+    data, model = Manifest(str(faces[0]), recipe=recipe), Linear(recipe=recipe.to_dict())
+    data.hold_out("s1")
+    trainer = Trainer(max_epochs=1, accelerator="cpu", **QUIET)
+    trainer.fit(model, data)
+    own_faces.write_text(own_faces.read_text().replace("surprise", "awe"))
+    for other, message in (
+        (Manifest(str(own_faces), recipe=recipe), "has the classes"),
+        (Manifest(str(faces[0]), recipe=Recipe("map")), "other preprocessing than this data has: magnify"),
+    ):
+        other.hold_out("s1")
+        with pytest.raises(UserError, match=message):
+            trainer.test(model, other)
+
+
+class Pretrained(Linear):
+    def pretrain(self):
+        torch.nn.init.ones_(self.emotions.weight)
+
+
+@pytest.mark.parametrize("way", ["load_from_checkpoint", "load_state_dict", "the same object"])
+def test_more_training_starts_from_the_trained_weights(way, faces, tmp_path):
+    data = Manifest(str(faces[0]), recipe=Recipe("map", magnify=None))
+    data.hold_out("s1")
+    model, trainer = Pretrained(lr=0.1), Trainer(max_epochs=1, accelerator="cpu", **QUIET)
+    trainer.fit(model, data)
+    trainer.save_checkpoint(tmp_path / "m.ckpt")
+    trained = model.emotions.weight.detach().clone()
+    assert trained.mean() == pytest.approx(1) and trained.std() > 1e-3
+    if way == "load_from_checkpoint":
+        model = Pretrained.load_from_checkpoint(tmp_path / "m.ckpt")
+    elif way == "load_state_dict":
+        model = Pretrained()
+        model.load_state_dict(torch.load(tmp_path / "m.ckpt")["state_dict"])
+    model.hparams["lr"] = 1e-9
+    Trainer(max_epochs=1, accelerator="cpu", **QUIET).fit(model, data)
+    torch.testing.assert_close(model.emotions.weight, trained)
+
+
+@pytest.mark.parametrize("inputs", ["streams", "map", "frames", "still"])
+def test_every_input_has_a_mirror_image(inputs):
+    batch = {name: torch.rand(2, *shape) for name, shape in Recipe(inputs, magnify=None).shapes().items()}
+    assert mirror_inputs(batch).keys() == batch.keys() - {"positions"}
+    torch.testing.assert_close(batch | mirror_inputs(mirror_inputs(batch)), batch)
+
+
+def test_spelling_out_the_default_labels_changes_no_source(faces, tmp_path):
+    names = {"negative": "anger", "positive": "happy", "surprise": "surprise"}
+    table = [row | {"path": faces[1].parent / row["path"], "label": names[row["label"]]} for row in rows(faces[1])]
+    source, smic = write_rows(tmp_path / "source.csv", table), str(layouts.smic(tmp_path))
+    for labels in (None, "megc2019"):
+        assert len(SMIC(smic, labels=labels, source=Manifest(str(source))).listings[1].clips) == 6
+    ckplus = CKPlus(str(layouts.ckplus(tmp_path / "ck")))
+    default, spelt = (Manifest(str(faces[0]), labels=one, source=ckplus).listings[1] for one in (None, "original"))
+    assert [(clip.name, clip.emotion) for clip in default.clips] == [(clip.name, clip.emotion) for clip in spelt.clips]
+
+
+@pytest.mark.parametrize("apex", ["", 5])
+def test_a_macro_expression_has_one_apex_as_a_folder_and_as_a_video(apex, faces, tmp_path):
+    folder = faces[1].parent / "s1/clip1"
+    frames, positions = sorted(folder.iterdir()), []
+    for path in (folder, save_video(tmp_path / "v.avi", map(read_image, frames))):
+        row = {"path": path, "subject": 1, "fps": 30, "macro": True, "cropped": True, "apex": apex}
+        recipe = Recipe("frames", window=Window(reduce_macro=False), magnify=None)
+        (prepared,) = Manifest(str(write_rows(tmp_path / "m.csv", [row])), recipe=recipe).load().prepared
+        positions.append(prepared.load()["positions"][-1].item())
+    assert positions == [apex or len(frames) - 1] * 2

@@ -31,7 +31,7 @@ def test_scores_agree_with_scikit_learn(seed):
     }
     result = score(rows)
     assert {name: result[name] for name in expected} == pytest.approx(expected)
-    assert bootstrap.scores(confusions(rows, "abc").sum((0, 1))) == pytest.approx(expected)
+    assert bootstrap.scores(confusions([rows], "abc")[0][0].sum((0, 1))) == pytest.approx(expected)
     assert result["confusion"] == sklearn.confusion_matrix(true, predicted).tolist()
 
 

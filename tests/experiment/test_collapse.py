@@ -5,6 +5,7 @@ import json
 import pytest
 import torch
 
+from mer_lightning.clip import Clip
 from mer_lightning.experiment.tracking import summary_values
 from mer_lightning.models import Linear
 
@@ -24,7 +25,9 @@ command: ["${env}", mer, train, --config, maps_linear, --config, "${args_json_fi
 
 class DeadWithoutS1(Linear):
     def forward(self, batch):
-        return super().forward(batch) * ("drawn/s1" in self.trained_on) + torch.tensor([0.1, 0, 0])
+        return super().forward(batch) * self.seen.has_person(Clip("drawn", "s1", "", None, ())) + torch.tensor(
+            [0.1, 0, 0]
+        )
 
 
 @pytest.fixture

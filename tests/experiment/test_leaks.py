@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from mer_lightning.models import Linear
 from mer_lightning.pictures import read_image
 from tests.helpers import rows, save_image, weights, write_rows
 
@@ -17,7 +18,7 @@ def train(request, tiny, own_faces, tmp_path, mer):
         "recommended": tiny,
         "statistics and validation": [*tiny, "--preprocess.scale=none", "--protocol.validation=0.5"],
         "swarm": [*SWARM, "--trainer.accelerator=cpu"],
-        "nested selection": ["--config=maps_best", "--data=Manifest", "--model.steps=2", "--trainer.accelerator=cpu"],
+        "nested selection": ["--config=maps_nested", "--data=Manifest", "--model.steps=2", "--trainer.accelerator=cpu"],
     }[request.param]
 
     def train(name):
@@ -56,3 +57,27 @@ def test_initial_weights_that_saw_a_test_subject_are_refused(tiny, tmp_path, mer
     assert "have seen drawn/s2, drawn/s3" in refusal("train", *tiny, *start)
     mer("train", *tiny, *start, "--protocol.only=[s1]")
     assert (tmp_path / "second" / FOLD / "model.ckpt").exists()
+
+
+class Greedy(Linear):
+    def __init__(self, way: str = "", **settings):
+        super().__init__(**settings)
+        self.save_hyperparameters()
+
+    def fit_statistics(self, data):
+        ways = {
+            "fold": lambda: data.batches(data.fold.train + data.fold.test),
+            "rows": lambda: data.batches(range(9)),
+            "clips": lambda: data.clips([0]),
+            "corpus": lambda: data.load().clips,
+            "loader": lambda: data.test_dataloader(),
+            "trainer": lambda: self.trainer.datamodule.predict_dataloader(),
+        }
+        ways[self.hparams["way"]]()
+
+
+@pytest.mark.parametrize("way", ["fold", "rows", "clips", "corpus", "loader", "trainer"])
+def test_fit_statistics_cannot_reach_the_test_side(way, faces, tmp_path, refusal):
+    flags = "--config=maps_linear", "--data=Manifest", f"--data.root={faces[0]}", f"--out={tmp_path}"
+    model = "--model=tests.experiment.test_leaks.Greedy", f"--model.way={way}"
+    assert "would reach the test clips" in refusal("train", *flags, *model)

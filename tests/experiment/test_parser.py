@@ -6,7 +6,7 @@ import torch
 from mer_lightning.errors import UserError
 from mer_lightning.experiment.parser import parse
 from mer_lightning.experiment.presets import presets
-from mer_lightning.experiment.settings import flatten, to_yaml
+from mer_lightning.settings_files import flatten, to_yaml
 
 
 @pytest.mark.parametrize("preset", presets())

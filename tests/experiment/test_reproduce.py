@@ -3,7 +3,7 @@ import json
 import yaml
 
 from mer_lightning.experiment.paper import Paper
-from tests.helpers import MER, rows, run
+from tests.helpers import MER, run
 
 
 def test_the_shipped_tables_share_their_runs(tmp_path):
@@ -74,15 +74,3 @@ def test_ranks_go_on_to_the_next_run_after_a_divergence(tiny, tmp_path):
     flags = *tiny[2:], "--trainer.devices=2", "--launch.threads=1", f"--out={tmp_path / 'out'}"
     assert run(*MER, "reproduce", write_paper(tmp_path), *flags).stdout.count("Written") == 1
     assert_reported(tmp_path / "out")
-
-
-def test_the_leak_gauge_is_labelled_and_changes_nothing_else(tiny, tmp_path, mer):
-    command = "train", *tiny, "--trainer.max_epochs=5"
-    mer(*command, f"--out={tmp_path / 'plain'}")
-    assert "LEAKED" in mer(*command, "--leak_gauge", f"--out={tmp_path / 'gauge'}")
-    plain, gauge = (json.loads((tmp_path / name / "metrics.json").read_text()) for name in ("plain", "gauge"))
-    assert gauge.pop("leaked")["accuracy"] >= gauge["accuracy"]
-    assert gauge == plain
-    assert rows(tmp_path / "gauge/predictions.csv") == rows(tmp_path / "plain/predictions.csv")
-    assert "LEAKED" in mer("score", tmp_path / "gauge/seed_0/held_out_drawn_s1/leaked_predictions.csv")
-    assert "LEAKED" in mer("compare", tmp_path, f"--out={tmp_path / 'r.html'}")

@@ -46,11 +46,11 @@ def test_when_wandb_fails_the_run_is_whole(failing, fresh_client, tiny, tmp_path
 def test_a_server_that_dies_during_a_run_does_not_hold_it_up(fresh_client, tiny, tmp_path, mer, monkeypatch):
     from mer_lightning.experiment import fold
 
-    server, train = Server(), fold._finish
+    server, train = Server(), fold._save
     for name, value in server.environment().items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr("mer_lightning.experiment.tracking._FINISH_SECONDS", 1)
-    monkeypatch.setattr(fold, "_finish", lambda *rest: (server.shutdown(), server.server_close(), train(*rest)))
+    monkeypatch.setattr(fold, "_save", lambda *rest: (server.shutdown(), server.server_close(), train(*rest)))
     monkeypatch.setattr("mer_lightning.experiment.tracking._CONNECT_SECONDS", 3)
     mer("train", *tiny, f"--out={tmp_path}")
     assert len(server.runs) == 2

@@ -35,7 +35,7 @@ def overlap(event, start, end):
     return shared / (max(event["offset"], end) - min(event["onset"], start) + 1)
 
 
-def test_it_finds_classifies_and_plots_the_expressions_of_a_moving_head(final, long_video, tmp_path, mer, browse):
+def test_it_finds_and_classifies_the_expressions_of_a_moving_head(final, long_video, tmp_path, mer):
     command = "spot", final, long_video, "--cropped", f"--out={tmp_path / 'p.html'}"
     result = json.loads(mer(*command, "--json"))
     for event, (start, apex, end, _) in zip(result["events"], EVENTS, strict=True):
@@ -47,6 +47,10 @@ def test_it_finds_classifies_and_plots_the_expressions_of_a_moving_head(final, l
     assert alone["probabilities"] == pytest.approx(result["events"][1]["probabilities"])
     table = list(csv.DictReader(mer(*command).splitlines()))
     assert [int(row["apex"]) for row in table] == [event["apex"] for event in result["events"]]
+
+
+def test_it_plots_them(final, long_video, tmp_path, mer, browse):
+    mer("spot", final, long_video, "--cropped", f"--out={tmp_path / 'p.html'}")
     page = browse(tmp_path / "p.html")
     assert page.locator(".js-plotly-plot").count() == 2 and "<b>.avi" in page.locator("h1").inner_text()
 

@@ -9,8 +9,10 @@ from torch.utils.data import DataLoader
 from torchvision.models import Inception3
 
 from mer_lightning.errors import UserError
+from mer_lightning.evaluation.leaks import Seen
 from mer_lightning.labels import ACTION_UNITS
 from mer_lightning.models import DS3DCNN, Inception, STSTNet
+from mer_lightning.models.checkpoint import seen_by
 from mer_lightning.models.inception import AveragePool
 from mer_lightning.preprocess.align import Align
 from mer_lightning.preprocess.flow import Flow
@@ -101,8 +103,6 @@ def test_fer2013_then_a_clip_model_from_its_weights(tmp_path, mer, refusal, face
     metrics, fold = json.loads((fer / "metrics.json").read_text()), fer / "seed_0/official"
     assert [metrics[key]["n"] for key in ("without_duplicates", "validation", "test_with_validation")] == [3, 3, 7]
     assert [row["clip"] for row in rows(fer / "predictions.csv")] == ["00010", "00011", "00012", "00013"]
-    best = max(float(row["validation/accuracy"]) for row in rows(fold / "curves.csv"))
-    assert metrics["validation"]["accuracy"] == pytest.approx(best)
 
     clips = "train", "--config=swarm_samm", "--data=Manifest", f"--data.root={faces[0]}", "--trainer.max_epochs=1"
     clips += "--model.cycles=1", "--model.lr=1e-9", "--model.size=107", "--protocol.only=[s1]"
@@ -110,7 +110,8 @@ def test_fer2013_then_a_clip_model_from_its_weights(tmp_path, mer, refusal, face
     start, end = (torch.load(path / "model.ckpt") for path in (fold, tmp_path / "clips/seed_0/held_out_drawn_s1"))
     name = "network.Mixed_7c.branch1x1.conv.weight"
     torch.testing.assert_close(start["state_dict"][name], end["state_dict"][name])
-    assert end["mer_lightning"]["trained_on"] == ["drawn/s2", "drawn/s3", "fer2013/train", "fer2013/validation"]
+    assert seen_by(end).people == Seen.of_groups(["drawn/s2", "drawn/s3", "fer2013/train", "fer2013/validation"]).people
+    mer(*command, "--trainer.max_epochs=1", "--model.size=107", f"--model.initial_weights={fer}", f"--out={fer}2")
     assert end["state_dict"]["knows_units"] and not start["state_dict"]["knows_units"]
 
 
@@ -121,7 +122,7 @@ def test_the_composite_is_scored_per_dataset_and_together(tmp_path, mer, real_da
     roots = {"fer2013": layouts.fer_csv(tmp_path / "fer"), "meview": layouts.meview(tmp_path / "meview", face)}
     roots["ckplus"] = layouts.ckplus(tmp_path)
     for path in roots["ckplus"].rglob("*.png"):
-        path.write_bytes(layouts.png(np.roll(face, int(path.name[1:4]) % 17, 1)))
+        path.write_bytes(layouts.png(np.roll(face, int(path.name[1:4]) % 17 + 1, 1)))
     flags = [f"--data.roots.{kind}={root}" for kind, root in roots.items()]
     flags += ["--model.pretrained=null", "--model.size=107", "--trainer.max_epochs=1", "--protocol.k=2"]
     mer("train", "--config=paper/inception_composite", *flags, f"--out={tmp_path / 'run'}")

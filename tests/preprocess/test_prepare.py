@@ -140,13 +140,25 @@ def test_a_movement_that_returns_is_seen_from_onset_to_apex(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")
-def test_samms_longest_clip_is_magnified_in_bounded_memory(tmp_path):
-    image = texture(650, 960).clip(0, 255).astype(np.uint8)
-    for i in range(101):
-        save_image(tmp_path / f"clip/{i}.jpg", np.roll(image, i, 1))
-    write_rows(tmp_path / "manifest.csv", [{"path": "clip", "subject": 1, "fps": 200, "cropped": True}])
-    code = "import mer_lightning.cli as c; c.main(); print(open('/proc/self/status').read())"
-    flags = "--config=demo", f"--data.root={tmp_path}", "--source=null", "--trainer.accelerator=cpu"
-    flags += "--preprocess.window.span=whole", "--preprocess.window.frames=101", "--preprocess.align.size=[144,120]"
-    status = run(sys.executable, "-c", code, "prepare", *flags).stdout
-    assert int(status.split("VmHWM:")[1].split()[0]) < 2_000_000  # kB, of which the imports take under half
+def test_a_long_clip_of_large_frames_is_aligned_and_magnified_in_bounded_memory(tmp_path):
+    image = texture(1080, 1920).clip(0, 255).astype(np.uint8)
+    save_image(tmp_path / "frame.bmp", image)
+    script = f"""
+import pathlib, numpy, torch
+from mer_lightning.clip import Clip
+from mer_lightning.preprocess.detect import Face
+from mer_lightning.preprocess.faces import extract_faces
+from mer_lightning.preprocess.prepare import compute_inputs
+from mer_lightning.preprocess.recipe import Recipe, Window
+
+def peak():
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+
+clip = Clip("d", "s", "c", None, (pathlib.Path({str(tmp_path / "frame.bmp")!r}),) * 200, fps=200)
+recipe, cpu, before = Recipe(window=Window("whole", 200)), torch.device("cpu"), peak()
+faces = extract_faces(clip, recipe.align, recipe.window, cpu, Face(numpy.array([[800.0, 400], [1100, 400]])))
+compute_inputs(recipe, [faces], cpu)
+print(len(faces.positions.unique()), peak() - before)
+"""
+    frames, kilobytes = map(int, run(sys.executable, "-c", script).stdout.split())
+    assert frames == 200 and kilobytes < 400_000  # the frames alone are 415 MB

@@ -7,6 +7,7 @@ import pytest
 
 from mer_lightning import readers
 from mer_lightning.errors import UserError
+from mer_lightning.evaluation.listing import checked
 from mer_lightning.readers import manifest, sheets
 from tests import layouts
 
@@ -20,7 +21,7 @@ def read(tmp_path):
 
     def read(text, encoding="utf-8"):
         (tmp_path / "manifest.csv").write_bytes(text.encode(encoding))
-        return readers.read(manifest.read, tmp_path)
+        return checked(readers.read(manifest.read, tmp_path))
 
     return read
 

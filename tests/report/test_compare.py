@@ -4,13 +4,14 @@ import random
 import shutil
 
 import pytest
-import yaml
 
+from mer_lightning.experiment.identity import Identity
+from mer_lightning.experiment.opening import open_run
 from mer_lightning.experiment.parser import parse
 from mer_lightning.experiment.pooling import pool
-from mer_lightning.experiment.run import Run
 from mer_lightning.experiment.sweep_folder import write_sweep
 from mer_lightning.files import write_csv
+from mer_lightning.own_code import Code
 from mer_lightning.report import tables
 from mer_lightning.report.comparison import compare
 
@@ -19,12 +20,14 @@ ODD = "=cmd|<img src=x onerror=alert(1)> & 5%_{a}"
 ODD_CLIP = "</script><b>x"
 
 
-def invent_run(config, folder, skill, subjects=12, finished=None, relabel=False, **model):
+def invent_run(config, folder, skill, subjects=12, finished=None, relabel=False, validation=None, **model):
     """A run folder whose predictions are right with probability `skill`, and otherwise random."""
     settings = config.changed(out=str(folder)).settings
     settings["model"]["init_args"] |= model
-    folds = [f"held_out_s{i}" for i in range(subjects)]
-    run = Run.open(settings, {"fingerprint": "", "data_id": "", "seeds": [0], "folds": folds, "classes": CLASSES})
+    folds = [f"held_out_s{i}" for i in range(subjects)] if validation is None else ["official"]
+    run = open_run(
+        folder, Identity(settings, Code(), "", {}), {"data_id": "", "seeds": [0], "folds": folds, "classes": CLASSES}
+    )
     rng = random.Random(folder.name)
     for i, job in enumerate(run.jobs[:finished]):
         rows = []
@@ -36,6 +39,11 @@ def invent_run(config, folder, skill, subjects=12, finished=None, relabel=False,
         curves = [{"epoch": n, "train/loss": 1 / n, "train/domain_accuracy": 0.5} for n in (1, 2, 3)]
         for name, table in (("test", rows), ("curves", curves), ("predictions", rows)):
             write_csv(job.folder / f"{name}.csv", table)
+        if validation is not None:
+            right = round(validation * len(rows))
+            answers = [row | {"prediction": row["label"] if n < right else "other"} for n, row in enumerate(rows)]
+            write_csv(job.folder / "validation_predictions.csv", answers)
+        job.finish()
     pool(run)
 
 
@@ -91,11 +99,19 @@ def test_a_run_that_was_given_more_seeds_is_partial_again(runs, tmp_path):
     assert compare([run])[0].entries[0].marks == ["partial: 12 of 24 folds"]
 
 
-def test_with_a_validation_split_the_test_score_does_not_rank(runs, tmp_path):
-    for name, source, validation in (("a", "good", 0.4), ("b", ODD, 0.6)):
-        path = shutil.copytree(runs / source, tmp_path / name) / "metrics.json"
-        path.write_text(json.dumps(yaml.safe_load(path.read_text()) | {"validation": {"accuracy": validation}}))
-    assert [entry.name for entry in compare([tmp_path])[0].entries] == ["b", "a"]
+def test_with_a_validation_split_the_test_score_does_not_rank_and_runs_without_one_stand_apart(tmp_path):
+    config = parse(["--config=ds3dcnn_smic", "--protocol.name=official"])
+    invent_run(config, tmp_path / "a", 1, validation=0.3)
+    invent_run(config, tmp_path / "b", 0.1, validation=0.7)
+    invent_run(config, tmp_path / "c", 1, subjects=1)
+    assert [[entry.name for entry in group.entries] for group in compare([tmp_path])] == [["b", "a"], ["c"]]
+
+
+def test_copies_of_one_run_are_not_corrected_for_selection(runs, tmp_path):
+    for name in "ab":
+        shutil.copytree(runs / "close", tmp_path / name)
+    (group,) = compare([tmp_path])
+    assert f"corrected for selection: {group.entries[0].metrics['uf1']:.3f}" in group.findings[0]
 
 
 def test_names_stay_text_in_every_export(runs, tmp_path, mer):

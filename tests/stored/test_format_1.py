@@ -1,7 +1,9 @@
 """What release c98e065 stored must open, resume and predict as it did there. make_format_1.py wrote the archive."""
 
 import json
+import os
 import tarfile
+import time
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ import torch
 
 from mer_lightning import models
 from mer_lightning.experiment.parser import parse
+from mer_lightning.settings_files import flatten
 from tests.helpers import rows
 
 MODELS = ["ds3dcnn", "ds3dcnn_paper", "linear", "ststnet", "map_svm", "inception", "swarm"]
@@ -100,3 +103,60 @@ def test_a_default_folder_keeps_its_name_where_no_result_has_changed(name):
     """The names are those that c98e065 gives."""
     preset = name.rpartition("-")[0]
     assert parse([f"--config={preset}", "--data.root=/data"]).out.name == Path(name).name
+
+
+def as_a_default_folder(name):
+    """The stored run, as if the same command had begun it here without --out."""
+    record = json.loads(Path("run/run.json").read_text().replace("/tmp/format_1", str(Path.cwd())))
+    Path("run/run.json").write_text(json.dumps(record))
+    Path("runs").mkdir()
+    return Path("run").rename(f"runs/{name}")
+
+
+def test_a_default_folder_resumes_with_the_defaults_that_began_it(expected, mer):
+    folder = as_a_default_folder("demo-01234567")
+    mer("train", *(flag for flag in RUN if not flag.startswith("--out")))
+    assert list(Path("runs").iterdir()) == [folder]
+    assert_same_rows(folder / "predictions.csv", expected["run"])
+
+
+@pytest.mark.parametrize(
+    ("preset", "setting", "value"),
+    [
+        ("ds3dcnn_smic", "model.lr", 0.01),
+        ("paper/ds3dcnn_smic", "model.initialisation", "torch"),
+        ("swarm_samm", "preprocess.align.register", "similarity"),
+    ],
+)
+def test_a_preset_that_has_changed_means_what_it_did_in_a_run_of_format_1(preset, setting, value, expected):
+    assert flatten(parse([f"--config={preset}", "--out=run"]).settings)[setting] == value
+    assert flatten(parse([f"--config={preset}", "--out=new"]).settings)[setting] != value
+
+
+@pytest.mark.parametrize("name", ["model.ckpt", "curves.csv", "predictions.csv"])
+def test_a_halved_file_of_a_finished_fold_is_made_again(name, expected, mer):
+    path = Path("run/seed_0/held_out_drawn_s1", name)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert json.loads(mer("status", "run", "--json"))["folds"][0]["state"] != "done"
+    mer("train", *RUN)
+    assert_same_rows(Path("run/predictions.csv"), expected["run"])
+
+
+def test_its_weights_are_refused_for_the_people_that_they_saw(expected, refusal):
+    assert "have seen drawn/s1" in refusal(
+        "train", "--config=maps_linear", *DATA, "--model.initial_weights=linear.ckpt"
+    )
+
+
+def test_a_users_code_is_taken_as_unchanged_unless_it_is_newer_than_the_run(expected, mer, refusal, monkeypatch):
+    code = Path("stored_model.py")
+    code.write_text("from mer_lightning.models import DS3DCNN\n\nclass Mine(DS3DCNN): ...\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    record = Path("run/run.json")
+    record.write_text(record.read_text().replace("mer_lightning.models.DS3DCNN", "stored_model.Mine"))
+    os.utime(code, (time.time() + 1,) * 2)
+    assert "stored_model.py is newer than" in refusal("train", *RUN, "--model=stored_model.Mine")
+    os.utime(code, (0, 0))
+    mer("train", *RUN, "--model=stored_model.Mine")
+    assert_same_rows(Path("run/predictions.csv"), expected["run"])
+    assert "stored_model.py" in json.loads(record.read_text())["code"]

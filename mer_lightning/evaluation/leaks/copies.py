@@ -1,0 +1,118 @@
+"""What is the same clip, going by files and by decoded frames."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mer_lightning.clip import Clip, Problem
+from mer_lightning.errors import UserError
+from mer_lightning.frame_hashes import UsedFrames
+
+_ALIKE = 5.0  # grey levels, as the root mean square of two thumbnails' difference
+_THUMBNAILS_AT_ONCE = 1024
+
+
+def refuse_shared_files(data: Sequence[Clip], source: Sequence[Clip] = ()) -> None:
+    """The same frames of one file or folder under two people. This needs no decoding, so it comes first."""
+    by_file = defaultdict(list)
+    for clip in (*data, *source):
+        if clip.subject and clip.files:
+            by_file[clip.files[0].parent if clip.numbers else clip.files[0]].append(clip)
+    by_target = defaultdict[Path, list[Clip]](list)
+    for path, clips in by_file.items():
+        by_target[path.resolve()] += clips
+    tested = set(data)
+    for path, sharing in by_target.items():
+        # In order of their starts, a clip that overlaps any earlier one overlaps the one that ends last.
+        longest, *later = sorted(sharing, key=_span)
+        for clip in later:
+            if (clip in tested) != (longest in tested):
+                raise UserError(f"{path} is in the source domain, and is also tested on. Use a source of other people.")
+            if clip.person != longest.person and _span(clip)[0] <= _span(longest)[1] and _same_images(clip, longest):
+                raise UserError(f"{longest.name} and {clip.name} are the same frames of {path}. Give them one subject.")
+            longest = max(longest, clip, key=lambda one: _span(one)[1])
+
+
+def _span(clip: Clip) -> tuple[float, float]:
+    if clip.numbers:
+        return clip.numbers[0], clip.numbers[-1]
+    return clip.onset or 0, math.inf if clip.offset is None else clip.offset
+
+
+def _same_images(clip: Clip, other: Clip) -> bool:
+    """One folder can hold several people's frames, under the same numbers."""
+    return not clip.numbers or not {path.name for path in clip.files}.isdisjoint(path.name for path in other.files)
+
+
+def repeated_clips(clips: Sequence[Clip], used: Mapping[int, UsedFrames]) -> dict[int, Problem]:
+    """By row, the clips that repeat an earlier one of the same person, and so would count twice."""
+    first_rows: dict[object, int] = {}
+    repeated = {}
+    for row, frames in used.items():
+        clip = clips[row]
+        # A published set's stills are taken as they are: CK+48 has three frames of each peak, which can be equal.
+        is_published = len(frames.hashes) == 1 and not (clip.from_manifest or clip.flow_map)
+        if clip.person and frames.hashes and not is_published:
+            first = first_rows.setdefault((clip.person, *frames.hashes), row)
+            if first != row:
+                message = f"it has the same frames as {clips[first].name}, and would count twice"
+                repeated[row] = Problem(clip.name, message, "unusable")
+    return repeated
+
+
+def refuse_copies(
+    clips: Sequence[Clip], used: Sequence[UsedFrames], targets: int, decode: Callable[[list[int]], Iterable[list[int]]]
+) -> None:
+    """Refuses a frame that one clip uses and that a clip of another person holds, if either is tested on.
+
+    Args:
+        targets: The first so many clips are scored, and the rest are the source domain.
+        decode: Gives the hashes of all frames of the clips in these rows. It is slow, so it is asked only for clips
+            that look like one of another person: a trimmed copy's window may share no frame with the original's.
+    """
+    users = defaultdict(list)
+    for row, frames in enumerate(used):
+        for frame in frames.hashes:
+            users[frame].append(row)
+
+    def check(row: int, hashes: list[int]) -> None:
+        for other in sorted({other for frame in hashes for other in users.get(frame, ())}):
+            tested, copy = clips[min(row, other)], clips[max(row, other)]
+            if row != other and min(row, other) < targets and _must_differ(tested, copy):
+                raise UserError(
+                    f"{copy.name} is a copy of {tested.name}, which is tested on: they share frames. Remove one of "
+                    "them, or give them one subject."
+                )
+
+    for frame, rows in users.items():
+        for row in rows[1:]:
+            check(row, [frame])
+    alike = _look_alikes(clips, used)
+    for row, hashes in zip(alike, decode(alike), strict=True):
+        check(row, hashes)
+
+
+def _must_differ(clip: Clip, other: Clip) -> bool:
+    if clip.still and not (clip.subject or other.subject) and clip.dataset == other.dataset:
+        return False  # an official split's own repeats, as in FER2013, are scored both with and without
+    return clip.group != other.group
+
+
+def _look_alikes(clips: Sequence[Clip], used: Sequence[UsedFrames]) -> list[int]:
+    """The rows of the clips that have a thumbnail close to one of another person."""
+    rows = np.array([row for row, frames in enumerate(used) for _ in frames.thumbnails], int)
+    if not len(rows):
+        return []
+    thumbnails = np.array([thumbnail for frames in used for thumbnail in frames.thumbnails], np.float32) - 128
+    _, people = np.unique([clips[row].group for row in rows], return_inverse=True)
+    squares, limit = np.square(thumbnails).sum(1), _ALIKE**2 * thumbnails.shape[1]
+    found: set[int] = set()
+    for start in range(0, len(rows), _THUMBNAILS_AT_ONCE):
+        part = slice(start, start + _THUMBNAILS_AT_ONCE)
+        distances = squares[part, None] + squares - 2 * thumbnails[part] @ thumbnails.T
+        close = (distances < limit) & (people[part, None] != people)
+        found.update(rows[part][close.any(1)].tolist())
+    return sorted(found)

@@ -1,0 +1,88 @@
+"""Labels that are no class: missing values and misspellings, each of which would become a class of its own."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from difflib import SequenceMatcher
+from itertools import combinations
+
+from mer_lightning.errors import UserError, require
+from mer_lightning.labels import KNOWN, SYNONYMS
+
+MAX_CLASSES = 500
+
+_MISSING = re.compile(r"nan|nat|n[./ ]?a\.?|<na>|null|nil|missing|undefined|#n/a|#[a-z/0]+[!?]|[-\u2013\u2014?._]+|-9+")
+_MISSING_IF_RARE = ("none", "unknown", "-1")  # in some tables they are classes
+_RARE = 0.1  # as a share of all labels
+_CLOSE = 0.85  # difflib's ratio, at which `suprise` is 0.93 and `micro` against `macro` 0.8
+_CLOSE_IF_RARE = 0.75
+
+
+def check_labels(labels: Iterable[tuple[str, str]], what: str = "label") -> None:
+    """`labels` are pairs of a label and the place that has it, such as a clip's name."""
+    counts, places = Counter[str](), dict[str, str]()
+    for label, place in labels:
+        counts[label] += 1
+        places.setdefault(label, place)
+    require(
+        len(counts) <= MAX_CLASSES,
+        f"There are {len(counts):,} different {what}s, more than the limit of {MAX_CLASSES}. Is it the right column?",
+    )
+    for label in counts:
+        require(
+            not _is_missing(label, counts),
+            f"{places[label]}: the {what} '{label}' is a missing value. Fill it in or remove the row; if it is a "
+            "class, give it another name.",
+        )
+    for (usual, usual_count), (rare, rare_count) in combinations(counts.most_common(), 2):
+        if _is_near_miss(rare, usual, is_rare=4 * rare_count <= usual_count):
+            raise UserError(
+                f"{places[rare]}: the {what} '{rare}' is a near-miss of '{usual}'. Spell them one way; if they are "
+                "two classes, give them names that differ more."
+            )
+
+
+def _is_missing(label: str, counts: Mapping[str, int]) -> bool:
+    name = _key(label)
+    if name == "-1" and not {*map(_key, counts)} <= {"-1", "0", "1"}:  # those are a scale of valence
+        return True
+    if name in _MISSING_IF_RARE:
+        return counts[label] < _RARE * sum(counts.values())
+    return bool(_MISSING.fullmatch(label.casefold()))
+
+
+def _key(label: str) -> str:
+    """Equal for `1` and `1.0`, and for `Non-micro` and `non micro`."""
+    try:
+        return f"{float(label.replace(',', '.')):.15g}"
+    except ValueError:
+        return re.sub(r"[^\w+<>]|_", "", label.casefold()) + "-" * label.endswith("-")
+
+
+def _is_near_miss(rare: str, usual: str, is_rare: bool) -> bool:
+    first, second = _key(rare), _key(usual)
+    if SYNONYMS.get(first, first) == SYNONYMS.get(second, second):
+        return True
+    if (rare in KNOWN and usual in KNOWN) or _codes(rare) != _codes(usual) or _is_negation(first, second):
+        return False
+    if any(
+        len(short) >= 3 and long in KNOWN and long.startswith(short)
+        for short, long in ((first, second), (second, first))
+    ):
+        return True
+    pairs = [(one, other) for one in _spellings(first) for other in _spellings(second)]
+    return max(SequenceMatcher(None, *pair).ratio() for pair in pairs) >= (_CLOSE_IF_RARE if is_rare else _CLOSE)
+
+
+def _codes(label: str) -> list[str]:
+    """Numbers, lone letters and Roman numerals, which are what tells `au12` from `au14` or `class a` from `class b`."""
+    return re.findall(r"[0-9]+|\b(?:[a-z]|[ivx]+)\b|^-|[-+<>]$", label.casefold().replace("_", " "))
+
+
+def _is_negation(first: str, second: str) -> bool:
+    short, long = sorted((first, second), key=len)
+    return long in (prefix + short for prefix in ("un", "non", "no", "not", "in", "dis"))
+
+
+def _spellings(name: str) -> list[str]:
+    return [name, *(synonym for synonym, known in SYNONYMS.items() if known == name)]

@@ -1,0 +1,95 @@
+"""The identity of a model's or dataset's code: the user's own source, and the revisions of shipped classes."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mer_lightning.files import digest
+from mer_lightning.own_code import live, modules
+
+_REVISION = "revision "
+
+
+@dataclass(frozen=True)
+class Code:
+    """Shipped classes at their first revision have none of these.
+
+    Attributes:
+        hashes: By the name that a user knows, such as `my_models.py`. Comments, docstrings and layout do not count.
+        files: The user's source files, by their path below the import root.
+        stale: Files that were edited after Python imported them, so that what runs is not what they say.
+    """
+
+    hashes: dict[str, str] = field(default_factory=dict)
+    files: dict[str, modules.SourceFile] = field(default_factory=dict)
+    stale: frozenset[Path] = frozenset()
+
+    def __or__(self, other: "Code") -> "Code":
+        return Code(self.hashes | other.hashes, self.files | other.files, self.stale | other.stale)
+
+
+_read: dict[type, Code] = {}
+
+
+def code_of(cls: type) -> Code:
+    """Read once until `forget`, so that editing a file does not disturb a command that is running."""
+    if cls not in _read:
+        _read[cls] = _code_of(cls)
+    return _read[cls]
+
+
+def forget() -> None:
+    _read.clear()
+
+
+def _code_of(cls: type) -> Code:
+    hashes = {}
+    module_names = set()
+    for base in cls.__mro__:
+        if modules.is_shipped(base.__module__):
+            if vars(base).get("revision", 1) != 1:
+                hashes[base.__name__] = f"{_REVISION}{vars(base)['revision']}"
+        elif base is cls or modules.is_local(base.__module__):
+            if modules.has_file(base.__module__) and "<locals>" not in base.__qualname__:
+                module_names.add(base.__module__)
+            else:
+                described, imported = live.describe(base)
+                hashes[f"class {base.__name__}"] = digest(described)
+                module_names |= imported
+    return Code(hashes) | code_in(module_names, installed=cls.__module__.partition(".")[0])
+
+
+def code_in(module_names: set[str], installed: str = "") -> Code:
+    """Of these modules and the local ones that they import. The package `installed` counts as local."""
+    files = modules.with_imports(module_names, installed)
+    hashes, stale = {}, set()
+    for name, file in files.items():
+        hashes[name] = file.hash
+        if module := sys.modules.get(file.module):
+            if patched := live.patched_constants(module, file):
+                hashes[name] = digest([file.hash, patched])
+            if live.is_stale(module, file):
+                stale.add(file.path)
+    return Code(hashes, files, frozenset(stale))
+
+
+def changes(stored: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """A line for each part of two `Code.hashes` that differs."""
+    lines = []
+    for name in sorted(stored.keys() | now.keys()):
+        if stored.get(name) == now.get(name):
+            continue
+        if name not in without_revisions({**stored, **now}):
+            lines.append(f"{name} gives other results in this release of mer-lightning; see its changelog")
+        elif name not in now:
+            lines.append(f"{name} is no longer used")
+        elif name not in stored:
+            lines.append(f"{name} is used now, and was not then")
+        else:
+            lines.append(f"{name} has been edited")
+    return lines
+
+
+def without_revisions(hashes: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in hashes.items() if not value.startswith(_REVISION)}
