@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -60,7 +61,7 @@ class Clip:
     def _is_picture(self, array: np.ndarray) -> bool:
         return array.dtype == np.uint8 and array.ndim >= 2 and array.shape[2:] == ((3,) if self.flow_map else ())
 
-    @property
+    @cached_property
     def name(self) -> str:
         return "/".join(part for part in (self.dataset, self.subject, self.id) if part)
 

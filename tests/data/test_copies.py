@@ -129,3 +129,12 @@ def test_one_odd_clip_does_not_replace_the_official_split(split, message):
 def test_an_array_that_is_no_grey_picture_is_refused(array):
     with pytest.raises(UserError, match="one grey picture"):
         Clip("own", "s1", "c", "a", array)
+
+
+def test_a_copied_video_is_caught_however_unlike_its_two_windows_look(tmp_path):
+    frames = [(texture(96, 80) * (0.5 if i < 10 else 1.1) + i).astype(np.uint8) for i in range(30)]
+    shutil.copy(save_video(tmp_path / "a.avi", frames), tmp_path / "b.avi")
+    table = [{"path": "a.avi", "subject": 1, "apex": 5}, {"path": "b.avi", "subject": 2, "onset": 15}]
+    manifest = write_rows(tmp_path / "m.csv", [row | {"cropped": True} for row in table])
+    with pytest.raises(UserError, match="is a copy of"):
+        Manifest(str(manifest), recipe=MAPS).load()

@@ -11,7 +11,9 @@ from mer_lightning.clip import Clip, Problem
 from mer_lightning.errors import UserError
 from mer_lightning.frame_hashes import UsedFrames
 
-_ALIKE = 5.0  # grey levels, as the root mean square of two thumbnails' difference
+# In grey levels, as the root mean square of two thumbnails' difference. In Java-SED, nine in ten videos change by less
+# from their first half to their end, and no two actors are this close.
+_ALIKE = 7.0
 _THUMBNAILS_AT_ONCE = 1024
 
 
@@ -64,11 +66,16 @@ def repeated_clips(clips: Sequence[Clip], used: Mapping[int, UsedFrames]) -> dic
 
 
 def refuse_copies(
-    clips: Sequence[Clip], used: Sequence[UsedFrames], targets: int, decode: Callable[[list[int]], Iterable[list[int]]]
+    clips: Sequence[Clip],
+    used: Sequence[UsedFrames],
+    contents: Sequence[str],
+    targets: int,
+    decode: Callable[[list[int]], Iterable[list[int]]],
 ) -> None:
     """Refuses a frame that one clip uses and that a clip of another person holds, if either is tested on.
 
     Args:
+        contents: A hash of each clip's file.
         targets: The first so many clips are scored, and the rest are the source domain.
         decode: Gives the hashes of all frames of the clips in these rows. It is slow, so it is asked only for clips
             that look like one of another person: a trimmed copy's window may share no frame with the original's.
@@ -90,7 +97,7 @@ def refuse_copies(
     for frame, rows in users.items():
         for row in rows[1:]:
             check(row, [frame])
-    alike = _look_alikes(clips, used)
+    alike = sorted({*_look_alikes(clips, used), *_in_equal_videos(clips, contents)})
     for row, hashes in zip(alike, decode(alike), strict=True):
         check(row, hashes)
 
@@ -99,6 +106,16 @@ def _must_differ(clip: Clip, other: Clip) -> bool:
     if clip.still and not (clip.subject or other.subject) and clip.dataset == other.dataset:
         return False  # an official split's own repeats, as in FER2013, are scored both with and without
     return clip.group != other.group
+
+
+def _in_equal_videos(clips: Sequence[Clip], contents: Sequence[str]) -> list[int]:
+    """The rows of the clips whose video is a copy of another person's file."""
+    videos = [(row, clip) for row, clip in enumerate(clips) if isinstance(clip.frames, Path)]
+    files, people = defaultdict(set), defaultdict(set)
+    for row, clip in videos:
+        files[contents[row]].add(clip.frames)
+        people[contents[row]].add(clip.group)
+    return [row for row, _ in videos if len(files[contents[row]]) > 1 and len(people[contents[row]]) > 1]
 
 
 def _look_alikes(clips: Sequence[Clip], used: Sequence[UsedFrames]) -> list[int]:
