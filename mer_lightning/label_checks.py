@@ -1,6 +1,7 @@
 """Labels that are no class: missing values and misspellings, each of which would become a class of its own."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from difflib import SequenceMatcher
@@ -53,6 +54,7 @@ def _is_missing(label: str, counts: Mapping[str, int]) -> bool:
 
 def _key(label: str) -> str:
     """Equal for `1` and `1.0`, and for `Non-micro` and `non micro`."""
+    label = unicodedata.normalize("NFKC", label)
     try:
         return f"{float(label.replace(',', '.')):.15g}"
     except ValueError:

@@ -1,6 +1,7 @@
 """Anyone's table of predictions, checked for whatever would make its score wrong."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -71,6 +72,7 @@ def _person(row: Row) -> tuple[str, str]:
 
 
 def _code(text: str) -> str:
+    text = unicodedata.normalize("NFKC", text)
     number = whole_number(text)
     return emotion_name(text) if number is None else str(number)
 

@@ -3,6 +3,7 @@
 import json
 import random
 import sys
+import unicodedata
 
 import openpyxl
 import pytest
@@ -156,3 +157,8 @@ def test_a_hundred_thousand_stills_are_scored_in_under_a_gigabyte(tmp_path):
     code = "import mer_lightning.cli as c; c.main(); print(open('/proc/self/status').read())"
     status = run(sys.executable, "-c", code, "score", write_rows(tmp_path / "t.csv", stills)).stdout
     assert int(status.split("VmHWM:")[1].split()[0]) < 1_000_000
+
+
+def test_a_class_in_two_unicode_forms_is_one_class(tmp_path, mer):
+    mixed = [row | {"label": "gêne", "prediction": unicodedata.normalize("NFD", "gêne")} for row in table()]
+    assert json.loads(mer("score", write_rows(tmp_path / "t.csv", mixed), "--json"))["accuracy"] == 1
