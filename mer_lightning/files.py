@@ -133,7 +133,7 @@ def file_hash(path: Path) -> bytes:
     return _hash(path.absolute(), stamp(path))
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=1024)
 def _hash(path: Path, version: object) -> bytes:
     """The clips of one long video share it."""
     with path.open("rb") as file:

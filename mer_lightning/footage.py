@@ -9,7 +9,7 @@ import numpy as np
 
 from mer_lightning.clip import Clip
 from mer_lightning.errors import UnusableClip
-from mer_lightning.pictures import read_as_stored, to_bytes
+from mer_lightning.pictures import read_as_stored, read_frame, to_bytes
 from mer_lightning.video import Video
 
 MAX_FRAMES = 20_000
@@ -67,7 +67,7 @@ class _Pictures:
 
     def __init__(self, paths: tuple[Path, ...]) -> None:
         self._paths, self._brightest = paths, 0
-        self._decoded = lru_cache(maxsize=1)(read_as_stored)  # the frame in which a face is found is aligned next
+        self._decoded = lru_cache(maxsize=1)(read_frame)  # the frame in which a face is found is aligned next
 
     def frame(self, position: int) -> np.ndarray:
         image = self._decoded(self._paths[position])

@@ -12,8 +12,11 @@ from mer_lightning.labels import KNOWN, SYNONYMS
 
 MAX_CLASSES = 500
 
-_MISSING = re.compile(r"nan|nat|n[./ ]?a\.?|<na>|null|nil|missing|undefined|#n/a|#[a-z/0]+[!?]|[-\u2013\u2014?._]+|-9+")
+_MISSING = re.compile(
+    r"nan|nat|n[./ ]?a\.?|<na>|null|nil|missing|undefined|unlabell?ed|tbd|todo|#n/a|#[a-z/0]+[!?]|[-\u2013\u2014?._]+|-9+"
+)
 _MISSING_IF_RARE = ("none", "unknown", "-1")  # in some tables they are classes
+_CLOSE_WORDS = re.compile("micro|macro|lip|lid|depression|repression|content|contempt|inner|outer|upper|lower")
 _RARE = 0.1  # as a share of all labels
 _CLOSE = 0.85  # difflib's ratio, at which `suprise` is 0.93 and `micro` against `macro` 0.8
 _CLOSE_IF_RARE = 0.75
@@ -45,8 +48,12 @@ def check_labels(labels: Iterable[tuple[str, str]], what: str = "label") -> None
 
 def _is_missing(label: str, counts: Mapping[str, int]) -> bool:
     name = _key(label)
-    if name == "-1" and not {*map(_key, counts)} <= {"-1", "0", "1"}:  # those are a scale of valence
-        return True
+    if name == "-1":
+        names = {*map(_key, counts)}
+        if "-2" in names:  # a scale of valence, as are -1, 0 and 1
+            return False
+        if not names <= {"-1", "0", "1"}:
+            return True
     if name in _MISSING_IF_RARE:
         return counts[label] < _RARE * sum(counts.values())
     return bool(_MISSING.fullmatch(label.casefold()))
@@ -67,6 +74,9 @@ def _is_near_miss(rare: str, usual: str, is_rare: bool) -> bool:
         return True
     if (rare in KNOWN and usual in KNOWN) or _codes(rare) != _codes(usual) or _is_negation(first, second):
         return False
+    words = _CLOSE_WORDS.findall(first), _CLOSE_WORDS.findall(second)
+    if all(words) and words[0] != words[1]:
+        return False
     if any(
         len(short) >= 3 and long in KNOWN and long.startswith(short)
         for short, long in ((first, second), (second, first))
@@ -83,7 +93,7 @@ def _codes(label: str) -> list[str]:
 
 def _is_negation(first: str, second: str) -> bool:
     short, long = sorted((first, second), key=len)
-    return long in (prefix + short for prefix in ("un", "non", "no", "not", "in", "dis"))
+    return long in (prefix + short for prefix in ("un", "non", "no", "not", "in", "dis", "a"))
 
 
 def _spellings(name: str) -> list[str]:

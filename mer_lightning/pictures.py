@@ -22,12 +22,24 @@ def read_image(file: Path | bytes, colour: bool = False) -> np.ndarray:
     return to_bytes(image, int(image.max()))
 
 
+def read_frame(file: Path) -> np.ndarray:
+    """(H, W), with the very grey that a video gives for the same frame. Each decoder's own rounds differently."""
+    if file.suffix.lower() in (".jpg", ".jpeg"):  # it is no exact copy of anything, and decodes faster as grey
+        return read_as_stored(file)
+    image = _decode(file, cv2.IMREAD_ANYCOLOR)
+    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+
+
 def read_as_stored(file: Path | bytes, colour: bool = False) -> np.ndarray:
     """Like `read_image`, but a 16-bit file gives uint16."""
+    return _decode(file, cv2.IMREAD_COLOR_RGB if colour else cv2.IMREAD_GRAYSCALE)
+
+
+def _decode(file: Path | bytes, mode: int) -> np.ndarray:
     name = file if isinstance(file, Path) else "the embedded image"
     try:
         data = np.frombuffer(file.read_bytes() if isinstance(file, Path) else file, np.uint8)
-        image = cv2.imdecode(data, cv2.IMREAD_ANYDEPTH | (cv2.IMREAD_COLOR_RGB if colour else cv2.IMREAD_GRAYSCALE))
+        image = cv2.imdecode(data, cv2.IMREAD_ANYDEPTH | mode)
     except OSError as error:
         raise UnusableClip(f"{name} cannot be read: {error.strerror}") from error
     except cv2.error:

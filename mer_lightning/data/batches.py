@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from mer_lightning.data.corpus import Corpus
 from mer_lightning.data.store import Store
 from mer_lightning.errors import require
 from mer_lightning.preprocess.recipe import Tensors
@@ -25,6 +26,7 @@ class Batches:
     """The store's `rows` in order, with their `targets`. Every rank sees all of them, and none is repeated."""
 
     store: Store
+    corpus: Corpus
     rows: list[int]
     targets: Tensors
     batch_size: int

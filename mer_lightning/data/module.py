@@ -232,13 +232,17 @@ class ClipDataModule(LightningDataModule):
             "units_weight": torch.tensor([float(clip.units is not None) for clip in clips]),
         }
         seed = derived_seed(self.seed, self.fold.name)
-        return TrainingBatches(self.store(), rows, targets, self.batch_size, seed, self._epoch, rank, ranks)
+        return TrainingBatches(
+            self.store(), self.load(), rows, targets, self.batch_size, seed, self._epoch, rank, ranks
+        )
 
     def _epoch(self) -> int:
         return self.trainer.current_epoch if self.trainer else 0
 
     def batches(self, rows: Sequence[int], labelled: bool = False) -> Batches:
-        return Batches(self.store(), list(rows), {"label": self._labels(rows)} if labelled else {}, self.batch_size)
+        return Batches(
+            self.store(), self.load(), list(rows), {"label": self._labels(rows)} if labelled else {}, self.batch_size
+        )
 
     def val_dataloader(self) -> Batches | list[Batches]:
         return self.batches(self.fold.validation, labelled=True) if self.fold.validation else []

@@ -20,7 +20,9 @@ _ALIASES = {name: name for name in _OPTIONAL} | dict.fromkeys(
     ("foldid", "foldidx", "foldindex", "cvfold", "kfold"), "fold"
 )
 _WRITTEN_BY_RUNS = re.compile(r"p_.*|frames|apex|flow_evaluations|leaked_epoch")
-_SIDE_COLUMN = re.compile(r".*(split|partition).*|set|subset|phase|stage|usage|mode|side|role|type|fold|dataset")
+_FOLD_COLUMN = re.compile(r".*(fold(?!er)|split|partition|resample).*|cv.*")
+_IS_TRAINED = re.compile(r"(is|in)?train(ing)?")
+_IS_TESTED = re.compile(r"(is|in)?(test|heldout|holdout)")
 _TRAINING = re.compile(r"tr|train(ing)?([\W_]?(set|data|val|[0-9]+))?")
 _VALIDATION = re.compile(r"val|valid|validation|dev")
 
@@ -32,8 +34,8 @@ def read_prediction_table(path: Path) -> list[Row]:
 
 
 def ignored_columns(rows: Sequence[Row]) -> list[str]:
-    sides = [name for name in rows[0].titles if _SIDE_COLUMN.fullmatch(name)]
-    titles = unused_columns(rows, {*_REQUIRED, *_OPTIONAL, *sides}, meant_for=("dataset", "seed", "fold", "split"))
+    checked = [name for name in rows[0].titles if _FOLD_COLUMN.fullmatch(name)]
+    titles = unused_columns(rows, {*_REQUIRED, *_OPTIONAL, *checked}, meant_for=("dataset", "seed", "fold", "split"))
     return [title for title in titles if not _WRITTEN_BY_RUNS.fullmatch(title)]
 
 
@@ -96,11 +98,13 @@ def _check_classes(rows: Sequence[Row], predictions: Sequence[Prediction], path:
     labels = [(one.label, row.place) for one, row in zip(predictions, rows, strict=True)]
     check_labels(labels)
     known, predicted = {one.label for one in predictions}, {one.prediction for one in predictions}
+    numbered = all(name.isdigit() for name in known | predicted)
+    is_shifted = numbered and len(known) > 1 and any(predicted == {str(int(n) + by) for n in known} for by in (-1, 1))
+    is_other_kind = min(known).isdigit() != min(predicted).isdigit() or len(predicted) > 1
     require(
-        len({name.isdigit() for name in known}) > 1
-        or known & predicted
-        or min(known).isdigit() == min(predicted).isdigit(),
-        f"{path} has the labels {sorted(known)} but the predictions {sorted(predicted)}. Name the classes one way.",
+        not is_shifted and (known & predicted or not is_other_kind),
+        f"{path} has the labels {sorted(known)[:9]} but the predictions {sorted(predicted)[:9]}. "
+        "Name the classes one way.",
     )
     if predicted - known:
         strays = [(one.prediction, row.place) for one, row in zip(predictions, rows, strict=True)]
@@ -109,17 +113,23 @@ def _check_classes(rows: Sequence[Row], predictions: Sequence[Prediction], path:
 
 def shown_leaks(rows: Sequence[Row], predictions: Sequence[Prediction]) -> Iterator[str]:
     """A sentence for each sign that these are not held-out predictions."""
-    for column, title in rows[0].titles.items():
-        values = {row[column].casefold() for row in rows}
-        if _SIDE_COLUMN.fullmatch(column) and any(map(_TRAINING.fullmatch, values)):
-            count = sum(bool(_TRAINING.fullmatch(row[column].casefold())) for row in rows)
-            yield f"its column '{title}' marks {count} rows as training data"
-        elif _SIDE_COLUMN.fullmatch(column) and "test" in values and any(map(_VALIDATION.fullmatch, values)):
-            yield f"its column '{title}' mixes validation rows with test rows"
-        elif re.fullmatch(r"(is|in)?train(ing)?", column) and any(map(_is_true, values)):
-            yield f"its column '{title}' marks rows as training data"
-    has_numbered_splits = all(re.search(r"[0-9]", row["split"]) for row in rows)
-    folds = [row["fold"] or (row["split"] if has_numbered_splits else "") for row in rows]
     people = [(one.seed, one.person) if one.subject else None for one in predictions]
-    if shared := leaks.in_several_folds(zip(people, folds, strict=True)):
-        yield f"the subject {min(shared)[1]} is in several folds, so each of them trained on that subject"
+    for column, title in rows[0].titles.items():
+        if column in _REQUIRED:
+            continue
+        cells = [row[column].casefold() for row in rows]
+        values = set(cells)
+        if training := {value for value in values if _means_training(column, value)}:
+            yield f"its column '{title}' marks {sum(cell in training for cell in cells)} rows as training data"
+        elif "test" in values and any(map(_VALIDATION.fullmatch, values)):
+            yield f"its column '{title}' mixes validation rows with test rows"
+        elif _FOLD_COLUMN.fullmatch(column) and (shared := leaks.in_several_folds(zip(people, cells, strict=True))):
+            yield f"by its column '{title}', {min(shared)[1]} is in several folds, so each trained on that subject"
+
+
+def _means_training(column: str, value: str) -> bool:
+    if _IS_TRAINED.fullmatch(column):
+        return _is_true(value)
+    if _IS_TESTED.fullmatch(column):
+        return value in ("false", "0", "0.0", "no")
+    return bool(_TRAINING.fullmatch(value)) and (len(value) > 2 or bool(_FOLD_COLUMN.fullmatch(column)))

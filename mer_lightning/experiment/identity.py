@@ -59,16 +59,20 @@ def code_named_by(settings: Mapping[str, Any]) -> Code:
             continue
         code |= own_code.code_of(cls)
         for key, value in flatten(settings[section]["init_args"], f"{section}.").items():
-            if isinstance(value, str) and key not in PATHS:
-                code |= _named_by(key, value, is_own=bool(own_code.code_of(cls).files))
+            for item in value if isinstance(value, list) else [value]:
+                if isinstance(item, str) and key not in PATHS:
+                    code |= _named_by(key, item, is_own=bool(own_code.code_of(cls).files))
     if code.stale:
-        raise UserError(f"{min(code.stale)} was edited after Python imported it. Reload it, or restart Python.")
+        raise UserError(
+            f"{min(code.stale)} was edited after Python imported it, or something that it imports was. "
+            "Reload it, or restart Python."
+        )
     return code
 
 
 def _named_by(key: str, value: str, is_own: bool) -> Code:
     if key.startswith("model.") and os.path.isfile(path := os.path.expanduser(value)):  # noqa: PTH111, PTH113
-        return Code({f"the file in {key}": file_hash(Path(path)).hex()[:32]})
+        return Code({f"{Path(value).name} in {key}": file_hash(Path(path)).hex()[:32]})
     if is_own and "." in value:
         return own_code.code_in({value})
     return Code()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mer_lightning.errors import UserError
-from mer_lightning.files import checksums, claim, digest, is_intact, read_csv, read_json, write_json
+from mer_lightning.files import checksums, claim, digest, file_hash, is_intact, read_csv, read_json, stamp, write_json
 
 CLIP_COLUMNS = ("dataset", "subject", "clip")
 _TABLES = ("test.csv", "predictions.csv", "curves.csv", "validation_predictions.csv", "leaked_predictions.csv")
@@ -48,6 +48,9 @@ class Job:
     def finish(self, **record: Any) -> None:
         """The last step, which marks the fold finished."""
         tables = checksums(self.folder, [name for name in _TABLES if (self.folder / name).exists()])
+        weights = self.folder / "model.ckpt"
+        if weights.exists():
+            record["weights"] = {"hash": file_hash(weights).hex(), "stamp": stamp(weights)[:2]}
         write_json(self.folder / "fold.json", {"identity": self.identity, **record, "checksums": tables})
 
     def owns(self, identity: str | None) -> bool:
@@ -66,7 +69,7 @@ class Job:
         record, weights = self.record(), self.folder / "model.ckpt"
         if not record or not self.owns(record.get("identity")):
             return False
-        if weights.exists() and not zipfile.is_zipfile(weights):
+        if weights.exists() and not _are_intact(weights, record.get("weights")):
             return False
         if "identity" not in record:
             return self._is_whole_without_checksums(record)
@@ -101,3 +104,10 @@ class Job:
         if (self.folder / "error.txt").exists():
             return "failed"
         return "damaged" if "checksums" in self.record() else "interrupted"
+
+
+def _are_intact(weights: Path, recorded: dict[str, Any] | None) -> bool:
+    """A run's weights can be gigabytes, so they are read only if their size or date has changed."""
+    if recorded is None:
+        return zipfile.is_zipfile(weights)
+    return list(stamp(weights)[:2]) == recorded["stamp"] or file_hash(weights).hex() == recorded["hash"]

@@ -4,6 +4,7 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from typing import Any
 
 import torch
 
-from mer_lightning.errors import UserError
+from mer_lightning.errors import UserError, require
 from mer_lightning.experiment import process
 from mer_lightning.experiment.config import Config
 from mer_lightning.experiment.job import Job
@@ -102,6 +103,11 @@ def _train(go_on: Callable[[], bool], config: Config, jobs: list[Job], worker: i
 def train_side_by_side(runner: Runner) -> None:
     todo = [job for job in runner.jobs if not job.finished]
     config, count = runner.config.changed(wandb={"mode": runner.tracker.mode}), runner.config.launch.workers
+    in_a_notebook = not hasattr(sys.modules["__main__"], "__file__")
+    require(
+        not (in_a_notebook and "'__main__." in str(config.settings)),
+        "Workers cannot import a class that is defined in a notebook. Move it to a file, or leave launch.workers at 1.",
+    )
     arguments = [(config, list(todo), worker) for worker in range(min(count, len(todo)))]
     with bar("Folds", len(runner.jobs), len(runner.jobs) - len(todo)) as advance:
 

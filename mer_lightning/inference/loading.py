@@ -15,12 +15,14 @@ from mer_lightning.models.checkpoint import KEY, checkpoints_in, made_by, read_c
 
 def load_models(path: Path) -> list[Classifier]:
     """One checkpoint's model, or all those of a run."""
-    models, runs = [], set()
+    models, runs, folds = [], set(), set()
     for file in checkpoints_in(path):
         checkpoint = read_checkpoint(file)
         models.append(_model(file, checkpoint))
         runs.add(made_by(checkpoint).get("run"))
+        folds.add(made_by(checkpoint).get("fold", file))
     require(len(runs - {None}) <= 1, f"The models in {path} come from different runs. Name one {file.name}.")
+    require(len(folds) == len(models), f"{path} holds the model of one fold twice. Remove the copy.")
     return models
 
 

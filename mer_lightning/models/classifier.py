@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from mer_lightning.data import ClipDataModule, TrainingSide
+from mer_lightning.data.batches import Batches
 from mer_lightning.errors import require
 from mer_lightning.evaluation.leaks import Seen
 from mer_lightning.labels import MEGC2019
@@ -117,6 +118,9 @@ class Classifier(LightningModule):
         return terms["loss"]
 
     def on_train_epoch_end(self) -> None:
+        loader = self.trainer.train_dataloader
+        if isinstance(loader, Batches) and getattr(self.trainer, "datamodule", None) is None:
+            self.seen |= loader.corpus.seen_in(loader.rows, whole=False)
         tally, self._training_tally = self._training_tally, TrainingTally()
         if tally.steps:
             self.log_dict({f"train/{name}": mean for name, mean in tally.means(self.trainer).items()})
@@ -140,6 +144,8 @@ class Classifier(LightningModule):
         self.log_dict({f"{side}/{name}": value for name, value in self._held_out_tally.scores().items()})
 
     def on_test_epoch_start(self) -> None:
+        if isinstance(loader := self.trainer.test_dataloaders, Batches):  # also if it came without its DataModule
+            loader.corpus.refuse_seen(self.seen, loader.rows)
         self.on_validation_epoch_start()
 
     def test_step(self, batch: Tensors, index: int) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mer_lightning.files import digest
-from mer_lightning.own_code import live, modules
+from mer_lightning.own_code import live, loaded, modules
 
 _REVISION = "revision "
 
@@ -66,11 +66,13 @@ def code_in(module_names: set[str], installed: str = "") -> Code:
     hashes, stale = {}, set()
     for name, file in files.items():
         hashes[name] = file.hash
-        if module := sys.modules.get(file.module):
-            if patched := live.patched_constants(module, file):
+        if (module := sys.modules.get(file.module)) and getattr(module, "__file__", None) == str(file.path):
+            if patched := loaded.changed_values(module, file):
                 hashes[name] = digest([file.hash, patched])
-            if live.is_stale(module, file):
+            if loaded.is_stale(module, file):
                 stale.add(file.path)
+        else:
+            loaded.note_unloaded(file)
     return Code(hashes, files, frozenset(stale))
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import os
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -14,6 +15,9 @@ from mer_lightning.errors import UserError
 from mer_lightning.files import digest
 
 _INSTALLED = {"site-packages", "dist-packages"}
+_LOADERS = {"import_module", "__import__", "spec_from_file_location", "run_path", "run_module", "locate"}
+_NOT_SOURCE = {*_INSTALLED, "pyvenv.cfg", "conda-meta", "run.json", "wandb-metadata.json"}
+_DEEPEST = 4  # folders below an import root, which may also hold a dataset
 
 
 @dataclass(frozen=True)
@@ -39,29 +43,63 @@ class SourceFile:
     def hash(self) -> str:
         return digest(_described(self.tree))
 
-    def imports(self) -> Iterator[str]:
-        """The full names of all that it may import, also inside functions and through `import_module`."""
+    @cached_property
+    def outline(self) -> str:
+        """A hash of all but the bodies of its functions."""
+        return digest(_described(self.tree, bodies=False))
+
+    def origin_of(self, node: ast.ImportFrom) -> str:
         package = self.module if self.path.name == "__init__.py" else self.module.rpartition(".")[0]
+        try:
+            return importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+        except ImportError:  # a relative import outside a package
+            return ""
+
+    def imports(self) -> Iterator[str]:
+        """The full names of all that it imports, also inside functions."""
         for node in ast.walk(self.tree):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
-                with suppress(ImportError):  # a relative import outside a package
-                    parent = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-                    yield from (f"{parent}.{alias.name}" for alias in node.names)
-            elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("import_module", "__import__")):
-                yield from (str(name.value) for name in node.args[:1] if isinstance(name, ast.Constant))
+                yield from (f"{self.origin_of(node)}.{alias.name}" for alias in node.names)
+
+    def imports_dynamically(self) -> bool:
+        """Whether it may load code that `imports` cannot name."""
+        functions = [node for node in ast.walk(self.tree) if isinstance(node, ast.FunctionDef)]
+        changes_path = any(call.startswith("sys.path.") for function in functions for call in _calls(function))
+        return changes_path or any(call.rpartition(".")[2] in _LOADERS for call in _calls(self.tree))
+
+    def neighbours(self) -> Iterator["SourceFile"]:
+        """All the source files below its import root, those of environments and runs aside."""
+        root = self.path.parents[self.name.count("/")]
+        for folder, subfolders, names in os.walk(root):
+            below = Path(folder).relative_to(root)
+            is_foreign = below.parts and not _NOT_SOURCE.isdisjoint([*names, *subfolders, below.name])
+            is_deep = len(below.parts) >= _DEEPEST
+            subfolders[:] = [] if is_foreign or is_deep else [name for name in subfolders if name[0] != "."]
+            for name in [] if is_foreign else [name for name in names if name.endswith(".py")]:
+                module = ".".join([*below.parts, name.removesuffix(".py")]).removesuffix(".__init__")
+                file = SourceFile(module, Path(folder, name), Path(folder, name).read_bytes())
+                with suppress(UserError):  # what is not valid Python cannot be what it loads
+                    if file.tree and file.name == (below / name).as_posix():
+                        yield file
 
 
-def _described(node: object) -> object:
+def _calls(tree: ast.AST) -> Iterator[str]:
+    return (ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call))
+
+
+def _described(node: object, bodies: bool = True) -> object:
     """A syntax tree as plain data. Empty fields are left out, since each version of Python adds some."""
     if isinstance(node, list):
-        return [_described(item) for item in node if not _has_no_effect(item)]
+        return [_described(item, bodies) for item in node if not _has_no_effect(item)]
     if isinstance(node, ast.Constant):
         return repr(node.value)
     if not isinstance(node, ast.AST):
         return repr(node)
-    fields = {name: _described(value) for name, value in ast.iter_fields(node) if value is not None}
+    fields = {name: _described(value, bodies) for name, value in ast.iter_fields(node) if value is not None}
+    if isinstance(node, ast.FunctionDef) and not bodies:
+        del fields["body"]
     return [type(node).__name__, {name: value for name, value in fields.items() if value != []}]
 
 
@@ -74,16 +112,21 @@ def is_shipped(module: str) -> bool:
     return module.partition(".")[0] == "mer_lightning"
 
 
+def is_main(module: str) -> bool:
+    """That of a notebook or script; a worker process has it under the second name."""
+    return module in ("__main__", "__mp_main__")
+
+
 def has_file(module: str) -> bool:
     """A script's file does not count, since it also holds the code that drives the experiment."""
-    return module != "__main__" and str(getattr(sys.modules.get(module), "__file__", "")).endswith(".py")
+    return not is_main(module) and str(getattr(sys.modules.get(module), "__file__", "")).endswith(".py")
 
 
 def is_local(module: str) -> bool:
     """Whether an imported module is the user's, and not part of Python or of an installed library."""
     if has_file(module):
         return not is_shipped(module) and not _is_installed(Path(str(sys.modules[module].__file__)))
-    return module == "__main__"
+    return is_main(module)
 
 
 def _is_installed(path: Path) -> bool:
@@ -103,6 +146,8 @@ def with_imports(names: set[str], installed: str) -> dict[str, SourceFile]:
             if module not in found and (module.partition(".")[0] == installed or not _is_installed(path)):
                 found[module] = SourceFile(module, path, path.read_bytes())
                 waiting += found[module].imports()
+    for file in [file for file in found.values() if not _is_installed(file.path) and file.imports_dynamically()]:
+        found = {other.module: other for other in file.neighbours() if not is_shipped(other.module)} | found
     return {file.name: file for _, file in sorted(found.items())}
 
 
@@ -111,7 +156,7 @@ def _files_on(dotted: str) -> Iterator[tuple[str, Path]]:
     module, *parts = dotted.split(".")
     if has_file(module):  # also one that was loaded from a path, and has no spec
         origin, folders = sys.modules[module].__file__, getattr(sys.modules[module], "__path__", [])
-    elif module.isidentifier() and module != "__main__" and (spec := _find_spec(module)):
+    elif module.isidentifier() and not is_main(module) and (spec := _find_spec(module)):
         origin, folders = spec.origin, spec.submodule_search_locations or []
     else:
         return

@@ -18,7 +18,7 @@ from mer_lightning.files import digest, replacing, stamp
 from mer_lightning.preprocess.recipe import Recipe, Tensors
 
 # Raise one whenever a change to the code changes what that stage computes.
-FACES_VERSION = 3
+FACES_VERSION = 4
 INPUTS_VERSION = 2
 
 

@@ -7,11 +7,16 @@ from difflib import get_close_matches
 from mer_lightning.errors import UserError
 from mer_lightning.readers.sheets import Row
 
-_MARK_WORDS = {
-    "onset": re.compile(r"onset|(start|begin|beginning|from|first|debut|inicio)(frame|time|index|idx|sec|ms|f)?s?\b"),
-    "apex": re.compile(r"apex|(peak|climax)(frame|time|index|idx|sec|ms|f)?s?\b"),
-    "offset": re.compile(r"offset|(end|ending|stop|finish|to|last|ende|fin)(frame|time|index|idx|sec|ms|f)?s?\b"),
+# By column, words that mean it in any title, and words that do only beside those of `_UNITS`.
+_WORDS = {
+    "onset": ("onset|start|begin|beginning", "from|first|debut|inicio"),
+    "apex": ("apex|peak|climax", "max"),
+    "offset": ("offset|end|ending|stop|finish", "to|last|ende|fin"),
+    "fps": ("fps|framerate", "rate|hz|per"),
 }
+_UNITS = "frame|frames|time|index|idx|no|num|number|f|s|sec|second|seconds|ms"
+_OTHER_QUANTITIES = {"intensity", "score", "confidence", "value", "amplitude", "magnitude", "date", "year", "x", "y"}
+_OTHER_WORDS = {"folder", "speed", "dropped", "micro", "level", "flip", "unit"}  # close to a column's name by chance
 _FRAME_OR_TIME = re.compile(r"[0-9][0-9:.,]* ?(s|ms)?")
 _CLOSE = 0.8  # difflib's ratio, at which `ofset` is 0.91 and `lable` 0.8
 
@@ -29,7 +34,7 @@ def unused_columns(rows: Sequence[Row], known: Collection[str], meant_for: Colle
         if not cells:
             continue
         if meant := _meant(name, title, cells, missing):
-            units = ", with frame numbers and not times" if meant in _MARK_WORDS else ""
+            units = ", with frame numbers and not times" if meant in ("onset", "apex", "offset") else ""
             raise UserError(
                 f"{rows[0].place.rpartition(', ')[0]} has a column '{title}', which would be ignored. If it is the "
                 f"{meant}, name it '{meant}'{units}; if not, start its name with 'note'."
@@ -39,11 +44,14 @@ def unused_columns(rows: Sequence[Row], known: Collection[str], meant_for: Colle
 
 
 def _meant(name: str, title: str, cells: list[str], missing: list[str]) -> str | None:
-    if name.startswith("note"):
+    if name.startswith("note") or name in _OTHER_WORDS:
         return None
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).casefold())
-    if any(map(_FRAME_OR_TIME.fullmatch, cells)):
-        for mark, pattern in _MARK_WORDS.items():
-            if mark in missing and any(map(pattern.match, words)):
-                return mark
+    others = [word for word in words if not re.fullmatch(_UNITS, word)]
+    if _OTHER_QUANTITIES.isdisjoint(words) and any(map(_FRAME_OR_TIME.fullmatch, cells)):
+        for column, (strong, weak) in _WORDS.items():
+            is_strong = any(re.fullmatch(f"({strong})({_UNITS})*", word) for word in words)
+            is_weak = others and all(re.fullmatch(f"({weak})({_UNITS})*", word) for word in others)
+            if column in missing and (is_strong or is_weak):
+                return column
     return next(iter(get_close_matches(name, missing, 1, _CLOSE)), None)

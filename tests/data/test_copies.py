@@ -2,6 +2,7 @@
 
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 
@@ -138,3 +139,14 @@ def test_a_copied_video_is_caught_however_unlike_its_two_windows_look(tmp_path):
     manifest = write_rows(tmp_path / "m.csv", [row | {"cropped": True} for row in table])
     with pytest.raises(UserError, match="is a copy of"):
         Manifest(str(manifest), recipe=MAPS).load()
+
+
+def test_a_colour_videos_frames_saved_as_pictures_are_a_copy_of_it(real_data, tmp_path):
+    video = real_data / "videos/single_face.mp4"
+    (tmp_path / "frames").mkdir()
+    capture = cv2.VideoCapture(str(video))
+    for number in range(12):
+        save_image(tmp_path / f"frames/{number}.png", capture.read()[1])
+    table = [{"path": video, "subject": 1, "offset": 20}, {"path": "frames", "subject": 2, "fps": 30}]
+    with pytest.raises(UserError, match="is a copy of"):
+        Manifest(str(write_rows(tmp_path / "m.csv", table)), recipe=MAPS).load()

@@ -168,3 +168,14 @@ def test_a_macro_expression_has_one_apex_as_a_folder_and_as_a_video(apex, faces,
         (prepared,) = Manifest(str(write_rows(tmp_path / "m.csv", [row])), recipe=recipe).load().prepared
         positions.append(prepared.load()["positions"][-1].item())
     assert positions == [apex or len(frames) - 1] * 2
+
+
+def test_a_seen_subject_is_refused_also_without_the_datamodule(faces):
+    data, model = Manifest(str(faces[0]), recipe=Recipe("map", magnify=None)), Linear()
+    data.hold_out("s1")
+    trainer = Trainer(max_epochs=1, accelerator="cpu", **QUIET)
+    trainer.fit(model, data.train_dataloader())
+    trainer.test(model, data.test_dataloader(), verbose=False)
+    data.hold_out("s2")
+    with pytest.raises(UserError, match="have seen drawn/s2"):
+        trainer.test(model, data.test_dataloader())

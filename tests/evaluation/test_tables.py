@@ -30,7 +30,7 @@ def table(**columns):
     ]
 
 
-@pytest.mark.parametrize("label", ["suprise", "Negtaive", "neg", "sur prise", "nan", "N/A", "-1", "?", "None"])
+@pytest.mark.parametrize("label", ["suprise", "Negtaive", "neg", "sur prise", "nan", "N/A", "-1", "?", "None", "TBD"])
 @pytest.mark.parametrize("column", ["label", "prediction"])
 def test_a_missing_or_misspelt_class_is_not_scored(label, column, tmp_path, refusal):
     faulty = table()
@@ -56,6 +56,9 @@ def test_nor_trained_on(labels, own_faces, refusal):
         "content,contempt,repression,tense,pain",
         "positive surprise,negative surprise,surprise",
         "a+,a-,a",
+        "-2,-1,0,1,2",
+        "micro-expression,macro-expression,lip tightener,lid tightener",
+        "symmetric,asymmetric,depression,repression",
         "1234567,1234568",
     ],
 )
@@ -88,6 +91,10 @@ def test_a_class_of_one_subject_is_named_beside_the_score(own_faces, tmp_path, m
         ({"Set": lambda i: "Training"}, "marks 60 rows as training"),
         ({"phase": lambda i: "val" if i < 9 else "test"}, "mixes validation rows"),
         ({"is_train": lambda i: i < 9}, "as training data"),
+        ({"group": lambda i: "train" if i < 9 else "test"}, "marks 9 rows as training"),
+        ({"held_out": lambda i: i > 9}, "marks 10 rows as training"),
+        ({"Resample": lambda i: f"Fold{i % 5}"}, "s0 is in several folds"),
+        ({"outer_fold": lambda i: i % 5}, "s0 is in several folds"),
         ({"fold": lambda i: i % 5}, "s0 is in several folds"),
         ({"split": lambda i: i % 5}, "s0 is in several folds"),
     ],
@@ -122,7 +129,14 @@ def test_rows_on_a_second_worksheet_are_not_dropped(tmp_path, refusal):
 
 @pytest.mark.parametrize(
     ("title", "meant"),
-    [("start", "onset"), ("Peak", "apex"), ("endFrame", "offset"), ("ofset", "offset"), ("onset (s)", "onset")],
+    [
+        ("start", "onset"),
+        ("Peak", "apex"),
+        ("endFrame", "offset"),
+        ("ofset", "offset"),
+        ("onset (s)", "onset"),
+        ("frames_per_second", "fps"),
+    ],
 )
 def test_a_column_that_looks_like_a_mark_is_refused(title, meant, tmp_path, refusal):
     path = write_rows(tmp_path / "m.csv", [{"path": "v.mp4", "subject": 1, title: 5}])
@@ -130,9 +144,9 @@ def test_a_column_that_looks_like_a_mark_is_refused(title, meant, tmp_path, refu
 
 
 def test_marks_in_frames_are_read_and_other_columns_listed(own_faces, tmp_path, mer):
-    others = {"first name": "Anna", "onset time": 0.02, "age": 30, "empty": ""}
+    others = {"first name": "Anna", "onset time": 0.02, "peak_intensity": 3, "days_to_exam": 30, "empty": ""}
     write_rows(own_faces, [row | {"Onset (frames)": 2} | others for row in rows(own_faces)])
-    listed = "these columns are not used: first name, onset time, age"
+    listed = "these columns are not used: first name, onset time, peak_intensity, days_to_exam"
     assert f"{listed}\n" in mer("inspect", "manifest", own_faces)
     assert listed in run(*MER, *TRAIN, f"--data.root={own_faces}", f"--out={tmp_path / 'run'}").stderr
     assert rows(tmp_path / "run/predictions.csv")[0]["clip"] == "clip1_2"
@@ -162,3 +176,9 @@ def test_a_hundred_thousand_stills_are_scored_in_under_a_gigabyte(tmp_path):
 def test_a_class_in_two_unicode_forms_is_one_class(tmp_path, mer):
     mixed = [row | {"label": "gêne", "prediction": unicodedata.normalize("NFD", "gêne")} for row in table()]
     assert json.loads(mer("score", write_rows(tmp_path / "t.csv", mixed), "--json"))["accuracy"] == 1
+
+
+@pytest.mark.parametrize("answer", [lambda code: code + 1, lambda code: f"LABEL_{code}"])
+def test_classes_that_are_named_another_way_in_the_predictions_are_refused(answer, tmp_path, refusal):
+    path = write_rows(tmp_path / "t.csv", table(label=lambda i: i % 3, prediction=lambda i: answer(i % 3)))
+    assert "Name the classes one way" in refusal("score", path)

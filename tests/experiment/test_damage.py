@@ -14,6 +14,7 @@ DAMAGE = {
     "halved": lambda data: data[: len(data) // 2],
     "less its last line": lambda data: b"".join(data.splitlines(keepends=True)[:-1]),
     "zeroed": lambda data: data[:20] + bytes(len(data) - 20),
+    "with a hole": lambda data: data[: len(data) // 2] + bytes(9) + data[len(data) // 2 + 9 :],
     "in UTF-16": lambda data: data.decode("latin-1").encode("utf-16"),
     "an empty record": lambda data: b"{}\n",
 }

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from mer_lightning import own_code
 from mer_lightning.models import Linear
 from tests.experiment.own_model import MODEL, SCALING, metrics
 from tests.helpers import MER, rows, run, write_rows
@@ -116,7 +117,9 @@ def test_a_file_that_a_setting_names_is_part_of_the_model(project, mer, refusal)
     Path("table.txt").write_text("1")
     mer("train", *project.flags, "--model.table=table.txt", "--out=run")
     Path("table.txt").write_text("2")
-    assert "the file in model.table" in refusal("train", *project.flags, "--model.table=table.txt", "--out=run")
+    assert "table.txt in model.table has been edited" in refusal(
+        "train", *project.flags, "--model.table=table.txt", "--out=run"
+    )
 
 
 def test_a_release_can_say_that_a_models_numbers_have_changed(project, faces, mer, refusal, monkeypatch):
@@ -184,3 +187,76 @@ def test_runs_that_read_other_marks_or_frames_are_marked(project, own_faces, mer
     mer(*command, "--out=frames")
     assert "other onsets, apexes" in mer("compare", "first", "marks")
     assert "other pixels" in mer("compare", "first", "frames")
+
+
+@pytest.mark.parametrize(
+    "loading",
+    [
+        'scaled = importlib.import_module(f"my_parts.{NAME}").scaled',
+        'scaled = runpy.run_path("my_parts/scaling.py")["scaled"]',
+    ],
+)
+def test_a_module_that_is_loaded_by_a_computed_name_counts(loading, project, mer, refusal):
+    project.edit("my_models.py", "from my_parts.scaling import scaled", loading)
+    project.edit("my_models.py", "from torch", 'import importlib, runpy\nNAME = "scaling"\nfrom torch')
+    mer("train", *project.flags, "--out=run")
+    mer("train", *project.flags, "--out=run")  # the run's own copy of the code is no part of it
+    project.edit("my_parts/scaling.py", "* 1", "* 0")
+    assert "my_parts/scaling.py has been edited" in refusal("train", *project.flags, "--out=run")
+
+
+def code_now(cls):
+    own_code.forget()
+    return own_code.code_of(cls)
+
+
+def test_values_set_from_outside_count_and_a_modules_own_records_do_not(project):
+    counting = "        global calls\n        calls += 1\n        return"
+    project.edit("my_models.py", "        return", counting)
+    project.edit(
+        "my_models.py", "class Net(Classifier):", "calls = 0\noptions = {'a': 1}\nclass Net(Classifier):\n    s = 1"
+    )
+    module = importlib.import_module("my_models")
+    hashes = [code_now(module.Net).hashes]
+    for change in ("module.calls = 5", "module.options['a'] = 2", "module.Net.s = 2"):
+        exec(change)
+        hashes.append(code_now(module.Net).hashes)
+    assert [hashes.index(one) for one in hashes] == [0, 0, 2, 3]
+
+
+def test_reloading_a_helper_leaves_its_importer_stale_and_an_edited_attribute_is_seen_at_once(project):
+    project.edit(
+        "my_models.py", "class Net(Classifier):", "from my_parts.size import S\nclass Net(Classifier):\n    s = 1"
+    )
+    project.write("my_parts/size.py", "S = 1")
+    module = importlib.import_module("my_models")
+    Path("my_models.py").write_text(Path("my_models.py").read_text().replace("s = 1", "s = 2"))
+    assert [path.name for path in code_now(module.Net).stale] == ["my_models.py"]
+    assert not code_now(importlib.reload(module).Net).stale
+    Path("my_parts/size.py").write_text("S = 2")
+    assert [path.name for path in code_now(module.Net).stale] == ["size.py"]
+    importlib.reload(sys.modules["my_parts.size"])
+    assert [path.name for path in code_now(module.Net).stale] == ["my_models.py"]
+    assert not code_now(importlib.reload(module).Net).stale
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("slice(0, 2)", "slice(0, 26)"),
+        ("torch.float32", "torch.int32"),
+        ("torch.distributions.Normal(0.0, 1.0)", "torch.distributions.Normal(0.0, 5.0)"),
+        ("torch.eye(2).to_sparse()", "torch.ones(2, 2).to_sparse()"),
+        ("torch.nn.LeakyReLU(0.1)", "torch.nn.LeakyReLU(0.2)"),
+        ("Slots(1)", "Slots(2)"),
+        ("logging.getLogger('a')", "logging.getLogger('b')"),
+    ],
+)
+def test_a_notebooks_class_changes_with_any_value_that_it_reads(first, second):
+    cells = "import dataclasses, logging, torch\n@dataclasses.dataclass(slots=True)\nclass Slots:\n    a: int\n"
+    cells += "losses = []\nclass Net:\n    def forward(self):\n        losses.append(VALUE)\n"
+    notebook, hashes = {"__name__": "__main__"}, []
+    for value in (first, first, second):
+        exec(f"{cells}VALUE = {value}\n" + "Net().forward()\n" * len(hashes), notebook)
+        hashes.append(code_now(notebook["Net"]).hashes)
+    assert hashes[0] == hashes[1] != hashes[2]
