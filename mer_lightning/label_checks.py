@@ -13,7 +13,8 @@ from mer_lightning.labels import KNOWN, SYNONYMS
 MAX_CLASSES = 500
 
 _MISSING = re.compile(
-    r"nan|nat|n[./ ]?a\.?|<na>|null|nil|missing|undefined|unlabell?ed|tbd|todo|#n/a|#[a-z/0]+[!?]|[-\u2013\u2014?._]+|-9+"
+    r"nan|nat|n[./ ]?a\.?|<na>|null|nil|missing|undefined|unlabell?ed|tbd|todo|"
+    r"#n/a|#[a-z/0]+[!?]|[-\u2013\u2014?._]+|-9+"
 )
 _MISSING_IF_RARE = ("none", "unknown", "-1")  # in some tables they are classes
 _CLOSE_WORDS = re.compile("micro|macro|lip|lid|depression|repression|content|contempt|inner|outer|upper|lower")
