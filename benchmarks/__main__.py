@@ -15,7 +15,7 @@ import torch
 
 from benchmarks import preprocessing, training, videos
 from mer_lightning.drawn_faces import write_dataset
-from mer_lightning.experiment.ranks import cores
+from mer_lightning.training.ranks import cores
 
 _PRESETS = "paper/ds3dcnn_smic", "ds3dcnn_smic"
 # The baselines work at the paper's sizes, and our presets on a quarter of the pixels.

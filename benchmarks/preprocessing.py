@@ -12,17 +12,17 @@ import cv2
 import numpy as np
 import torch
 
+from mer_lightning.cli import prepare
 from mer_lightning.clip import Clip
-from mer_lightning.commands import prepare
 from mer_lightning.drawn_faces import animate, draw_face, pulse
-from mer_lightning.experiment import process
-from mer_lightning.experiment.parser import parse
-from mer_lightning.experiment.ranks import cores
-from mer_lightning.footage import open_clip
-from mer_lightning.preprocess.align import levelling
-from mer_lightning.preprocess.detect import find_face
+from mer_lightning.io.footage import open_clip
+from mer_lightning.preprocess.faces.align import levelling
+from mer_lightning.preprocess.faces.detect import find_face
+from mer_lightning.preprocess.faces.window import choose_frames
 from mer_lightning.preprocess.recipe import Recipe, model_inputs
-from mer_lightning.preprocess.window import choose_frames
+from mer_lightning.training import process
+from mer_lightning.training.parser import parse
+from mer_lightning.training.ranks import cores
 
 
 def magnify_and_flow(frames: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

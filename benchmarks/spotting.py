@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mer_lightning.inference.predict import Predictor
 from mer_lightning.inference.spot import spot
-from mer_lightning.readers.sheets import read_table
+from mer_lightning.io.sheets import read_table
 
 
 def overlap(one: tuple[int, int], other: tuple[int, int]) -> float:

@@ -18,11 +18,11 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from benchmarks.literal import LiteralDS3DCNN
-from mer_lightning.commands import train
-from mer_lightning.experiment import process
-from mer_lightning.files import read_csv
+from mer_lightning.cli import train
+from mer_lightning.io.files import read_csv
 from mer_lightning.models import Classifier
 from mer_lightning.preprocess.recipe import Recipe
+from mer_lightning.training import process
 
 
 class Baseline(LightningModule):

@@ -13,7 +13,7 @@ import torch
 from mer_lightning import readers
 from mer_lightning.clip import Clip
 from mer_lightning.drawn_faces import animate, draw_face, pulse
-from mer_lightning.files import write_csv
+from mer_lightning.io.files import write_csv
 from mer_lightning.preprocess.prepare import prepare
 from mer_lightning.preprocess.recipe import Recipe
 

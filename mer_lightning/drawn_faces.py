@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mer_lightning.files import write_csv
+from mer_lightning.io.files import write_csv
 
 HEIGHT, WIDTH = 96, 80
 _EYE_DISTANCE, _EYE_LINE = 0.42 * HEIGHT, 0.3 * HEIGHT

@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ os.environ.update(
 
 from mer_lightning.cli import main  # noqa: E402
 from mer_lightning.drawn_faces import write_dataset  # noqa: E402
+from tests.own_model import Project, forget_imports  # noqa: E402
 
 
 def pytest_runtest_setup(item):
@@ -106,3 +108,12 @@ def browse():
 
         yield browse
     assert not faults
+
+
+@pytest.fixture
+def project(faces, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # Python misses an edit within the second of the last one
+    yield Project(tmp_path, faces[0])
+    forget_imports()

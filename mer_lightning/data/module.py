@@ -21,7 +21,7 @@ from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation import leaks
 from mer_lightning.evaluation.folds import Fold, Protocol, make_folds, select
 from mer_lightning.evaluation.listing import checked
-from mer_lightning.files import derived_seed, digest
+from mer_lightning.io.files import derived_seed, digest
 from mer_lightning.labels import ACTION_UNITS, Scheme, fixed_classes, relabel
 from mer_lightning.preprocess.cache import Cache, default_folder
 from mer_lightning.preprocess.recipe import Recipe

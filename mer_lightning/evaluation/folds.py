@@ -9,7 +9,7 @@ from typing import Literal, get_args
 from mer_lightning.clip import Clip, Split
 from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation import leaks
-from mer_lightning.files import digest, safe_name
+from mer_lightning.io.files import digest, safe_name
 
 
 @dataclass

@@ -9,10 +9,10 @@ from pathlib import Path
 from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation import leaks
 from mer_lightning.evaluation.predictions import Prediction
+from mer_lightning.io.columns import unused_columns
+from mer_lightning.io.sheets import Row, read_table, whole_number
 from mer_lightning.label_checks import check_labels
 from mer_lightning.labels import emotion_name
-from mer_lightning.readers.columns import unused_columns
-from mer_lightning.readers.sheets import Row, read_table, whole_number
 
 _REQUIRED = ("subject", "clip", "label", "prediction")
 _OPTIONAL = ("dataset", "seed", "fold", "split", "person", "duplicate", "collapsed")

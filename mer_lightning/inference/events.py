@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mer_lightning.preprocess.motion import there_and_back
+from mer_lightning.preprocess.faces.apex import there_and_back
 
 HALF_WIDTHS = (0.2, 0.4, 0.8, 1.6)  # seconds from an apex to the frames that it is compared with
 _STRONGEST_CELLS = 8

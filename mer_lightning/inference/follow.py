@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mer_lightning.footage import Footage
-from mer_lightning.preprocess.align import Align, levelling, warp
-from mer_lightning.preprocess.detect import Face
-from mer_lightning.preprocess.exposure import even_exposure
-from mer_lightning.preprocess.motion import THUMBNAIL, cell_motion
-from mer_lightning.preprocess.track import Finder, Tracker
+from mer_lightning.io.footage import Footage
+from mer_lightning.preprocess.faces.align import Align, levelling, warp
+from mer_lightning.preprocess.faces.apex import THUMBNAIL, cell_motion
+from mer_lightning.preprocess.faces.detect import Face
+from mer_lightning.preprocess.faces.exposure import even_exposure
+from mer_lightning.preprocess.faces.track import Finder, Tracker
 
 _MOST_FPS = 50
 _SECONDS_BETWEEN_SEARCHES = 0.25

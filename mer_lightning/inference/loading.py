@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from mer_lightning import own_code
+from mer_lightning.config.config import instantiate
 from mer_lightning.errors import UserError, require
-from mer_lightning.experiment.config import instantiate
-from mer_lightning.experiment.run import CODE_FOLDER
 from mer_lightning.models import Classifier
 from mer_lightning.models.checkpoint import KEY, checkpoints_in, made_by, read_checkpoint
+from mer_lightning.runs.run import CODE_FOLDER
 
 
 def load_models(path: Path) -> list[Classifier]:

@@ -8,22 +8,22 @@ import torch
 
 from mer_lightning.clip import Clip, Listing
 from mer_lightning.errors import UnusableClip, require
-from mer_lightning.footage import open_clip, open_footage
 from mer_lightning.inference.loading import load_models
 from mer_lightning.inference.scan import scan
+from mer_lightning.io.folders import IMAGE_SUFFIXES
+from mer_lightning.io.footage import open_clip, open_footage
+from mer_lightning.io.pictures import read_image
 from mer_lightning.labels import ACTION_UNITS
-from mer_lightning.pictures import read_image
-from mer_lightning.preprocess.align import Align
-from mer_lightning.preprocess.detect import Face
-from mer_lightning.preprocess.faces import Faces, extract_faces, spot_apex, thumbnails
-from mer_lightning.preprocess.motion import THUMBNAIL
+from mer_lightning.preprocess.faces.align import Align
+from mer_lightning.preprocess.faces.apex import THUMBNAIL
+from mer_lightning.preprocess.faces.detect import Face
+from mer_lightning.preprocess.faces.extract import Faces, extract_faces, spot_apex, thumbnails
+from mer_lightning.preprocess.faces.stillness import is_still
+from mer_lightning.preprocess.faces.track import Finder
+from mer_lightning.preprocess.faces.window import Window
 from mer_lightning.preprocess.prepare import compute_inputs, ready_made
 from mer_lightning.preprocess.recipe import Tensors
-from mer_lightning.preprocess.stillness import is_still
-from mer_lightning.preprocess.track import Finder
-from mer_lightning.preprocess.window import Window
 from mer_lightning.readers.annotations import add_frames
-from mer_lightning.readers.folders import IMAGE_SUFFIXES
 
 Marks = tuple[int | None, int | None, int | None]  # onset, apex and offset
 NO_MARKS: Marks = None, None, None

@@ -6,10 +6,10 @@ from itertools import groupby
 
 import numpy as np
 
-from mer_lightning.footage import Footage
 from mer_lightning.inference.events import HALF_WIDTHS, find_spans
 from mer_lightning.inference.follow import Sample, follow_face
-from mer_lightning.preprocess.track import Finder
+from mer_lightning.io.footage import Footage
+from mer_lightning.preprocess.faces.track import Finder
 from mer_lightning.progress import bar
 
 _CHUNK_SECONDS = 20

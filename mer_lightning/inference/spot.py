@@ -6,12 +6,12 @@ from typing import Any
 
 from mer_lightning.clip import Clip
 from mer_lightning.errors import UnusableClip
-from mer_lightning.footage import open_footage
 from mer_lightning.inference.follow import Sample
 from mer_lightning.inference.predict import Predictor
 from mer_lightning.inference.scan import Event, Scan, scan
+from mer_lightning.io.footage import open_footage
+from mer_lightning.preprocess.faces.track import Finder
 from mer_lightning.preprocess.prepare import compute_inputs
-from mer_lightning.preprocess.track import Finder
 
 
 def spot(

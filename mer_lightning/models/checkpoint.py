@@ -1,5 +1,6 @@
 """Reading checkpoints. They hold only tensors and plain data, and nothing in them is ever unpickled as an object."""
 
+import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +10,7 @@ import torch
 
 from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation.leaks import Seen
-from mer_lightning.files import require_format
+from mer_lightning.io.files import require_format
 
 FORMAT_VERSION = 2
 KEY = "mer_lightning"  # what we add to Lightning's own keys
@@ -27,7 +28,13 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is damaged, or holds objects other than tensors and plain data.") from error
     require(isinstance(checkpoint, dict) and KEY in checkpoint, f"{path} is not a checkpoint of mer-lightning.")
     require_format(path, checkpoint[KEY], FORMAT_VERSION)
+    checkpoint[KEY]["class_path"] = public_name(checkpoint[KEY]["class_path"])
     return checkpoint
+
+
+def public_name(class_path: str) -> str:
+    """A shipped model's name without the module that defines it, which format 1 stored and which may move."""
+    return re.sub(r"^mer_lightning\.models\.[a-z0-9_.]+\.(?=[A-Z])", "mer_lightning.models.", class_path)
 
 
 def checkpoints_in(path: Path) -> list[Path]:

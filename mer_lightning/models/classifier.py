@@ -19,8 +19,8 @@ from mer_lightning.evaluation.leaks import Seen
 from mer_lightning.labels import MEGC2019
 from mer_lightning.models import checkpoint as checkpoints
 from mer_lightning.models.batch_norm import allowing_one_clip
+from mer_lightning.models.running_metrics import HeldOutTally, TrainingTally
 from mer_lightning.models.schedules import Schedule, decaying
-from mer_lightning.models.tallies import HeldOutTally, TrainingTally
 from mer_lightning.own_code import code_of
 from mer_lightning.preprocess.mirror import mirror_inputs
 from mer_lightning.preprocess.recipe import Kind, Recipe, Tensors
@@ -216,7 +216,7 @@ class Classifier(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[checkpoints.KEY] = {
             "format_version": checkpoints.FORMAT_VERSION,
-            "class_path": f"{type(self).__module__}.{type(self).__qualname__}",
+            "class_path": checkpoints.public_name(f"{type(self).__module__}.{type(self).__qualname__}"),
             "code": code_of(type(self)).hashes,
             "made_by": self.made_by,
             "seen": checkpoints.as_tensors(self.seen),

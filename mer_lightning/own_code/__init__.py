@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mer_lightning.files import digest
+from mer_lightning.io.files import digest
 from mer_lightning.own_code import live, loaded, modules
 
 _REVISION = "revision "

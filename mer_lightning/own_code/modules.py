@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from mer_lightning.errors import UserError
-from mer_lightning.files import digest
+from mer_lightning.io.files import digest
 
 _INSTALLED = {"site-packages", "dist-packages"}
 _LOADERS = {"import_module", "__import__", "spec_from_file_location", "run_path", "run_module", "locate"}

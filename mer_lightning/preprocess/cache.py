@@ -14,7 +14,7 @@ import xxhash
 from safetensors import SafetensorError, safe_open
 
 from mer_lightning.clip import Clip
-from mer_lightning.files import digest, replacing, stamp
+from mer_lightning.io.files import digest, replacing, stamp
 from mer_lightning.preprocess.recipe import Recipe, Tensors
 
 # Raise one whenever a change to the code changes what that stage computes.

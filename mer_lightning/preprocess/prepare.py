@@ -16,12 +16,12 @@ from filelock import FileLock
 
 from mer_lightning.clip import Clip, Problem
 from mer_lightning.errors import UnusableClip
-from mer_lightning.files import claim, file_hash
-from mer_lightning.frame_hashes import UsedFrames, all_hashes, of_picture
-from mer_lightning.pictures import read_image
-from mer_lightning.preprocess.align import resize
+from mer_lightning.io.files import claim, file_hash
+from mer_lightning.io.frame_hashes import UsedFrames, all_hashes, of_picture
+from mer_lightning.io.pictures import read_image
 from mer_lightning.preprocess.cache import Cache, Entry, pixel_hash
-from mer_lightning.preprocess.faces import Faces, extract_faces
+from mer_lightning.preprocess.faces.align import resize
+from mer_lightning.preprocess.faces.extract import Faces, extract_faces
 from mer_lightning.preprocess.recipe import MAP_SIZE, STILL_SIZE, Recipe, Tensors, model_inputs
 from mer_lightning.progress import bar, log
 

@@ -10,12 +10,12 @@ from torch import Tensor
 
 from mer_lightning.clip import Clip
 from mer_lightning.errors import require
-from mer_lightning.preprocess.align import Align, resize
-from mer_lightning.preprocess.flow import Flow, optical_flow
+from mer_lightning.io.settings_files import flatten
+from mer_lightning.preprocess.faces.align import Align, resize
+from mer_lightning.preprocess.faces.window import Window
 from mer_lightning.preprocess.format_1 import with_format_1_values
-from mer_lightning.preprocess.magnify import Magnify, magnify
-from mer_lightning.preprocess.window import Window
-from mer_lightning.settings_files import flatten
+from mer_lightning.preprocess.motion.flow import Flow, optical_flow
+from mer_lightning.preprocess.motion.magnify import Magnify, magnify
 
 Kind = Literal["streams", "map", "frames", "still"]
 Tensors = dict[str, Tensor]

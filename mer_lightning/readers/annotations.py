@@ -7,9 +7,9 @@ from pathlib import Path
 
 from mer_lightning.clip import Clip, Listing, Problem, spelling_key
 from mer_lightning.errors import UnusableClip, UserError
+from mer_lightning.io import folders
+from mer_lightning.io.sheets import Row, read_table, whole_number
 from mer_lightning.labels import emotion_name
-from mer_lightning.readers import folders
-from mer_lightning.readers.sheets import Row, read_table, whole_number
 
 _SHEET_COLUMNS = {
     "onsetframe": "onset",

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mer_lightning.clip import Clip, Listing
-from mer_lightning.readers import folders
+from mer_lightning.io import folders
 from mer_lightning.readers.annotations import read_coded_clips
 
 

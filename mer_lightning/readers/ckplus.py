@@ -7,8 +7,8 @@ from pathlib import Path
 
 from mer_lightning.clip import Clip, Listing, Problem
 from mer_lightning.errors import UnusableClip, require
+from mer_lightning.io import folders
 from mer_lightning.labels import emotion_name
-from mer_lightning.readers import folders
 from mer_lightning.readers.annotations import add_frames
 
 _EMOTIONS = ("neutral", "anger", "contempt", "disgust", "fear", "happiness", "sadness", "surprise")

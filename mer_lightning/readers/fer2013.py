@@ -11,10 +11,10 @@ import numpy as np
 
 from mer_lightning.clip import Clip, Listing, Problem, Split
 from mer_lightning.errors import UnusableClip, UserError, require
+from mer_lightning.io import folders
+from mer_lightning.io.pictures import read_image
+from mer_lightning.io.sheets import column_key, read_table, whole_number
 from mer_lightning.labels import BASIC, emotion_name
-from mer_lightning.pictures import read_image
-from mer_lightning.readers import folders
-from mer_lightning.readers.sheets import column_key, read_table, whole_number
 
 _SIDE = 48
 _TABLES = ("fer2013.csv", "icml_face_data.csv", "train.csv")

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from mer_lightning.clip import Clip, Listing, Problem, spelling_key
 from mer_lightning.errors import require
+from mer_lightning.io import folders
+from mer_lightning.io.columns import unused_columns
+from mer_lightning.io.sheets import SUFFIXES, Row, read_table
 from mer_lightning.labels import emotion_name
-from mer_lightning.readers import folders
 from mer_lightning.readers.annotations import action_units, add_frames, add_video
-from mer_lightning.readers.columns import unused_columns
-from mer_lightning.readers.sheets import SUFFIXES, Row, read_table
 
 _OPTIONAL = ("label", "clip", "dataset", "fps", "onset", "apex", "offset", "units", "cropped", "macro")
 _ALIASES = {name: name for name in _OPTIONAL} | {

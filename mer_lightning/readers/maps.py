@@ -5,9 +5,9 @@ from pathlib import Path
 
 from mer_lightning.clip import Clip, Listing, Problem, spelling_key
 from mer_lightning.errors import UserError, require
+from mer_lightning.io import folders
+from mer_lightning.io.sheets import Row, grids
 from mer_lightning.labels import MEGC2019
-from mer_lightning.readers import folders
-from mer_lightning.readers.sheets import Row, grids
 
 _SPELLING = {"samm": "{:03}", "smic": "s{}", "casme2": "sub{:02}"}  # as each dataset's own reader spells subjects
 

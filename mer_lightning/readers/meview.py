@@ -5,9 +5,9 @@ from pathlib import Path
 
 from mer_lightning.clip import Clip, Listing, Problem
 from mer_lightning.errors import UserError
+from mer_lightning.io import folders
+from mer_lightning.io.sheets import Row, column_key, grids, whole_number
 from mer_lightning.labels import emotion_name
-from mer_lightning.readers import folders
-from mer_lightning.readers.sheets import Row, column_key, grids, whole_number
 
 _CUT = r"sub(\d+)-(\d+)\.(?:mp4|avi|mov)"
 # The sheet's two header rows repeat their titles for each annotator, so columns go by position: A, B, N, O and T.

@@ -5,8 +5,8 @@ from typing import Literal
 
 from mer_lightning.clip import Clip, Listing, Problem
 from mer_lightning.errors import require
+from mer_lightning.io import folders
 from mer_lightning.labels import MEGC2019
-from mer_lightning.readers import folders
 from mer_lightning.readers.annotations import add_frames
 
 Camera = Literal["HS", "VIS", "NIR"]

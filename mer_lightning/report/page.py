@@ -9,9 +9,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from mer_lightning.files import write_text
+from mer_lightning.io.files import write_text
 from mer_lightning.report import tables
-from mer_lightning.report.comparison import Entry, Group
+from mer_lightning.runs.comparison import Entry, Group
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 from mer_lightning.clip import Clip, Listing, Problem
+from mer_lightning.config.defining import flatten
 from mer_lightning.errors import UserError, require
-from mer_lightning.experiment.settings import flatten
 from mer_lightning.preprocess.cache import Cache
-from mer_lightning.preprocess.faces import Faces
-from mer_lightning.preprocess.magnify import magnify
+from mer_lightning.preprocess.faces.extract import Faces
+from mer_lightning.preprocess.motion.magnify import magnify
 from mer_lightning.preprocess.prepare import cached_faces, prepare
 from mer_lightning.preprocess.recipe import Recipe, Tensors
 from mer_lightning.progress import log

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mer_lightning.evaluation.selection import verdict
-from mer_lightning.files import as_cell
-from mer_lightning.report.comparison import Entry, Group
+from mer_lightning.io.files import as_cell
+from mer_lightning.runs.comparison import Entry, Group
 
 _CLASSES = "data", "source", "model"
 _FEW_SETTINGS = 6  # two kinds of model differ in dozens, which no terminal or paper has room for

@@ -10,7 +10,7 @@ from mer_lightning.clip import Clip, Listing
 from mer_lightning.data import SMIC, ClipDataModule, Manifest, Maps
 from mer_lightning.errors import UserError
 from mer_lightning.evaluation.folds import Fold, Protocol
-from mer_lightning.pictures import read_image
+from mer_lightning.io.pictures import read_image
 from mer_lightning.preprocess.recipe import Recipe
 from tests import layouts
 from tests.helpers import ffmpeg, rows, save_image, save_video, texture, write_rows

@@ -5,11 +5,11 @@ from lightning import Trainer
 from mer_lightning.data import SAMM, SMIC, CKPlus, Manifest, Maps
 from mer_lightning.data.batches import TrainingBatches
 from mer_lightning.errors import UserError
+from mer_lightning.io.pictures import read_image
 from mer_lightning.models import DS3DCNN, Linear
-from mer_lightning.pictures import read_image
+from mer_lightning.preprocess.faces.window import Window
 from mer_lightning.preprocess.mirror import mirror_inputs
 from mer_lightning.preprocess.recipe import Recipe
-from mer_lightning.preprocess.window import Window
 from tests import layouts
 from tests.helpers import rows, save_video, write_rows
 from tests.models.test_ds3dcnn import QUIET, SMALL

@@ -7,8 +7,8 @@ from mer_lightning.errors import UserError
 from mer_lightning.evaluation import leaks
 from mer_lightning.evaluation.folds import Protocol, make_folds, select
 from mer_lightning.evaluation.listing import checked
-from tests.experiment.own_model import metrics
 from tests.helpers import rows, write_rows
+from tests.own_model import metrics
 
 
 def clips(*names, from_manifest=True):

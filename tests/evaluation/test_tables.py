@@ -14,8 +14,8 @@ from mer_lightning.evaluation import predictions
 from mer_lightning.evaluation.metrics import score
 from mer_lightning.label_checks import check_labels
 from tests.evaluation.test_metrics import guesses
-from tests.experiment.own_model import metrics
 from tests.helpers import MER, rows, run, write_rows
+from tests.own_model import metrics
 
 CLASSES = ["negative", "positive", "surprise"]
 TRAIN = "train", "--config=maps_linear", "--data=Manifest", "--trainer.max_epochs=1"

@@ -9,12 +9,12 @@ import torch
 
 from mer_lightning import drawn_faces
 from mer_lightning.cli import main
-from mer_lightning.experiment.parser import parse
 from mer_lightning.inference.predict import Predictor
 from mer_lightning.preprocess.prepare import compute_inputs
+from mer_lightning.training.parser import parse
 from tests import layouts
-from tests.experiment.test_leaks import SWARM
 from tests.helpers import rows, save_image, save_video
+from tests.training.test_leaks import SWARM
 
 
 def smile(length, apex):

@@ -7,9 +7,9 @@ from torch import nn
 
 from mer_lightning.labels import ACTION_UNITS
 from mer_lightning.models import Inception, SwarmInception
-from mer_lightning.preprocess.align import Align
+from mer_lightning.preprocess.faces.align import Align
+from mer_lightning.preprocess.faces.window import Window
 from mer_lightning.preprocess.recipe import Recipe
-from mer_lightning.preprocess.window import Window
 from tests.helpers import texture
 
 RECIPE = Recipe("frames", Align((48, 48)), Window("whole", 12), None).to_dict()

@@ -4,7 +4,8 @@ from itertools import combinations, pairwise
 import numpy as np
 import pytest
 
-from mer_lightning.models import SwarmInception, colony
+from mer_lightning.models import SwarmInception
+from mer_lightning.models.swarm import colony
 
 DEFAULTS = dict(
     zip(SwarmInception.__init__.__code__.co_varnames[1:], SwarmInception.__init__.__defaults__, strict=False)

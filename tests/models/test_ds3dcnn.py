@@ -8,10 +8,10 @@ from torch.utils.data import DataLoader
 
 from benchmarks.literal import LiteralDS3DCNN
 from mer_lightning.models import DS3DCNN
-from mer_lightning.models.conv_pool import ConvPool
-from mer_lightning.models.ds3dcnn import Dropout
-from mer_lightning.models.wide_linear import FactoredSGD
-from mer_lightning.preprocess.align import Align
+from mer_lightning.models.ds3dcnn.conv_pool import ConvPool
+from mer_lightning.models.ds3dcnn.model import Dropout
+from mer_lightning.models.ds3dcnn.wide_linear import FactoredSGD
+from mer_lightning.preprocess.faces.align import Align
 from mer_lightning.preprocess.recipe import Recipe
 
 SMALL = Recipe(align=Align((24, 21)), video_size=(12, 13))

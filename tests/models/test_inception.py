@@ -14,8 +14,8 @@ from mer_lightning.labels import ACTION_UNITS
 from mer_lightning.models import DS3DCNN, Inception, STSTNet
 from mer_lightning.models.checkpoint import seen_by
 from mer_lightning.models.inception import AveragePool
-from mer_lightning.preprocess.align import Align
-from mer_lightning.preprocess.flow import Flow
+from mer_lightning.preprocess.faces.align import Align
+from mer_lightning.preprocess.motion.flow import Flow
 from mer_lightning.preprocess.recipe import Recipe, model_inputs
 from tests import layouts
 from tests.helpers import rows, shifted, texture

@@ -6,9 +6,9 @@ from sklearn.svm import SVC
 from mer_lightning.data import Manifest
 from mer_lightning.labels import MEGC2019
 from mer_lightning.models import MapSVM
-from mer_lightning.models.duels import fit_duels, held_out_margins, worst_margins
-from mer_lightning.models.generated_motion import ACTIONS, generate
-from mer_lightning.models.map_features import pretrained_weights
+from mer_lightning.models.map_svm.features import pretrained_weights
+from mer_lightning.models.map_svm.generated_motion import ACTIONS, generate
+from mer_lightning.models.map_svm.one_vs_one import fit_duels, held_out_margins, worst_margins
 from mer_lightning.preprocess.recipe import Recipe, centred
 
 

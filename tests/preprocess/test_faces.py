@@ -5,13 +5,13 @@ import torch
 
 from mer_lightning.clip import Clip
 from mer_lightning.errors import UnusableClip
-from mer_lightning.footage import open_clip
-from mer_lightning.preprocess.align import Align, levelling, usual_eyes, warp
-from mer_lightning.preprocess.detect import find_face
-from mer_lightning.preprocess.faces import extract_faces
-from mer_lightning.preprocess.lucas_kanade import lucas_kanade
-from mer_lightning.preprocess.track import Finder, first_face
-from mer_lightning.preprocess.window import Window
+from mer_lightning.io.footage import open_clip
+from mer_lightning.preprocess.faces.align import Align, levelling, usual_eyes, warp
+from mer_lightning.preprocess.faces.detect import find_face
+from mer_lightning.preprocess.faces.extract import extract_faces
+from mer_lightning.preprocess.faces.track import Finder, first_face
+from mer_lightning.preprocess.faces.window import Window
+from mer_lightning.preprocess.motion.lucas_kanade import lucas_kanade
 from tests.helpers import portrait, save_image, texture
 
 CPU = torch.device("cpu")

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 import torch
 
-from mer_lightning.preprocess.farneback import farneback
-from mer_lightning.preprocess.flow import Flow, optical_flow
-from mer_lightning.preprocess.lucas_kanade import lucas_kanade
+from mer_lightning.preprocess.motion.farneback import farneback
+from mer_lightning.preprocess.motion.flow import Flow, optical_flow
+from mer_lightning.preprocess.motion.lucas_kanade import lucas_kanade
 from mer_lightning.preprocess.recipe import flow_stream
 from tests.helpers import shifted, texture
 

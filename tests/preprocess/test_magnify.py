@@ -3,8 +3,8 @@ import pytest
 import torch
 from kornia.geometry.transform import build_laplacian_pyramid, pyrup
 
-from mer_lightning.experiment.parser import parse
-from mer_lightning.preprocess.magnify import Magnify, magnify
+from mer_lightning.preprocess.motion.magnify import Magnify, magnify
+from mer_lightning.training.parser import parse
 from tests.helpers import shifted, texture, write_rows
 
 

@@ -9,12 +9,12 @@ import torch
 from mer_lightning import readers
 from mer_lightning.clip import Clip, Problem
 from mer_lightning.preprocess import prepare as module
-from mer_lightning.preprocess.align import Align
-from mer_lightning.preprocess.lucas_kanade import lucas_kanade
-from mer_lightning.preprocess.magnify import Magnify
+from mer_lightning.preprocess.faces.align import Align
+from mer_lightning.preprocess.faces.window import Window
+from mer_lightning.preprocess.motion.lucas_kanade import lucas_kanade
+from mer_lightning.preprocess.motion.magnify import Magnify
 from mer_lightning.preprocess.prepare import prepare
 from mer_lightning.preprocess.recipe import Recipe, model_inputs
-from mer_lightning.preprocess.window import Window
 from tests.helpers import run, save_image, save_video, shifted, texture, write_rows
 
 RECIPE = Recipe(align=Align((48, 40)), video_size=(16, 16))
@@ -77,7 +77,7 @@ def test_a_truncated_frame_makes_only_its_clip_unusable(clips, tmp_path, suffix)
 
 
 def test_a_video_gives_the_same_inputs_as_its_frames(clips, tmp_path):
-    from mer_lightning.pictures import read_image
+    from mer_lightning.io.pictures import read_image
 
     video = save_video(tmp_path / "vidéo 視.avi", map(read_image, clips[0].frames), fps=100)
     from_frames, from_video = flows(
@@ -146,8 +146,8 @@ def test_a_long_clip_of_large_frames_is_aligned_and_magnified_in_bounded_memory(
     script = f"""
 import pathlib, numpy, torch
 from mer_lightning.clip import Clip
-from mer_lightning.preprocess.detect import Face
-from mer_lightning.preprocess.faces import extract_faces
+from mer_lightning.preprocess.faces.detect import Face
+from mer_lightning.preprocess.faces.extract import extract_faces
 from mer_lightning.preprocess.prepare import compute_inputs
 from mer_lightning.preprocess.recipe import Recipe, Window
 

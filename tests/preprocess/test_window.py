@@ -4,10 +4,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mer_lightning.models.region_motion import apex_among
-from mer_lightning.preprocess.lucas_kanade import lucas_kanade
-from mer_lightning.preprocess.motion import furthest, peak
-from mer_lightning.preprocess.window import Window, choose_frames
+from mer_lightning.models.swarm.region_motion import apex_among
+from mer_lightning.preprocess.faces.apex import furthest, peak
+from mer_lightning.preprocess.faces.window import Window, choose_frames
+from mer_lightning.preprocess.motion.lucas_kanade import lucas_kanade
 from tests.helpers import shifted, texture
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from mer_lightning import readers
 from mer_lightning.errors import UserError
+from mer_lightning.io.pictures import read_image
 from mer_lightning.labels import relabel
-from mer_lightning.pictures import read_image
 from mer_lightning.readers import smic
 from tests import layouts
 

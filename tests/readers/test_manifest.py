@@ -8,7 +8,8 @@ import pytest
 from mer_lightning import readers
 from mer_lightning.errors import UserError
 from mer_lightning.evaluation.listing import checked
-from mer_lightning.readers import manifest, sheets
+from mer_lightning.io import sheets
+from mer_lightning.readers import manifest
 from tests import layouts
 
 CLEAN = "path,subject,label,fps,onset,apex,offset\nclips/é a,006,happy,29.97,10,12,15\nv.mp4,7,anger,,,,\n"

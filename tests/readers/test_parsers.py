@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mer_lightning.files import as_cell, from_cell, safe_name
+from mer_lightning.io.files import as_cell, from_cell, safe_name
+from mer_lightning.io.folders import frame_number
+from mer_lightning.io.sheets import whole_number
 from mer_lightning.readers.annotations import action_units
-from mer_lightning.readers.folders import frame_number
-from mer_lightning.readers.sheets import whole_number
 
 quick = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 

@@ -5,15 +5,15 @@ import shutil
 
 import pytest
 
-from mer_lightning.experiment.identity import Identity
-from mer_lightning.experiment.opening import open_run
-from mer_lightning.experiment.parser import parse
-from mer_lightning.experiment.pooling import pool
-from mer_lightning.experiment.sweep_folder import write_sweep
-from mer_lightning.files import write_csv
+from mer_lightning.config.identity import Identity
+from mer_lightning.io.files import write_csv
 from mer_lightning.own_code import Code
 from mer_lightning.report import tables
-from mer_lightning.report.comparison import compare
+from mer_lightning.runs.comparison import compare
+from mer_lightning.runs.opening import open_run
+from mer_lightning.runs.pooling import pool
+from mer_lightning.runs.sweep_folder import write_sweep
+from mer_lightning.training.parser import parse
 
 CLASSES = ["negative", "positive", "surprise"]
 ODD = "=cmd|<img src=x onerror=alert(1)> & 5%_{a}"

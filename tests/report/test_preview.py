@@ -5,8 +5,8 @@ import cv2
 import numpy as np
 import pytest
 
-from mer_lightning.experiment.parser import parse
-from mer_lightning.files import write_csv
+from mer_lightning.io.files import write_csv
+from mer_lightning.training.parser import parse
 
 
 def shown(page, input):

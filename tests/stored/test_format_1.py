@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from mer_lightning import models
-from mer_lightning.experiment.parser import parse
-from mer_lightning.settings_files import flatten
+from mer_lightning.io.settings_files import flatten
+from mer_lightning.training.parser import parse
 from tests.helpers import rows
 
 MODELS = ["ds3dcnn", "ds3dcnn_paper", "linear", "ststnet", "map_svm", "inception", "swarm"]

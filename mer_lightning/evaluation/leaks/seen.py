@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mer_lightning.clip import Clip
 from mer_lightning.errors import require
 from mer_lightning.evaluation.leaks.people import person_key, person_keys
-from mer_lightning.files import digest
+from mer_lightning.io.files import digest
 
 _MOST_NAMED = 5
 

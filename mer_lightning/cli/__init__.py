@@ -1,0 +1,56 @@
+"""The `mer` command. Each subcommand is imported when it is used, since torch takes seconds to load."""
+
+import argparse
+import importlib
+import io
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from mer_lightning.errors import UserError
+
+COMMANDS = {
+    "demo": "run the main job on generated faces; needs no dataset, account or GPU",
+    "inspect": "count a dataset's clips and list its problems",
+    "prepare": "fill the preprocessing cache",
+    "train": "train and score all folds of an experiment, or resume it",
+    "status": "show which folds of a run are done, running or failed",
+    "score": "score a table of predictions",
+    "sweep": "run a W&B sweep file here, with no account or network",
+    "compare": "rank runs and sweeps, and write the comparison page",
+    "reproduce": "run a paper's experiments, and set its claims beside the results",
+    "predict": "classify videos, frame folders or pictures with a trained model",
+    "spot": "find and classify the expressions in a long video",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(
+        prog="mer",
+        description="Train, tune and compare facial micro-expression recognisers.",
+        epilog="commands:\n" + "\n".join(f"  {name:11}{text}" for name, text in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=version("mer-lightning"))
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of those below")
+    parser.add_argument("options", nargs=argparse.REMAINDER, help="see mer COMMAND --help")
+    given = parser.parse_args((sys.argv[1:] if arguments is None else arguments) or ["--help"])
+
+    from mer_lightning import own_code
+    from mer_lightning.progress import show_messages
+
+    own_code.forget()  # in a notebook, the user's code may have changed since the last command
+    show_messages()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not crash a job whose locale cannot print it
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        importlib.import_module(f"mer_lightning.cli.{given.command}").main(given.options)
+    except UserError as error:
+        sys.exit(f"mer {given.command}: {error}")
+    except BrokenPipeError:
+        sys.exit(1)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"mer {given.command}: {place}{error.strerror or error}. Put that right, and run the command again.")
+    except KeyboardInterrupt:
+        sys.exit(130)

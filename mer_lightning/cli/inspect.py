@@ -1,0 +1,76 @@
+"""`mer inspect`: what a dataset holds, before any training."""
+
+import argparse
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, get_args
+
+from mer_lightning import readers
+from mer_lightning.cli.output import print_json, print_table
+from mer_lightning.evaluation.listing import checked
+from mer_lightning.labels import Scheme, relabel
+from mer_lightning.readers.summary import summarise
+
+_NOTES_SHOWN = 10
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="mer inspect", description="Count a dataset's clips and list its problems.")
+    parser.add_argument("kind", choices=readers.READERS, type=str.lower)
+    parser.add_argument("path", type=Path, help="the dataset's folder, sheet or manifest")
+    parser.add_argument("--labels", "--data.labels", choices=get_args(Scheme), help="the classes, as for mer train")
+    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--preview", type=Path, metavar="FILE.html", help="show what the model gets of each clip")
+    parser.add_argument("--config", default="ds3dcnn_samm", help="the preset or file whose preprocessing is previewed")
+    given, options = parser.parse_known_args(arguments)
+    if others := [word for word in options if word.startswith("-") and not word.startswith("--preprocess.")]:
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    if options and not given.preview:
+        parser.error(f"{' '.join(options)} applies only with --preview")
+
+    scheme = given.labels or readers.default_labels(given.kind)
+    listing = relabel(checked(readers.read(readers.READERS[given.kind], given.path)), scheme)
+    if given.preview:
+        from mer_lightning.report.preview import write_preview
+        from mer_lightning.training.parser import parse
+
+        config = parse(["--config", given.config, *options], "inspect")
+        listing.problems += write_preview(
+            given.preview, listing, config.recipe, config.datamodule().cache, given.config
+        )
+    summary = summarise(given.kind, scheme, listing)
+    if given.json:
+        print_json(summary)
+    else:
+        _print_summary(summary)
+
+
+def _counts(summary: dict[str, Any]) -> str:
+    return f"{summary['clips']} clips" + (f" of {summary['subjects']} subjects" if summary["subjects"] else "")
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
+    print(f"{_counts(summary)}, with the {summary['labels']} labels; {summary['cropped']} are already cropped.")
+    if published := summary.get("published"):
+        print(f"That {'matches' if published['matches'] else 'DIFFERS from'} the published {_counts(published)}.")
+    if splits := summary.get("splits"):
+        print("Splits:", ", ".join(f"{name} {count}" for name, count in splits.items()))
+    print()
+    print_table(["class", "clips"], summary["classes"].items())
+    by_kind = defaultdict(list)
+    for problem in summary["problems"]:
+        by_kind[problem["kind"]].append(f"  {problem['clip']}: {problem['message']}")
+    titles = {
+        "note": "Notes",
+        "ignored": "Ignored",
+        "excluded": "Left out",
+        "repaired": "Repaired",
+        "unusable": "Unusable, which stops a run",
+    }
+    for kind, title in titles.items():
+        if lines := by_kind[kind]:
+            cut = kind == "note" and len(lines) > _NOTES_SHOWN
+            print(f"\n{title} ({len(lines)}):")
+            print("\n".join([*lines[:_NOTES_SHOWN], "  ... --json lists them all"] if cut else lines))
+    if not summary["problems"]:
+        print("\nNo problems in the listing. mer prepare also decodes the frames and looks for the faces.")

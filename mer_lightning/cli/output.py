@@ -1,0 +1,72 @@
+"""Results on standard output."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from mer_lightning.runs.pooling import caveats
+
+_SCORES = {"uf1": "UF1", "uar": "UAR", "accuracy": "accuracy"}
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=1))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for title in header:
+        table.add_column(title, overflow="fold")
+    for row in rows:
+        table.add_row(*map(str, row))
+    Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def print_metrics(metrics: dict[str, Any]) -> None:
+    def row(title: str, scores: dict[str, Any]) -> list[object]:
+        return [title, *(f"{scores[name]:.4f}" for name in _SCORES), scores.get("n", "")]
+
+    partial, seeds = metrics.get("complete") is False, len(metrics["per_seed"])
+    if "warning" in metrics:
+        print(metrics["warning"])
+    if partial:
+        print("PARTIAL RUN: {scored} of {total} folds. This is not the protocol's score.".format(**metrics["folds"]))
+    if metrics["collapsed"]:
+        print(f"COLLAPSED to one class, even on the training clips: {', '.join(metrics['collapsed'])}.")
+    if metrics["unlearnable"]:
+        classes = ", ".join(metrics["unlearnable"])
+        print(f"NOT LEARNABLE, since only the subjects that it is tested on have the class: {classes}.")
+    title = "pooled" if seeds == 1 else f"pooled, mean of {seeds} seeds"
+    for mark in ("LEAKED" if "warning" in metrics else "", "partial" if partial else "", caveats(metrics)):
+        if mark:
+            title += f" ({mark})"
+    rows = [row(title, metrics)]
+    if intervals := metrics["intervals"]:
+        unit = "subjects" if metrics["per_subject"] else "images"
+        rows.append([f"  95% interval over {unit}", *("{:.3f}-{:.3f}".format(*intervals[n]) for n in _SCORES), ""])
+    if metrics["seed_std"]:
+        rows.append(row("  standard deviation over seeds", metrics["seed_std"]))
+    rows.append(row(f"always '{metrics['majority']['class']}'", metrics["majority"]))
+    if metrics["per_subject"]:
+        rows.append(["mean over subjects", "", "", f"{metrics['subject_mean_accuracy']:.4f}", ""])
+    if len(metrics["per_dataset"]) > 1:
+        rows += [row(f"{name} (of the pooled run)", scores) for name, scores in metrics["per_dataset"].items()]
+    extras = {
+        "without_unlearnable": "without the classes that cannot be learned",
+        "without_duplicates": "without duplicates of training images",
+        "validation": "validation (chose the epoch)",
+        "test_with_validation": "test and validation (includes the selection set)",
+        "leaked": "LEAKED, not a result: best epoch on the test clips",
+    }
+    rows += [row(title, metrics[key]) for key, title in extras.items() if key in metrics]
+    print_table(["", *_SCORES.values(), "clips"], rows)
+    print()
+    counts = zip(metrics["classes"], metrics["confusion"], strict=True)
+    print_table(
+        ["true \\ predicted", *metrics["classes"]], ([n, *(f"{round(c, 1):g}" for c in row)] for n, row in counts)
+    )

@@ -1,0 +1,19 @@
+"""`mer prepare`: fill the cache, with the same settings as `mer train`."""
+
+from mer_lightning.progress import log
+from mer_lightning.training import process
+from mer_lightning.training.parser import parse
+from mer_lightning.training.ranks import Ranks
+
+
+def main(arguments: list[str]) -> None:
+    config = parse(arguments, "prepare")
+    process.configure(config.launch.threads)
+    data = config.datamodule()
+    devices = config["trainer"]["devices"]
+    alone = config.changed(trainer={"devices": devices[:1] if isinstance(devices, list) else 1, "num_nodes": 1})
+    corpus = data.load(Ranks(alone).device)
+    for problem in corpus.problems:
+        if problem.kind in ("unusable", "repaired", "ignored"):
+            log.warning("%s: %s%s", problem.clip, problem.message, " (left out)" * (problem.kind == "unusable"))
+    print(f"{len(corpus.clips)} clips are ready; the cache is {data.cache}.")

@@ -1,0 +1,99 @@
+"""`mer reproduce`: run or resume a paper's experiments, and set its claims beside the results."""
+
+import argparse
+import os
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+
+from mer_lightning.cli.output import print_table
+from mer_lightning.config.config import Config
+from mer_lightning.data.module import root_variable
+from mer_lightning.errors import require
+from mer_lightning.io.files import write_text
+from mer_lightning.launch.local import train
+from mer_lightning.papers.claims import claims_report
+from mer_lightning.papers.estimate import seconds_per_step, work_left
+from mer_lightning.papers.paper import Paper, papers
+from mer_lightning.progress import log
+from mer_lightning.report.page import write_comparison
+from mer_lightning.runs.comparison import compare
+from mer_lightning.runs.run import Run
+from mer_lightning.runs.sweep_folder import is_sweep
+from mer_lightning.training import process
+
+_DATASETS = ("samm", "smic", "ckplus", "fer2013", "meview")
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="mer reproduce",
+        description="Run a paper's experiments. Other options go to mer train.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("paper", help=f"{' or '.join(papers())}, or a file like theirs in conf/tables")
+    for kind in _DATASETS:
+        parser.add_argument(f"--{kind}", metavar="ROOT", help=f"by default {root_variable(kind)}")
+    parser.add_argument("--columns", nargs="+", help="only these of the tables' datasets, such as SMIC")
+    parser.add_argument("--out", type=Path, help="by default runs/reproduce-<paper>")
+    parser.add_argument("--stand_in", action="store_true", help="say in the report that the data is not the real thing")
+    parser.add_argument("--dry_run", action="store_true", help="list the work and estimate its time")
+    given, options = parser.parse_known_args(arguments)
+
+    process.exit_on_sigterm()
+    os.environ.update({root_variable(kind): root for kind in _DATASETS if (root := getattr(given, kind))})
+    folder = given.out or Path("runs", f"reproduce-{Path(given.paper).stem}")
+    require(not Run.exists(folder), f"{folder} holds a run, whose report would be lost. Use another --out.")
+    require(not is_sweep(folder), f"{folder} holds a sweep, whose report would be lost. Use another --out.")
+    paper = Paper(given.paper, folder, options, given.columns)
+    require(paper.runs, f"{given.paper} has no row with flags for these columns, so there is nothing to run.")
+    departures = ["the data are stand-ins"] * given.stand_in + paper.departures()
+    if given.dry_run:
+        _dry_run(paper)
+        return
+    # Making every run's folds now finds a mistake in the last before the first has taken its hours.
+    log.info("%d runs, with %d folds left.", len(paper.runs), sum(work_left(config)[0] for config in paper.runs))
+    report, slurm = partial(_report, paper, departures, folder.absolute()), paper.runs[0].launch.slurm
+    if slurm:
+        from mer_lightning.launch.slurm import submit, submit_after
+
+        if jobs := [job for config in _announced(paper) if (job := submit(config, lambda result: None))]:
+            last = submit_after(jobs, folder, slurm, "mer-report", report)
+            print(f"When they have ended, job {last} writes {folder / 'report.md'}.")
+            return
+    else:
+        results = [train(config, may_diverge=True) for config in _announced(paper)]
+        if not all(results):  # only the first rank reports
+            return
+    report()
+
+
+def _announced(paper: Paper) -> Iterator[Config]:
+    for number, config in enumerate(paper.runs, 1):
+        log.info("Experiment %d of %d.", number, len(paper.runs))
+        yield config
+
+
+def _report(paper: Paper, departures: list[str], folder: Path) -> None:
+    report = claims_report(paper, departures)
+    write_text(folder / "report.md", report)
+    write_comparison(folder / "report.html", compare([run.out for run in paper.runs]))
+    print(f"{report}\nWritten: {folder / 'report.md'}, and report.html with the curves.")
+
+
+def _dry_run(paper: Paper) -> None:
+    process.configure(paper.runs[0].launch.threads)
+    rows, total = [], 0.0
+    for config in paper.runs:
+        claim = next(claim for claim in paper.claims if claim.config and claim.config.out == config.out)
+        folds, steps = work_left(config)
+        seconds = steps * seconds_per_step(config) if steps else 0
+        total += seconds
+        rows.append(
+            [claim.table.partition(":")[0], claim.row, claim.column, folds, steps, timedelta(seconds=round(seconds))]
+        )
+    print_table(["first used in", "row", "data", "folds left", "steps", "time"], rows)
+    print(
+        f"\n{len(rows)} runs: about {timedelta(seconds=round(total))} of training steps on one device of this machine."
+    )

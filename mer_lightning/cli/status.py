@@ -1,0 +1,35 @@
+"""`mer status`: how far a run is."""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from mer_lightning.cli.output import print_json, print_table
+from mer_lightning.runs.run import Run
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="mer status", description="Show which folds are done, running or failed.")
+    parser.add_argument("run", type=Path, help="a run folder")
+    parser.add_argument("--json", action="store_true")
+    given = parser.parse_args(arguments)
+
+    run, folds = Run(given.run), list[dict[str, Any]]()
+    submitted = run.slurm_jobs()
+    for job in run.jobs:
+        state, slurm = job.state(), submitted.get(job.name, {})
+        logs = [job.folder / "log.txt", *([run.folder / slurm["log"]] if slurm else [])]
+        error = (job.folder / "error.txt").read_text("utf-8", "replace").strip() if state == "failed" else None
+        found = [str(path) for path in logs if path.exists()]
+        folds.append({"fold": job.name, "state": state, "slurm_job": slurm.get("job"), "logs": found, "error": error})
+    states = Counter(fold["state"] for fold in folds)
+    if given.json:
+        print_json({"complete": states["done"] == len(folds), "folds": folds})
+        return
+    columns = ["fold", "state", *["slurm_job"] * bool(submitted)]
+    print_table([*columns, "logs"], ([*(f[name] or "" for name in columns), "\n".join(f["logs"])] for f in folds))
+    print(f"\nOf {len(folds)} folds: {', '.join(f'{count} {state}' for state, count in states.items())}.")
+    for fold in folds:
+        if fold["error"]:
+            print(f"{fold['fold']}: {fold['error']}")

@@ -1,1 +1,0 @@
-"""One module a subcommand of `mer`, each with a `main` that takes its arguments."""

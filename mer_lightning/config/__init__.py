@@ -1,0 +1,1 @@
+"""Settings from presets, flags and dictionaries, and a run's identity."""

@@ -1,1 +1,0 @@
-"""Settings, the run folder, training one fold, launching many, and tracking."""

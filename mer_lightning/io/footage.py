@@ -1,0 +1,77 @@
+"""A clip's frames and their times, wherever they are stored."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from mer_lightning.clip import Clip
+from mer_lightning.errors import UnusableClip
+from mer_lightning.io.pictures import read_as_stored, read_frame, to_bytes
+from mer_lightning.io.video import Video
+
+MAX_FRAMES = 20_000
+
+
+@dataclass(frozen=True)
+class Footage:
+    """`times` (T,) are in seconds from the first frame. `frame` gives (H, W) uint8, quickest at rising positions."""
+
+    times: np.ndarray
+    frame: Callable[[int], np.ndarray]
+
+    @cached_property
+    def fps(self) -> float:
+        """The usual rate, which neither a gap nor the jitter of a browser's clock changes; 0 for a still."""
+        steps = np.diff(self.times)
+        return float(1 / steps[steps < 1.9 * np.median(steps)].mean()) if len(steps) else 0.0
+
+    def read(self, positions: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:
+        """Each position with its frame."""
+        return ((position, self.frame(position)) for position in positions)
+
+
+def open_footage(clip: Clip) -> Footage:
+    """All the frames, whatever the clip's onset and offset."""
+    frames = clip.frames
+    if isinstance(frames, np.ndarray):
+        return Footage(np.zeros(1), lambda position: frames)
+    if isinstance(frames, Path):
+        video = Video(frames)
+        # A stated rate wins, since high-speed footage is often stored to play in slow motion.
+        return Footage(np.arange(len(video.times)) / clip.fps if clip.fps else video.times, video.frame)
+    if clip.fps is None and not clip.still:
+        raise UnusableClip("its frame rate is unknown")
+    times = np.array(clip.numbers or range(len(frames))) / (clip.fps or 1)
+    return Footage(times - times[0], _Pictures(frames).frame)
+
+
+def open_clip(clip: Clip) -> Footage:
+    """The frames up to the clip's offset. Those before its onset are kept, so that positions stay the same."""
+    footage = open_footage(clip)
+    if clip.still:
+        return footage
+    for name, position in (("onset", clip.onset), ("apex", clip.apex), ("offset", clip.offset)):
+        if position is not None and position >= len(footage.times):
+            raise UnusableClip(f"its {name} is frame {position}, but its frames are 0 to {len(footage.times) - 1}")
+    times = footage.times[: None if clip.offset is None else clip.offset + 1]
+    if len(times) - (clip.onset or 0) > MAX_FRAMES:
+        raise UnusableClip(f"it is longer than the limit of {MAX_FRAMES:,} frames; give its onset and offset")
+    return Footage(times, footage.frame)
+
+
+class _Pictures:
+    """Image files. Those of 16 bits are all scaled alike, or the scaling would look like a flicker."""
+
+    def __init__(self, paths: tuple[Path, ...]) -> None:
+        self._paths, self._brightest = paths, 0
+        self._decoded = lru_cache(maxsize=1)(read_frame)  # the frame in which a face is found is aligned next
+
+    def frame(self, position: int) -> np.ndarray:
+        image = self._decoded(self._paths[position])
+        if image.dtype != np.uint8 and not self._brightest:
+            samples = self._paths[:: max(1, len(self._paths) // 4)]
+            self._brightest = max(int(one.max()) for one in (image, *map(read_as_stored, samples)))
+        return to_bytes(image, self._brightest)

@@ -1,0 +1,164 @@
+"""Tables as people save them: xlsx or CSV, any usual separator, title rows, stray spaces, other letter case."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mer_lightning.errors import UserError, require
+from mer_lightning.io.files import from_cell
+
+MAX_BYTES = 200_000_000
+MAX_ROWS = 1_000_000
+SUFFIXES = (".xlsx", ".xlsm", ".csv", ".tsv", ".txt", ".xls", ".ods")
+_MAX_TITLE_ROWS = 100
+_MAX_COLUMNS = 200
+
+Grid = list[list[str]]
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row's cells by column name. A column that the table lacks reads as an empty cell."""
+
+    cells: dict[str, str]
+    place: str
+    titles: Mapping[str, str] = field(default_factory=dict)  # the header's own words for each column
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    def text(self, column: str) -> str:
+        require(self[column], f"{self.place}: the {column} is empty. Fill it in, or remove the row.")
+        return self[column]
+
+    def refuse_missing_value(self, column: str) -> None:
+        """What pandas, R and Excel write for an empty cell. `Nan` and `Na` are names."""
+        if self[column] in ("nan", "NaN", "<NA>", "#N/A", "N/A", "n/a", "#REF!", "None", "null", "NULL", "?", "-"):
+            raise UserError(f"{self.place}: the {column} '{self[column]}' is a missing value. Fill it in.")
+
+    def subject_number(self) -> int:
+        match = re.fullmatch(r"[A-Za-z]*([0-9]{1,9})(?:[.,]0+)?", self.text("subject"))
+        if not match:
+            raise UserError(f"{self.place}: the subject is '{self['subject']}', not a number such as 6, 006 or sub06.")
+        return int(match[1])
+
+    def integer(self, column: str) -> int:
+        number = whole_number(self.text(column))
+        if number is None:
+            raise UserError(f"{self.place}: the {column} is '{self[column]}', but must be a whole number in digits.")
+        return number
+
+
+def whole_number(text: str) -> int | None:
+    """Reads `12`, `012` and `12.0`. Not `1,234` or `1.000`, whose meaning depends on the country."""
+    match = re.fullmatch(r"\+?([0-9]{1,15})(?:[.,]00?)?", text.strip())
+    return int(match[1]) if match else None
+
+
+def column_key(title: str) -> str:
+    return re.sub(r"[\W_]", "", title.casefold())
+
+
+def grids(path: Path, max_bytes: int = MAX_BYTES) -> Iterator[Grid]:
+    """Each way of reading the file as cells: one for every worksheet, or for every separator."""
+    require(path.is_file(), f"{path} is not a file. Give a table saved as .xlsx or .csv.")
+    require(path.suffix.lower() not in (".xls", ".ods"), f"{path} is in a format not read here. Save it as .xlsx.")
+    _check_bytes(path, path.stat().st_size, max_bytes)
+    for rows in _worksheets(path) if _is_workbook(path) else _separated(path):
+        grid: Grid = []
+        for row in rows:
+            require(len(grid) < MAX_ROWS, f"{path} has more than the limit of {MAX_ROWS:,} rows.")
+            grid.append(["" if cell is None else from_cell(str(cell).strip()) for cell in row])
+        yield grid
+
+
+def _check_bytes(path: Path, size: int, limit: int = MAX_BYTES) -> None:
+    require(size <= limit, f"{path} holds {size:,} bytes, more than the limit of {limit:,} for a table.")
+
+
+def _worksheets(path: Path) -> Iterator[Iterator[Sequence[object]]]:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_bytes(path, sum(member.file_size for member in archive.infolist()))
+        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+    except (zipfile.BadZipFile, KeyError) as error:
+        raise UserError(f"{path} is damaged, or not an Excel workbook. Save it again as .xlsx or .csv.") from error
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # some programs state a range that leaves rows out
+        yield (row[:_MAX_COLUMNS] for row in sheet.iter_rows(values_only=True))
+
+
+def _separated(path: Path) -> Iterator[Iterator[Sequence[object]]]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from error
+    require("\0" not in text, f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.")
+
+    def rows(separator: str) -> Iterator[list[str]]:
+        # The added empty line comes back as an empty row, unless an open quote has swallowed the end of the file.
+        reader, row = csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True), []
+        try:
+            for row in reader:
+                yield row
+        except csv.Error as error:
+            raise UserError(f"{path}, line {reader.line_num}, is not valid CSV: {error}.") from error
+        require(not row, f"{path} has a quotation mark that is never closed, before {''.join(row[-1:])[:30]!r}.")
+
+    return (rows(separator) for separator in ",;\t|")
+
+
+def read_table(
+    path: Path,
+    required: Sequence[str],
+    aliases: Mapping[str, str] | None = None,
+    max_bytes: int = MAX_BYTES,
+    one_sheet: bool = False,
+) -> list[Row]:
+    """The rows under the first line that names every required column.
+
+    Columns are named in lower case without spaces or punctuation; `aliases` gives other titles for them. With
+    `one_sheet`, a workbook is refused if a second worksheet has such rows too.
+    """
+    aliases = aliases or {}
+    closest: list[str] = []
+    tables = []
+    for grid in grids(path, max_bytes):
+        for line, cells in enumerate(grid[:_MAX_TITLE_ROWS], 1):
+            columns = [aliases.get(column_key(cell), column_key(cell)) for cell in cells]
+            if set(required) <= set(columns):
+                tables.append(list(_rows(path, grid, line, columns, {*required, *aliases.values()})))
+                break
+            closest = max(closest, columns, key=lambda names: len(set(names) & set(required)))
+        if tables and not (one_sheet and _is_workbook(path)):
+            break
+    filled = [table for table in tables if table]
+    require(len(filled) <= 1, f"{path} has such a table on {len(filled)} worksheets. Put all its rows on one.")
+    if tables:
+        return max(tables, key=len)
+    missing = [name for name in required if name not in closest]
+    raise UserError(f"{path} has no column {', '.join(missing)}. Its header must name {', '.join(required)}.")
+
+
+def _is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in (".xlsx", ".xlsm")
+
+
+def _rows(path: Path, grid: Grid, header: int, columns: list[str], used: set[str]) -> Iterator[Row]:
+    for name in used:
+        require(columns.count(name) <= 1, f"{path}, row {header}, has two columns for the {name}. Remove one.")
+    titles = dict(zip(columns, grid[header - 1], strict=True))
+    is_workbook = _is_workbook(path)
+    for line, cells in enumerate(grid[header:], header + 1):
+        place = f"{path}, row {line}"
+        if not is_workbook:
+            require(not any(cells[len(columns) :]), f"{place} has more cells than the header. Is a quote missing?")
+        row = Row(dict(zip(columns, cells, strict=False)), place, titles)
+        if any(row[name] for name in used) and cells != grid[header - 1]:
+            yield row

@@ -1,0 +1,178 @@
+"""A video file -> grey frames as a player shows them, and their times."""
+
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+from av.container import InputContainer
+from av.video import VideoFrame, VideoStream
+
+from mer_lightning.errors import UnusableClip
+from mer_lightning.io.files import stamp
+from mer_lightning.io.pictures import check_size
+
+_Numbered = Iterator[tuple[int, VideoFrame]]
+
+# A playlist may not name a URL, and FFmpeg fills in the stamps that MPEG-1 and AVI leave out.
+_OPTIONS = {"protocol_whitelist": "file", "fflags": "+genpts"}
+
+
+@dataclass(frozen=True)
+class _Index:
+    """What a file's packets tell, without decoding them.
+
+    Attributes:
+        times: Each frame's, in seconds from the first.
+        stamps: Each frame's presentation stamp; None if the file leaves some out, as a raw stream does.
+        keyframes: The positions at which decoding can start.
+    """
+
+    times: np.ndarray
+    stamps: np.ndarray | None
+    keyframes: np.ndarray
+
+    def keyframe_before(self, position: int) -> int:
+        return int(self.keyframes[np.searchsorted(self.keyframes, max(position, 0), "right") - 1])
+
+
+class Video:
+    """Frames are counted from 0 in the order shown, and `times` (T,) are in seconds from the first."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise UnusableClip(f"{path} does not exist")
+        self._path, self._index = path, _index(path, stamp(path))
+        self.times = self._index.times
+        self._cursor: Generator[np.ndarray, int, None] | None = None
+        self._position = 0
+
+    def frame(self, position: int) -> np.ndarray:
+        """(H, W) uint8, upright and with square pixels. Going forwards, decoding goes on from the last frame."""
+        cursor, self._cursor = self._cursor, None  # one that raises is spent
+        if cursor is None or position < self._position:
+            cursor = _frames_on_demand(self._path, self._index, position)
+            image = next(cursor)
+        else:
+            image = cursor.send(position)
+        self._cursor, self._position = cursor, position
+        return image
+
+
+def _frames_on_demand(path: Path, index: _Index, position: int) -> Generator[np.ndarray, int, None]:
+    """Yields the frame at `position`, and then that at each position sent, which may not fall."""
+    with _opened(path) as (container, stream):
+        frames, reached = _numbered(container, stream, index, position), -1
+        while True:
+            if index.keyframe_before(position) > reached + 1:
+                frames = _after_seeking(path, container, stream, index, position)
+            try:
+                while reached < position:
+                    reached, frame = next(frames)
+            except StopIteration:
+                raise UnusableClip(f"{path} is damaged: frame {position} cannot be decoded") from None
+            if frame.is_corrupt:
+                raise UnusableClip(f"{path} is damaged in frame {position}")
+            position = yield _as_shown(frame, stream)
+
+
+def _numbered(container: InputContainer, stream: VideoStream, index: _Index, wanted: int) -> _Numbered:
+    """The frames from where the container stands. Of those before `wanted`, only what others need is decoded."""
+    if index.stamps is None:
+        yield from enumerate(container.decode(stream))
+        return
+    for packet in container.demux(stream):
+        early = packet.pts is not None and packet.pts < index.stamps[wanted]
+        stream.codec_context.skip_frame = "NONREF" if early else "DEFAULT"
+        for frame in stream.decode(packet):
+            if frame.pts is not None and frame.pts >= index.stamps[0]:
+                yield int(np.searchsorted(index.stamps, frame.pts)), frame
+
+
+def _after_seeking(path: Path, container: InputContainer, stream: VideoStream, index: _Index, wanted: int) -> _Numbered:
+    """A container without an index seeks roughly, so where it lands too late this aims further back."""
+    assert index.stamps is not None
+    keyframe = index.keyframe_before(wanted)
+    for target in (keyframe, index.keyframe_before(keyframe - 1)):
+        container.seek(int(index.stamps[target]), stream=stream)
+        frames = _numbered(container, stream, index, wanted)
+        first = next((one for one in frames if one[1].key_frame), None)
+        if first and first[0] <= keyframe:
+            yield from chain([first], frames)
+            return
+    with _opened(path) as (container, stream):
+        yield from _numbered(container, stream, index, wanted)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+    try:
+        # An absolute path cannot be taken for a URL.
+        with av.open(str(path.absolute()), options=_OPTIONS, metadata_errors="ignore") as container:
+            stream = container.streams.best("video")
+            if not isinstance(stream, VideoStream) or stream.codec_context is None:
+                raise UnusableClip(f"{path} holds no video that can be decoded")
+            check_size(path, stream.height, stream.width)
+            stream.thread_type, stream.thread_count = "AUTO", min(cv2.getNumThreads(), 8)
+            yield container, stream
+    except av.FFmpegError as error:
+        raise UnusableClip(f"{path} is empty, damaged or not a video ({error.strerror})") from error
+
+
+def _as_shown(frame: VideoFrame, stream: VideoStream) -> np.ndarray:
+    # By way of colour, since FFmpeg's own grey is not the same as that of the frame saved as a picture.
+    image = cv2.cvtColor(frame.to_ndarray(format="bgr24"), cv2.COLOR_BGR2GRAY)
+    width = round(frame.width * (stream.sample_aspect_ratio or 1))
+    if width != frame.width:
+        check_size("its picture", frame.height, width)
+        image = cv2.resize(image, (width, frame.height), interpolation=cv2.INTER_CUBIC)
+    return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
+
+
+@lru_cache(maxsize=64)
+def _index(path: Path, version: object) -> _Index:
+    """The clips of one video share it. `version` tells a file from an earlier one of the same name."""
+    with _opened(path) as (container, stream):
+        stamps, keyframes, end, broken = list[Any](), list[Any](), 0.0, False
+        for packet in container.demux():
+            if not packet.size:
+                continue
+            start = packet.dts if packet.pts is None else packet.pts
+            end = max(end, float(((start or 0) + (packet.duration or 0)) * packet.time_base))
+            if packet.stream is stream:
+                broken = packet.is_corrupt
+                if packet.is_keyframe:
+                    keyframes.append(packet.pts)
+                # What precedes the first keyframe cannot be decoded, and a trimmed file hides what it has cut.
+                if keyframes and not packet.is_discard:
+                    stamps.append(packet.pts)
+        if not stamps:
+            raise UnusableClip(f"{path} is empty, damaged or not a video")
+        rate = float(stream.average_rate or stream.guessed_rate or 25)
+        timed = None not in stamps + keyframes and len(set(stamps)) == len(stamps)
+        _require_whole(path, container, stream, max(end, 0 if timed else len(stamps) / rate), broken)
+        # AVI has no presentation stamps, and FFmpeg cannot make them up for these codecs' reordered frames.
+        reordered = stream.codec_context.has_b_frames and stream.codec_context.name in ("h264", "hevc")
+        if not timed or (reordered and container.format.name == "avi"):
+            return _Index(np.arange(len(stamps)) / rate, None, np.zeros(1, int))
+        shown = np.sort(stamps)
+        shown = shown[shown >= keyframes[0]]
+        starts = np.union1d([0], np.searchsorted(shown, keyframes))
+        return _Index((shown - shown[0]) * float(stream.time_base or 1), shown, starts)
+
+
+def _require_whole(path: Path, container: InputContainer, stream: VideoStream, end: float, broken: bool) -> None:
+    """`end` is when the last packet of picture or sound ends, in seconds, and `broken` whether the last frame is."""
+    stated = (container.duration or 0) / av.time_base
+    if container.format.name == "avi":  # FFmpeg shortens its duration to what the file still holds
+        stated = stream.frames * float(stream.time_base or 0)
+    # Some containers only estimate their duration, so it must be missed by a margin.
+    margin = 0.1 + 0.1 * (end - (container.start_time or 0) / av.time_base)
+    if broken or end < stated - margin:
+        raise UnusableClip(f"{path} is cut short: it breaks off at {end:.1f} s")

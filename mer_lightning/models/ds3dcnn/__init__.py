@@ -1,0 +1,1 @@
+"""DS-3DCNN, and the layers that make it fast."""

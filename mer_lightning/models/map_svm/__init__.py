@@ -1,0 +1,1 @@
+"""Support vector machines on features that are learned from generated motion."""

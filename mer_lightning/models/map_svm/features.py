@@ -1,0 +1,91 @@
+"""Fixed features of a flow map: those of a network that has seen only generated motion, and random ones."""
+
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, binary_cross_entropy_with_logits, conv2d, cross_entropy
+
+from mer_lightning.io.files import derived_seed, digest
+from mer_lightning.labels import MEGC2019
+from mer_lightning.models.map_svm.generated_motion import ACTIONS, generate
+from mer_lightning.models.schedules import decaying
+from mer_lightning.preprocess.cache import Entry
+from mer_lightning.preprocess.recipe import centred
+from mer_lightning.progress import bar
+
+PRETRAINING_VERSION = 1  # raise it whenever the generator, the network or its training changes
+_BATCH = 64
+
+
+class RandomFilters(nn.Module):
+    """Rectified responses of random filters, pooled on a 7x7 grid."""
+
+    filters: Tensor
+    sizes = (2 * 64 * 7 * 7,)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("filters", torch.randn(64, 2, 3, 3))
+
+    def forward(self, maps: Tensor) -> list[Tensor]:
+        """Maps (B, 2, 28, 28) -> features of these `sizes`."""
+        small = avg_pool2d(centred(maps), 2).contiguous(memory_format=torch.channels_last)
+        responses = conv2d(small, self.filters, padding=1)
+        return [avg_pool2d(torch.cat([responses, -responses], 1).relu(), 2).sqrt().flatten(1)]
+
+
+def _layer(inputs: int, outputs: int, stride: int) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, 2 + stride, stride, padding=1, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
+
+
+class MotionNet(nn.Module):
+    """Four convolutions and a hidden layer. The last two are its features."""
+
+    sizes = (64 * 7 * 7, 128)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.convolutions = nn.Sequential(_layer(2, 32, 2), _layer(32, 32, 1), _layer(32, 64, 2), _layer(64, 64, 1))
+        self.hidden = nn.Sequential(nn.Linear(*self.sizes, bias=False), nn.BatchNorm1d(self.sizes[1]), nn.ReLU())
+
+    def forward(self, maps: Tensor) -> list[Tensor]:
+        """Maps (B, 2, 28, 28) -> features of these `sizes`."""
+        flow = centred(maps)
+        # A blink can be many times the expression, so each channel is scaled by its usual size and compressed.
+        flow = torch.asinh(0.7 * flow / flow.abs().mean((2, 3), keepdim=True).clamp(min=1e-4))
+        grid = self.convolutions(flow.contiguous(memory_format=torch.channels_last)).flatten(1)
+        return [grid.sqrt(), self.hidden(grid)]
+
+
+def pretrained_weights(cache: Path, noise: float, steps: int, seed: int) -> dict[str, Tensor]:
+    """A `MotionNet` trained on generated motion. No fold has a part in it, so all share it through the cache."""
+    entry = Entry(cache / "networks" / f"{digest([PRETRAINING_VERSION, float(noise), steps, seed])}.safetensors")
+    entry.path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(entry.path.with_suffix(".lock")):
+        if not entry.facts():
+            with torch.random.fork_rng(devices=[]):  # what follows must not depend on whether the cache had it
+                torch.default_generator.manual_seed(derived_seed(seed, float(noise)))
+                entry.save(_pretrain(noise, steps).state_dict(), {"noise": noise, "steps": steps, "seed": seed})
+    return entry.load()
+
+
+def _pretrain(noise: float, steps: int) -> MotionNet:
+    """On the CPU, where the maps are drawn. It learns their classes, and the strength of each action."""
+    network, head = MotionNet(), nn.Linear(MotionNet.sizes[1], len(MEGC2019) + len(ACTIONS))
+    network.convolutions.to(memory_format=torch.channels_last)
+    optimizer = torch.optim.AdamW([*network.parameters(), *head.parameters()], 0.004, weight_decay=0.05, fused=True)
+    schedule = decaying(optimizer, steps, warm_up=True)
+    with bar("Pre-training on generated motion", steps) as advance:
+        for _ in range(steps):
+            maps, labels, strengths = generate(_BATCH, noise)
+            emotions, actions = head(network(maps)[1]).split([len(MEGC2019), len(ACTIONS)], 1)
+            loss = cross_entropy(emotions, labels, label_smoothing=0.05)
+            optimizer.zero_grad()
+            (loss + 4 * binary_cross_entropy_with_logits(actions, strengths)).backward()
+            optimizer.step()
+            schedule.step()
+            advance()
+    return network

@@ -1,0 +1,1 @@
+"""Inception-V3 on frames that a bee colony chooses."""

@@ -1,0 +1,145 @@
+"""Inception-V3 on the flow along frames that a bee colony chooses (CSSE, 2023, sections 3.4 and 3.6)."""
+
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mer_lightning.errors import require
+from mer_lightning.models.inception import Inception
+from mer_lightning.models.swarm import colony
+from mer_lightning.models.swarm.region_motion import REGIONS, RegionMotion, apex_among
+from mer_lightning.preprocess.motion.filters import sample
+from mer_lightning.preprocess.motion.lucas_kanade import lucas_kanade
+from mer_lightning.preprocess.recipe import Tensors
+
+_EMPHASIS = 0.8  # the share of the cost that a training clip gives to the region it tries out
+
+
+class SwarmInception(Inception):
+    """Chooses frames by their motion alone, so that it works the same on a clip with no label."""
+
+    inputs = ("frames",)
+    region_logits: Tensor
+
+    def __init__(
+        self,
+        selection: Literal["colony", "exact", "even", "random"] = "colony",
+        frames: int = 4,
+        colony_size: int = 8,
+        limit: int = 10,
+        cycles: int = 15,
+        feedback: float = 0.3,
+        colony_seed: int = 0,
+        **settings: Any,
+    ) -> None:
+        """A choice of frames costs minus the weighted variance of the regions' flow, summed over successive frames.
+
+        Args:
+            selection: The colony, or one of its controls: the exact optimum, evenly spaced or random frames.
+            frames: How many frames are chosen, the first included.
+            colony_size: Food sources, each with an employed bee and an onlooker.
+            limit: Failures after which a source is abandoned to a scout.
+            cycles: Rounds of the three phases.
+            feedback: The rate at which the training loss moves the regions' weights; 0 keeps them equal.
+            colony_seed: Seeds the search, which is therefore repeatable for any one clip.
+        """
+        super().__init__(**settings)
+        self.save_hyperparameters(logger=False)
+        available = self.recipe.window.frames
+        require(2 <= frames <= available, f"model.frames is {frames}, but must be from 2 to the window's {available}.")
+        require(feedback >= 0, f"model.feedback is {feedback}, but must be 0 or more.")
+        require(self.recipe.align.crop, "The colony's regions need a crop of the face. Set preprocess.align.crop true.")
+        self.colony = colony.Colony(colony_size, limit, cycles)
+        self.register_buffer("region_logits", torch.zeros(len(REGIONS)))
+
+    def choose(self, batch: Tensors, weights: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        """The frames (B, k) for these region weights (B, regions), and how many pairs' flow the search needed (B,)."""
+        k, selection, seed = (self.hparams[name] for name in ("frames", "selection", "colony_seed"))
+        positions = batch["positions"].cpu().numpy()
+        lengths = np.maximum((positions < positions[:, -1:]).sum(1) + 1, k)  # a short clip repeats its last frame
+        if selection == "even":
+            return colony.evenly_spaced(lengths, k), np.zeros_like(lengths)
+        if selection == "random":
+            rngs = (np.random.default_rng([seed, *own]) for own in positions.tolist())
+            drawn = [colony.random_choices(n[None], k, 1, rng)[0, 0] for n, rng in zip(lengths, rngs, strict=True)]
+            return np.stack(drawn), np.zeros_like(lengths)
+        motion, by_region = RegionMotion(batch["frames"][:, 0]), weights.cpu().numpy()
+        if selection == "exact":
+            chosen = np.zeros((len(lengths), k), int)
+            for clip, length in enumerate(lengths):
+                pairs, costs = np.triu_indices(length, 1), np.zeros((length, length))
+                costs[pairs] = -motion.between(np.array(clip), *pairs) @ by_region[clip]
+                chosen[clip] = colony.exact(costs, k)
+        else:
+
+            def cost(choices: np.ndarray) -> np.ndarray:
+                variances = motion.between(np.arange(len(choices))[:, None, None], choices[..., :-1], choices[..., 1:])
+                return -(variances.sum(2) * by_region[:, None]).sum(-1)
+
+            chosen = colony.search(cost, lengths, k, self.colony, seed)
+        return chosen, motion.asked.sum((1, 2))
+
+    @torch.no_grad()
+    def select(self, batch: Tensors, weights: Tensor) -> Tensors:
+        """The `motion` (B, 2, H, W) accumulated along the chosen `frames` up to the `apex`, and the work it took."""
+        with torch.autocast(self.device.type, enabled=False):
+            chosen, evaluations = (torch.from_numpy(array).to(self.device) for array in self.choose(batch, weights))
+            clips = torch.arange(len(chosen), device=self.device)
+            frames = batch["frames"][clips[:, None], :, chosen].float()
+            totals: list[Tensor] = []
+            for first, second in zip(frames.unbind(1), frames.unbind(1)[1:], strict=False):
+                flow = lucas_kanade(first, second)
+                totals.append(totals[-1] + sample(flow, totals[-1]) if totals else flow)
+            flows = torch.stack(totals)
+            apex = apex_among(flows, weights, self.recipe.window.spotter)
+        positions = batch["positions"].gather(1, chosen)
+        return {
+            "motion": flows[apex, clips],
+            "frames": positions,
+            "apex": positions[clips, apex + 1],
+            "flow_evaluations": evaluations + len(totals),
+        }
+
+    def mirrored(self, batch: Tensors) -> Tensors:
+        motion = batch["motion"].flip(-1)
+        motion[:, 0].neg_()
+        return {"motion": motion}
+
+    def picture(self, batch: Tensors) -> Tensor:
+        """u, v and magnitude, scaled for each clip so that macro- and micro-expressions look alike."""
+        if "motion" not in batch:
+            batch = self.select(batch, self._weights(batch))
+        magnitude = batch["motion"].square().sum(1, keepdim=True).sqrt()
+        scale = 2 * magnitude.square().mean((2, 3), keepdim=True).sqrt().clamp(min=1e-6)
+        return (torch.cat([batch["motion"], magnitude], 1) / scale).clamp(-3, 3)
+
+    def _weights(self, batch: Tensors) -> Tensor:
+        return self.region_logits.softmax(0).expand(len(batch["frames"]), -1)
+
+    def terms(self, batch: Tensors) -> Tensors:
+        weights, tried = self._weights(batch), None
+        if self.hparams["feedback"]:
+            # Drawn by step and clip, so that the draw is the same after resuming and on any number of ranks.
+            luck = [np.random.default_rng([self.global_step, key]).random() for key in batch["draw"].tolist()]
+            region = (weights.new_tensor(luck)[:, None] > weights.cumsum(1)[:, :-1]).sum(1)
+            tried = torch.eye(len(REGIONS), device=self.device)[region]
+        selected = self.select(batch, weights if tried is None else weights.lerp(tried, _EMPHASIS))
+        heads = self.heads(self.mirror_some(batch | selected))
+        if tried is not None:
+            self._reinforce(tried - weights, self.emotion_losses(heads["emotions"], batch).detach(), batch["weight"])
+        logged = {f"weight_{name}": weight for name, weight in zip(REGIONS, weights[0], strict=True)}
+        logged["flow_evaluations"] = (batch["share"] * selected["flow_evaluations"]).sum()
+        return self.head_terms(heads, batch) | logged
+
+    def _reinforce(self, direction: Tensor, losses: Tensor, weight: Tensor) -> None:
+        """REINFORCE: a region gains when the clips that tried it had a lower loss than the global batch's mean."""
+        mean = self.trainer.strategy.reduce((weight * losses).sum(), reduce_op="mean")
+        step = self.trainer.strategy.reduce(((weight * (mean - losses))[:, None] * direction).sum(0), reduce_op="mean")
+        self.region_logits += self.hparams["feedback"] * step
+
+    def predict_step(self, batch: Tensors, index: int = 0) -> Tensors:
+        selected = self.select(batch, self._weights(batch))
+        details = {name: selected[name] for name in ("frames", "apex", "flow_evaluations")}
+        return super().predict_step(selected) | details

@@ -1,0 +1,1 @@
+"""A paper's tables as experiments, and its claims beside the results."""

@@ -1,0 +1,82 @@
+"""How far a face has moved, apart from the motion of the head."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool2d
+
+from mer_lightning.preprocess.faces.align import EYE_DISTANCE, resize, usual_eyes
+from mer_lightning.preprocess.motion.lucas_kanade import lucas_kanade
+
+_Array = TypeVar("_Array", np.ndarray, Tensor)
+
+THUMBNAIL = 72, 60
+MARGIN = 6
+_CELL = 6
+LEAST_RETURN = 0.05  # of the squared motion
+
+
+@lru_cache(maxsize=8)
+def _rigid_basis(height: int, width: int) -> Tensor:
+    """Orthonormal flow fields (2·H·W, 4) of two shifts, a turn and a zoom."""
+    y, x = torch.meshgrid(torch.linspace(-height, height, height), torch.linspace(-width, width, width), indexing="ij")
+    one, zero = torch.ones_like(x), torch.zeros_like(x)
+    fields = torch.stack([torch.stack(pair).flatten() for pair in ((one, zero), (zero, one), (-y, x), (x, y))], 1)
+    return fields / fields.norm(dim=0)
+
+
+def without_head_motion(flow: Tensor) -> Tensor:
+    """Flow (N, 2, H, W) less the shift, turn and zoom that fit it best."""
+    basis, flat = _rigid_basis(*flow.shape[-2:]).to(flow.device), flow.flatten(1)
+    return (flat - flat @ basis @ basis.T).view(flow.shape)
+
+
+def deformation(first: Tensor, second: Tensor) -> Tensor:
+    """Non-rigid flow (N, 2, h, w) in thumbnail pixels between aligned faces (N, H, W), away from their edges."""
+    first, second = (resize(faces, THUMBNAIL)[:, None] for faces in (first, second))
+    return without_head_motion(
+        lucas_kanade(first, second, levels=2, sigma=2.0)[..., MARGIN:-MARGIN, MARGIN:-MARGIN].contiguous()
+    )
+
+
+def cell_motion(first: Tensor, second: Tensor) -> Tensor:
+    """The `deformation` (N, cells, 2) in eye distances, of the cells that a blink or a glance does not reach."""
+    cells = avg_pool2d(deformation(first, second), _CELL).flatten(2).transpose(1, 2)
+    return cells[:, _away_from_the_eyes()] / (EYE_DISTANCE * THUMBNAIL[0])
+
+
+@lru_cache(maxsize=1)
+def _away_from_the_eyes() -> np.ndarray:
+    rows, columns = ((np.arange((side - 2 * MARGIN) // _CELL) + 0.5) * _CELL + MARGIN - 0.5 for side in THUMBNAIL)
+    x, y, unit = *np.meshgrid(columns, rows), EYE_DISTANCE * THUMBNAIL[0]
+    near = [(abs(x - eye_x) < 0.32 * unit) & (abs(y - eye_y) < 0.22 * unit) for eye_x, eye_y in usual_eyes(*THUMBNAIL)]
+    return np.flatnonzero(~np.any(near, 0))
+
+
+def there_and_back(risen: _Array, fallen: _Array) -> _Array:
+    """The square of the motion (...) that two displacements (..., 2), from an earlier and a later frame, share."""
+    shorter = (risen**2).sum(-1).clip(max=(fallen**2).sum(-1))
+    return (risen * fallen).sum(-1).clip(max=shorter).clip(min=0)
+
+
+def peak(faces: Tensor) -> int:
+    """Which of the aligned faces (T, H, W) lies furthest from both the first and the last, which drift does not.
+
+    If next to nothing of the movement comes back, it is the one that lies furthest from the first.
+    """
+    cells = _from_first(faces, cell_motion).numpy()
+    away, back = (cells**2).sum((1, 2)), there_and_back(cells, cells - cells[-1]).sum(1)
+    return int(back.argmax() if back.max() > LEAST_RETURN * away.max() else away.argmax())
+
+
+def furthest(faces: Tensor) -> int:
+    """Which of the aligned faces (T, H, W) has moved furthest from the first, blinks included."""
+    return int(_from_first(faces, deformation).square().mean((1, 2, 3)).argmax())
+
+
+def _from_first(faces: Tensor, measure: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    return torch.cat([measure(faces[:1].expand_as(part), part) for part in faces.split(64)]).cpu()

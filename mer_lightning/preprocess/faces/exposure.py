@@ -1,0 +1,42 @@
+"""Taking changes of exposure out of aligned faces. Flow and magnification would both read them as motion."""
+
+import torch
+from torch import Tensor
+
+from mer_lightning.preprocess.faces.align import resize
+from mer_lightning.preprocess.motion.filters import correlation, gaussian
+
+_DARK, _BRIGHT = 28.0, 228.0  # this leaves room for magnification
+_CELLS = 18, 15  # so coarse that an expression hardly changes them
+_DIM = 50  # grey levels from a face's darkest pixels to its brightest
+
+
+def _range(face: Tensor) -> Tensor:
+    return face.flatten().quantile(face.new_tensor([0.002, 0.998]))
+
+
+def is_dim(face: Tensor) -> bool:
+    """Whether the face (H, W) has so little contrast that evening its exposure raises its noise fourfold."""
+    return bool(_range(face).diff() < _DIM)
+
+
+def denoised(faces: Tensor) -> Tensor:
+    """Registered faces (T, H, W), each averaged with its neighbours in time."""
+    weights = correlation(len(faces), tuple(gaussian(4, 1.5).tolist()), "reflect", faces.device)
+    return (weights @ faces.flatten(1)).view(faces.shape)
+
+
+def even_exposure(faces: Tensor) -> Tensor:
+    """Faces (T, H, W) from 0 to 255, each with the first one's brightness and contrast, which are made standard."""
+    low, high = _range(faces[0])
+    cells = resize(faces, _CELLS).flatten(1)
+    wanted = _DARK + (cells[0] - low) * ((_BRIGHT - _DARK) / (high - low).clamp(min=8))
+    weights = torch.ones_like(cells)
+    for _ in range(3):  # the cells that do change, such as a mouth that opens, lose their say
+        weights = weights / weights.sum(1, keepdim=True)
+        mean, wanted_mean = ((weights * one).sum(1, keepdim=True) for one in (cells, wanted))
+        seen, target = cells - mean, wanted - wanted_mean
+        variance, wanted_variance = ((weights * one**2).sum(1, keepdim=True) for one in (seen, target))
+        gain = ((wanted_variance + 1e-6) / (variance + 1e-6)).sqrt()
+        weights = 1 / ((gain * seen - target) ** 2 + 1)
+    return ((faces - mean[..., None]) * gain[..., None] + wanted_mean[..., None]).clamp_(0, 255)

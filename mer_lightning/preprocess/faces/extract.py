@@ -1,0 +1,208 @@
+"""The first stage: decode a clip's window and align it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from mer_lightning.clip import Clip
+from mer_lightning.errors import UnusableClip
+from mer_lightning.io.footage import Footage, open_clip
+from mer_lightning.io.frame_hashes import Recorder, UsedFrames
+from mer_lightning.io.pictures import is_blank
+from mer_lightning.preprocess.faces.align import Align, levelling, resize, stretch, usual_eyes, warp
+from mer_lightning.preprocess.faces.apex import THUMBNAIL, furthest, peak
+from mer_lightning.preprocess.faces.detect import Face
+from mer_lightning.preprocess.faces.exposure import denoised, even_exposure, is_dim
+from mer_lightning.preprocess.faces.track import Finder, Tracker, first_face
+from mer_lightning.preprocess.faces.window import Window, choose_frames
+
+_PIXELS_AT_ONCE = 20_000_000
+_THUMBNAILS = 256
+_ENOUGH_TO_DENOISE = 9  # frames
+_TRUSTED_MISFIT = 0.07  # in eye distances
+
+
+@dataclass(frozen=True)
+class Faces:
+    """`frames` (T, H, W) from 0 to 255 in float16, with their `times` (T,) in seconds and `positions` (T,) in the
+    clip, all on the CPU. `notes` say what had to be guessed, moved or dropped."""
+
+    frames: Tensor
+    times: Tensor
+    positions: Tensor
+    fps: float
+    notes: list[str]
+    used: UsedFrames
+
+
+def extract_faces(
+    clip: Clip, align: Align, window: Window | None, device: torch.device, known: Face | None = None
+) -> Faces:
+    """Of the largest face, unless one is `known`. Without a window, the result is the one frame at the apex."""
+    recorder = Recorder(open_clip(clip))
+    footage = recorder.footage
+    finder = Finder(clip.cropped, align.yunet, known)
+    if clip.macro and clip.apex is None:
+        clip = replace(clip, apex=len(footage.times) - 1)
+    if window is None:
+        positions, face, notes = _still(clip, footage, finder)
+    else:
+        if clip.apex is None and window.missing_apex == "spotted" and window.span in ("rise", "apex"):
+            clip = replace(clip, apex=spot_apex(clip, align, window, device))
+        positions, face, notes = _window(clip, footage, window, finder)
+    aligned = _aligned(footage, sorted(set(positions)), face, finder, align, device, notes)
+    if dropped := len(set(positions)) - len(aligned):
+        notes.append(
+            f"{dropped} of the {len(set(positions))} frames of its window are dropped: they show no face, or one "
+            "that is hidden, turned away or not the same"
+        )
+        kept = [position for position in positions if position in aligned]
+        positions = kept + kept[-1:] * (len(positions) - len(kept))
+    return Faces(
+        torch.stack([aligned[position] for position in positions]).half().cpu(),
+        torch.tensor(footage.times[positions] - footage.times[positions[0]], dtype=torch.float32),
+        torch.tensor(positions),
+        footage.fps,
+        [*notes, *_notes_on(face)],
+        recorder.used(sorted(aligned)),
+    )
+
+
+def thumbnails(clip: Clip, align: Align, device: torch.device) -> dict[int, Tensor]:
+    """Aligned faces (H, W) by position, from the whole clip."""
+    footage, finder = open_clip(clip), Finder(clip.cropped, align.yunet)
+    positions, face, _ = _window(replace(clip, macro=False), footage, Window("whole", _THUMBNAILS), finder)
+    return _aligned(footage, sorted(set(positions)), face, finder, align, device, [])
+
+
+def spot_apex(
+    clip: Clip, align: Align, window: Window, device: torch.device, steady: dict[int, Tensor] | None = None
+) -> int:
+    """A position. `steady` are the clip's `thumbnails` with the default alignment, if the caller has them already."""
+    small = Align(THUMBNAIL, yunet=align.yunet)
+    if window.spotter == "furthest":
+        faces = thumbnails(
+            clip, replace(small, register=None if clip.cropped else "similarity", exposure=False), device
+        )
+        return list(faces)[furthest(torch.stack(list(faces.values())))]
+    faces = steady or thumbnails(clip, small, device)
+    return list(faces)[peak(torch.stack(list(faces.values())))]
+
+
+def _still(clip: Clip, footage: Footage, finder: Finder) -> tuple[list[int], Face, list[str]]:
+    """The apex, or for a clip without one the middle frame. That may give way to another that shows the face."""
+    if clip.still or clip.apex is not None:
+        position, face = first_face(footage, clip.apex or 0, clip.apex or 0, finder)
+        return [position], face, []
+    onset, offset = clip.onset or 0, len(footage.times) - 1
+    middle = (onset + offset + 1) // 2
+    try:
+        position, face = first_face(footage, middle, offset, finder)
+    except UnusableClip:
+        position, face = first_face(footage, onset, middle, finder)
+    if position == middle:
+        return [position], face, []
+    return [position], face, [f"its middle frame shows no face, so frame {clip.number(position)} is used"]
+
+
+def _window(clip: Clip, footage: Footage, window: Window, finder: Finder) -> tuple[list[int], Face, list[str]]:
+    """The positions of the window, the face in the first of them, and what had to be moved."""
+    onset, offset, notes = clip.onset or 0, len(footage.times) - 1, []
+    if offset == onset:
+        raise UnusableClip("it has a single frame, and so no motion")
+    while True:
+        positions = choose_frames(window, footage.times, onset, clip.apex, clip.macro)
+        start, face = first_face(footage, positions[0], offset, finder)
+        if start == positions[0]:
+            break
+        onset, number = start, clip.number(start)
+        if start >= (offset if clip.apex is None else clip.apex):
+            raise UnusableClip(f"its face first shows in frame {number}, which is too late to see it move")
+        notes = [f"it opens with no face, so it starts at frame {number}, the first that shows one"]
+    if window.span == "rise" and clip.apex == onset:
+        notes.append("its apex is its first frame, so the middle frame is used instead")
+    return positions, face, notes
+
+
+def _notes_on(face: Face) -> Iterator[str]:
+    if not face.measured:
+        yield "its eyes were not found, so it is cropped by the face's box and not levelled"
+    if face.turned:
+        yield "its head is turned far to one side, so it is cropped by the face's height and cannot be trusted"
+    if face.count > 1:
+        yield f"it shows {face.count} faces, and the largest is used"
+
+
+def _aligned(
+    footage: Footage,
+    positions: list[int],
+    face: Face,
+    finder: Finder,
+    align: Align,
+    device: torch.device,
+    notes: list[str],
+) -> dict[int, Tensor]:
+    """Those of the rising `positions` that show the face, each (H, W). `face` is that of the first."""
+    frames = footage.read(positions)
+    if finder.cropped and (not align.register or len(positions) == 1):
+        shown = ((position, frame) for position, frame in frames if not is_blank(frame))
+        aligned = {position: resize(torch.from_numpy(frame).to(device), align.size) for position, frame in shown}
+    else:
+        aligned, followed = {}, _followed(frames, face, finder, align, notes)
+        while first := next(followed, None):
+            kept, pictures, matrices = zip(first, *islice(followed, _PIXELS_AT_ONCE // first[1].size), strict=True)
+            aligned |= zip(kept, warp(pictures, np.stack(matrices), align.size, device), strict=True)
+    if len(positions) == 1:
+        return aligned
+    if len(aligned) < 2:
+        raise UnusableClip("fewer than two of its frames show its face")
+    if not align.exposure:
+        return aligned
+    faces = torch.stack(list(aligned.values()))
+    even = even_exposure(faces)
+    if is_dim(faces[0]) and len(faces) >= _ENOUGH_TO_DENOISE:
+        notes.append("it is very dim, so neighbouring frames are averaged; noise may still hide its motion")
+        even = denoised(even)
+    return dict(zip(aligned, even, strict=True))
+
+
+def _followed(
+    frames: Iterator[tuple[int, np.ndarray]], face: Face, finder: Finder, align: Align, notes: list[str]
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Each frame that shows the face, with its position and its (3, 3) transform to the aligned face."""
+    if finder.cropped:
+        frames = _of_one_size(frames, align)
+    start, first = next(frames)
+    if finder.cropped:
+        face = Face(usual_eyes(*first.shape))
+    crop = stretch(first.shape, align.size) if finder.cropped else levelling(face.eyes, first.shape, align)
+    yield start, first, crop
+    tracker = Tracker(first, face, finder, align.register or "face")
+    previous = start
+    for position, frame in frames:
+        adjacent, previous = position == previous + 1, position
+        if frame.shape != first.shape:
+            raise UnusableClip("its frames differ in size; if they are crops of the face, mark it as cropped")
+        if not align.register:
+            if tracker.follow(frame) is not None or tracker.find(frame):
+                yield position, frame, crop
+        elif (motion := tracker.follow_or_find(frame, adjacent)) is not None:
+            yield position, frame, crop @ motion
+    if tracker.misfit > _TRUSTED_MISFIT:
+        notes.append("its head turns, or its face changes, too far for its motion to be trusted")
+
+
+def _of_one_size(frames: Iterator[tuple[int, np.ndarray]], align: Align) -> Iterator[tuple[int, np.ndarray]]:
+    """Crops can differ in size from frame to frame. Rigid points are followed at the aligned size."""
+    first = next(frames)
+    for position, frame in chain([first], frames):
+        if align.register != "face":
+            frame = resize(torch.from_numpy(frame), align.size).round().byte().numpy()
+        elif frame.shape != first[1].shape:
+            frame = cv2.resize(frame, first[1].shape[::-1], interpolation=cv2.INTER_CUBIC)
+        yield position, frame

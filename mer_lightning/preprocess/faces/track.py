@@ -1,0 +1,136 @@
+"""Staying with one face from frame to frame."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mer_lightning.errors import UnusableClip
+from mer_lightning.io.footage import Footage
+from mer_lightning.io.pictures import is_blank
+from mer_lightning.preprocess.faces.align import Registration, usual_eyes
+from mer_lightning.preprocess.faces.detect import Face, find_faces
+from mer_lightning.preprocess.faces.register import Match, RigidPoints, Template, WholeFace, likeness_of
+
+_REACH = 1.5  # eye distances; a face this near to where ours was lost is ours
+_SAME_PERSON = 0.75  # the likeness at which a face anywhere else is ours
+_STEADY, _CUT = 0.9, 0.76  # likenesses of successive frames; two people reach about 0.7
+_PROBES = 8
+
+
+@dataclass(frozen=True)
+class Finder:
+    """Where the faces are in a frame. If it is `cropped`, the frame is the face. If one is `known`, no other counts."""
+
+    cropped: bool
+    yunet: str | None = None
+    known: Face | None = None
+
+    def faces(self, frame: np.ndarray) -> list[Face]:
+        if self.cropped:
+            return [] if is_blank(frame) else [Face(usual_eyes(*frame.shape))]
+        faces = find_faces(frame, self.yunet)
+        return [replace(_nearest(faces, self.known) or self.known, count=1)] if self.known else faces
+
+
+def _nearest(faces: list[Face], place: Face) -> Face | None:
+    def distance(face: Face) -> float:
+        return float(np.linalg.norm((face.eyes - place.eyes).mean(0))) / place.size
+
+    return min((face for face in faces if distance(face) < _REACH), key=distance, default=None)
+
+
+class Tracker:
+    """Registers frames to a first one. `misfit` is the largest so far."""
+
+    def __init__(self, first: np.ndarray, face: Face, finder: Finder, kind: Registration = "face") -> None:
+        self._template: Template = (
+            WholeFace(first, face.eyes) if kind == "face" else RigidPoints(first, face.eyes, kind)
+        )
+        self._face, self._finder, self._pose = face, finder, self._template.pose
+        self._look: np.ndarray | None = None
+        self._steady, self._cut, self.misfit = False, False, 0.0
+
+    def follow(self, frame: np.ndarray, adjacent: bool = False) -> np.ndarray | None:
+        """The (3, 3) transform from `frame` to the first, or None if the face is not where it last was.
+
+        If the frame is `adjacent` in time to the last, a steady face that changes all at once is a cut.
+        """
+        return self._take(self._template.match(frame, self._pose), adjacent)
+
+    def follow_or_find(self, frame: np.ndarray, adjacent: bool = False) -> np.ndarray | None:
+        """Like `follow`, but also after a jump. None if the face is gone, or no longer like the first."""
+        motion = self.follow(frame, adjacent)
+        if motion is None and (face := self.find(frame)):
+            return self._take(self._match_at(frame, face), adjacent)
+        return motion
+
+    @property
+    def face(self) -> Face:
+        """Where it was last seen."""
+        return self._face.moved(np.linalg.inv(self._pose) @ self._template.pose)
+
+    def find(self, frame: np.ndarray) -> Face | None:
+        """The same person's face, whatever its pose."""
+        faces = self._finder.faces(frame)
+        return self.nearby(faces) or self.lookalike(frame, faces)
+
+    def nearby(self, faces: list[Face]) -> Face | None:
+        return _nearest(faces, self.face)
+
+    def lookalike(self, frame: np.ndarray, faces: list[Face]) -> Face | None:
+        for face in faces:
+            match = self._match_at(frame, face)
+            if match and match.likeness > _SAME_PERSON:
+                return face
+        return None
+
+    def _match_at(self, frame: np.ndarray, face: Face) -> Match | None:
+        return self._template.match(frame, self._template.pose_of(face.eyes))
+
+    def _take(self, match: Match | None, adjacent: bool) -> np.ndarray | None:
+        may_be_cut = self._cut or (adjacent and self._steady)
+        if match is None:
+            return None
+        if match.look is not None and self._look is not None:
+            continuity = likeness_of(match.look, self._look)
+            self._cut = may_be_cut and continuity < _CUT
+            self._steady = continuity > _STEADY
+            if self._cut:
+                return None
+        self._look = match.look
+        self._pose, self.misfit = match.pose, max(self.misfit, match.misfit)
+        return np.linalg.inv(self._template.pose) @ match.pose
+
+
+def first_face(footage: Footage, start: int, end: int, finder: Finder) -> tuple[int, Face]:
+    """The first position from `start` to `end` that shows the face, and the face there."""
+    position, frame, face = _clear_face(footage, start, end, finder)
+    if position == start:
+        return position, face
+    # Detection is slow and fails on a blink, so the earlier frames are compared with the clear one, by bisection.
+    found, absent, middle = (position, face), start - 1, start
+    while found[0] - absent > 1:
+        motion = Tracker(frame, face, finder).follow_or_find(earlier := footage.frame(middle))
+        if motion is None or _is_fading(earlier, frame):
+            absent = middle
+        else:
+            found = middle, face if finder.cropped else face.moved(np.linalg.inv(motion))
+        middle = (absent + found[0]) // 2
+    return found[0], replace(found[1], count=face.count)
+
+
+def _is_fading(frame: np.ndarray, clear: np.ndarray) -> bool:
+    return frame.std() < clear.std() / 4
+
+
+def _clear_face(footage: Footage, start: int, end: int, finder: Finder) -> tuple[int, np.ndarray, Face]:
+    """The first of a few frames in which the eyes are found, or else the first with any face."""
+    guess = None
+    for position, frame in footage.read(np.unique(np.linspace(start, end, _PROBES).astype(int)).tolist()):
+        for face in finder.faces(frame)[:1]:
+            if face.measured:
+                return position, frame, face
+            guess = guess or (position, frame, face)
+    if guess is None:
+        raise UnusableClip("no face was found in it")
+    return guess

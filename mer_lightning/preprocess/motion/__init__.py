@@ -1,0 +1,1 @@
+"""Magnification and optical flow."""

@@ -1,0 +1,1 @@
+"""Run and sweep folders, their pooled scores, and comparisons as numbers."""

@@ -1,0 +1,123 @@
+"""A fold's folder, and whether what it holds is whole and belongs to its run."""
+
+import zipfile
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from mer_lightning.errors import UserError
+from mer_lightning.io.files import (
+    checksums,
+    claim,
+    digest,
+    file_hash,
+    is_intact,
+    read_csv,
+    read_json,
+    stamp,
+    write_json,
+)
+
+CLIP_COLUMNS = ("dataset", "subject", "clip")
+_TABLES = ("test.csv", "predictions.csv", "curves.csv", "validation_predictions.csv", "leaked_predictions.csv")
+
+
+@dataclass(frozen=True)
+class Job:
+    """One fold of one seed. `run_identity` is the run's hash, and `run_format` the version that began the run."""
+
+    run: Path
+    seed: int
+    fold: str
+    run_identity: str
+    run_format: int
+
+    @property
+    def name(self) -> str:
+        return f"seed_{self.seed}/{self.fold}"
+
+    @property
+    def folder(self) -> Path:
+        return self.run / self.name
+
+    @property
+    def identity(self) -> str:
+        return digest([self.run_identity, self.name])
+
+    def record(self) -> dict[str, Any]:
+        """What `fold.json` holds; nothing if it is missing or damaged."""
+        try:
+            return read_json(self.folder / "fold.json")
+        except (OSError, UserError):
+            return {}
+
+    def begin(self) -> None:
+        write_json(self.folder / "fold.json", {"identity": self.identity})
+
+    def finish(self, **record: Any) -> None:
+        """The last step, which marks the fold finished."""
+        tables = checksums(self.folder, [name for name in _TABLES if (self.folder / name).exists()])
+        weights = self.folder / "model.ckpt"
+        if weights.exists():
+            record["weights"] = {"hash": file_hash(weights).hex(), "stamp": stamp(weights)[:2]}
+        write_json(self.folder / "fold.json", {"identity": self.identity, **record, "checksums": tables})
+
+    def owns(self, identity: str | None) -> bool:
+        """Whether a fold or checkpoint that records this identity is this one. Format 1 recorded none."""
+        return identity == self.identity or (identity is None and self.run_format == 1)
+
+    @property
+    def foreign(self) -> bool:
+        """Whether the folder holds a fold of another run, seed or name."""
+        record = self.record()
+        return bool(record) and not self.owns(record.get("identity"))
+
+    @property
+    def finished(self) -> bool:
+        """Deleting the weights leaves a fold finished, and damage to them does not."""
+        record, weights = self.record(), self.folder / "model.ckpt"
+        if not record or not self.owns(record.get("identity")):
+            return False
+        if weights.exists() and not _are_intact(weights, record.get("weights")):
+            return False
+        if "identity" not in record:
+            return self._is_whole_without_checksums(record)
+        return "checksums" in record and is_intact(self.folder, record["checksums"])
+
+    def _is_whole_without_checksums(self, record: dict[str, Any]) -> bool:
+        try:
+            tables = {name: read_csv(self.folder / name) for name in _TABLES if (self.folder / name).exists()}
+            listed, expected = (
+                [[row[name] for name in CLIP_COLUMNS] for row in tables[table]]
+                for table in ("predictions.csv", "test.csv")
+            )
+            return listed == expected and len(tables["curves.csv"]) >= record["epoch"]
+        except (UserError, KeyError):
+            return False
+
+    def claim(self) -> AbstractContextManager[bool]:
+        """Yields whether this process now has the fold to itself."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return claim(self.folder / ".lock")
+
+    def state(self) -> Literal["done", "foreign", "running", "failed", "damaged", "interrupted", "waiting"]:
+        if self.finished:
+            return "done"
+        if self.foreign:
+            return "foreign"
+        if not (self.folder / "log.txt").exists():
+            return "waiting"
+        with self.claim() as free:
+            if not free:
+                return "running"
+        if (self.folder / "error.txt").exists():
+            return "failed"
+        return "damaged" if "checksums" in self.record() else "interrupted"
+
+
+def _are_intact(weights: Path, recorded: dict[str, Any] | None) -> bool:
+    """A run's weights can be gigabytes, so they are read only if their size or date has changed."""
+    if recorded is None:
+        return zipfile.is_zipfile(weights)
+    return list(stamp(weights)[:2]) == recorded["stamp"] or file_hash(weights).hex() == recorded["hash"]

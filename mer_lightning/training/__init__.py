@@ -1,0 +1,1 @@
+"""Training a run's folds in one process."""

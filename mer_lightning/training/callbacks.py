@@ -1,0 +1,158 @@
+"""What happens around each epoch of a fold."""
+
+import random
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.plugins import TorchCheckpointIO
+from torch import nn
+
+from mer_lightning.io.files import derived_seed, replacing
+
+
+def save(checkpoint: dict[str, Any], path: Path) -> None:
+    with replacing(path) as partial, partial.open("wb") as file:
+        try:
+            torch.save(checkpoint, file)
+        except RuntimeError as error:  # torch reports a full disk as a fault of its archive
+            raise error.__context__ or error from None
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Lightning's own truncates the target when the temporary folder is on another file system."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        save(checkpoint, Path(path))
+
+
+def seed_generators(seed: int) -> None:
+    """A user's model may draw from any of them. Lightning's `seed_everything` also changes the environment."""
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)
+
+
+class Reseed(Callback):
+    """Lightning restores no random state, so each epoch seeds itself; ranks differ, or they would augment alike."""
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        seed_generators(derived_seed(self.seed, trainer.current_epoch, trainer.global_rank))
+
+
+class KeepSigterm(Callback):
+    """Puts back the process's own SIGTERM handler. Lightning's exits with status 0, and can hang DDP."""
+
+    def __init__(self) -> None:
+        self.handler = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self.handler)
+
+
+class BestEpoch(Callback):
+    """Ends training on the weights of the epoch with the best score on the validation clips."""
+
+    def __init__(self, metric: str) -> None:
+        self.metric = metric
+        self.best: dict[str, Any] = {"score": -1.0}
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        score = float(trainer.callback_metrics[f"validation/{self.metric}"])
+        if score >= self.best["score"]:
+            weights = {name: tensor.to("cpu", copy=True) for name, tensor in pl_module.state_dict().items()}
+            self.best = {"score": score, "epoch": trainer.current_epoch + 1, "weights": weights}
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if "weights" in self.best:
+            pl_module.load_state_dict(self.best["weights"])
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.best
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.best = state_dict
+
+
+@contextmanager
+def _undisturbed(model: nn.Module) -> Iterator[None]:
+    """Puts back each layer's own mode, since some may be frozen, and any statistics that predicting has updated."""
+    modes = {layer: layer.training for layer in model.modules()}
+    buffers = {name: buffer.clone() for name, buffer in model.named_buffers()}
+    yield
+    for layer, training in modes.items():
+        layer.training = training
+    for name, buffer in model.named_buffers():
+        buffer.copy_(buffers.get(name, buffer))
+
+
+class LeakGauge(Callback):
+    """Keeps the test predictions of the epoch in which most were right, as much published code does.
+
+    They are only written to a file of their own: no weights are kept or chosen, and nothing is logged.
+    """
+
+    def __init__(self, predict: Callable[[], list[dict[str, Any]]]) -> None:
+        self.predict = predict
+        self.best: dict[str, Any] = {"right": -1}
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        with trainer.precision_plugin.forward_context(), _undisturbed(pl_module):
+            rows = self.predict()
+        epoch = trainer.current_epoch + 1
+        if (right := sum(row["label"] == row["prediction"] for row in rows)) > self.best["right"]:
+            self.best = {"right": right, "rows": [row | {"leaked_epoch": epoch} for row in rows]}
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.best
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.best = state_dict
+
+
+class Curves(Checkpoint):
+    """Collects each epoch's logged values. As a Checkpoint it runs after the model has logged them."""
+
+    def __init__(self, report: Callable[[dict[str, float]], None]) -> None:
+        self.rows: list[dict[str, float]] = []
+        self.report = report
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.started, self.lr = time.perf_counter(), trainer.optimizers[0].param_groups[0]["lr"]
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        row = {"epoch": trainer.current_epoch + 1, "steps": trainer.global_step, "lr": self.lr}
+        row |= {name: float(value) for name, value in trainer.callback_metrics.items()}
+        self.rows.append(row | {"seconds": time.perf_counter() - self.started})
+        self.report(self.rows[-1])
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rows": self.rows}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.rows = state_dict["rows"]
+
+
+class Resumable(Checkpoint):
+    """Saves all training state at an epoch's end, since resuming within an epoch would replay its first batches."""
+
+    def __init__(self, path: Path, seconds: float) -> None:
+        self.path, self.seconds, self.saved = path, seconds, time.monotonic()
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        last = trainer.current_epoch + 1 == trainer.max_epochs or trainer.global_step == trainer.max_steps
+        if not last and trainer.strategy.broadcast(time.monotonic() - self.saved >= self.seconds):
+            trainer.save_checkpoint(self.path, weights_only=False)
+            self.saved = time.monotonic()

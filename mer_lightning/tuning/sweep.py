@@ -1,0 +1,160 @@
+"""Running a sweep file on Optuna. Any number of processes may share a sweep folder, and a killed trial resumes."""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from mer_lightning.config.config import Config
+from mer_lightning.config.defining import as_flags, differing
+from mer_lightning.config.identity import code_named_by
+from mer_lightning.errors import Diverged, UserError, require
+from mer_lightning.io.files import claim
+from mer_lightning.labels import MEGC2019
+from mer_lightning.launch import workers
+from mer_lightning.launch.local import started, train
+from mer_lightning.progress import log
+from mer_lightning.runs.opening import check_early, readable_run
+from mer_lightning.runs.pooling import caveats, is_complete, objective
+from mer_lightning.runs.run import Run
+from mer_lightning.runs.sweep_folder import read_sweep, write_sweep
+from mer_lightning.training.parser import parse
+from mer_lightning.tuning.journal import locked_study
+from mer_lightning.tuning.sweep_file import SweepFile
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """`options` are the user's further arguments for `mer train`, and `count` the folder's trials in all."""
+
+    file: SweepFile
+    folder: Path
+    options: list[str]
+    count: int
+
+    def config(self, settings: Mapping[str, Any]) -> Config:
+        config = parse([*self.file.options, *self.options, *as_flags(settings)], "sweep", self.folder)
+        config.model(list(MEGC2019))  # a model checks its settings when it is built
+        return config
+
+    def study(self) -> AbstractContextManager[optuna.Study]:
+        return locked_study(self.folder)
+
+    def trials(self) -> list[FrozenTrial]:
+        with self.study() as study:
+            return [trial for trial in study.trials if trial.state.is_finished()]
+
+    def run(self) -> None:
+        base = self._open()
+        self._mend_finished_trials()
+        count = min(base.launch.workers, self.count)
+        if count == 1:
+            self.work(lambda: True, 0, 1)
+        else:
+            workers.run_in_processes(self.work, [(worker, count) for worker in range(count)], lambda: None)
+
+    def _mend_finished_trials(self) -> None:
+        """Takes up the first, which refuses other data or code, and any whose folder has lost its score."""
+        finished = [trial for trial in self.trials() if trial.state == TrialState.COMPLETE]
+        runs = [run for folder in self.folder.glob("*/") if (run := readable_run(folder))]
+        for run in runs:
+            check_early(run.folder, run.settings, code_named_by(run.settings))
+        scored = sum(is_complete(run) for run in runs)
+        distinct = list({json.dumps(trial.params): trial for trial in finished}.values())
+        for number, trial in enumerate(distinct if scored < len(distinct) else distinct[:1]):
+            config = self.config(self.file.settings(trial.params)).changed(launch={"workers": 1})
+            run = readable_run(config.out)
+            if not (run and is_complete(run)) and scored < len(distinct):
+                train(config)
+            elif run and number == 0:
+                with started(config):
+                    pass
+
+    def _open(self) -> Config:
+        require(
+            not Run.exists(self.folder), f"{self.folder} holds a run, whose report would be lost. Use another --out."
+        )
+        for key in self.file.parameters:
+            for flag in (word.partition("=")[0] for word in self.options):
+                inside = f"--{key}.".startswith(f"{flag}.") and flag not in ("--data", "--model")
+                require(not inside, f"{key} is swept by the file, so {flag} cannot also be fixed.")
+        base = self.config({})
+        trainer, protocol = base["trainer"], base.protocol
+        whole = not (protocol.only or base["final"])
+        require(whole, "A trial is a whole cross-validation, so leave out --protocol.only and --final.")
+        require(
+            not base.launch.slurm and str(trainer["devices"]) == "1" and trainer["num_nodes"] == 1,
+            "mer sweep runs each trial on one device. Use --launch.workers, or several jobs with one --out.",
+        )
+        for settings in self.file.extremes():  # a mistake must show before the folder is bound to this file
+            self.config(settings)
+        data_id = base.datamodule().data_id()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with self.study() as study:
+            wanted = {"method": self.file.method, "parameters": self.file.parameters}
+            wanted |= {"repeats": base["repeats"], "data": data_id}
+            stored = read_sweep(self.folder) if study.trials or any(self.folder.glob("*/run.json")) else None
+            changes = [f"other {key}" for key in wanted if stored and stored.get(key) != wanted[key]]
+            if stored and "settings" in stored and any(self.folder.glob("*/run.json")):
+                lines = differing(stored["settings"], base.settings)
+                changes += [line for line in lines if line.partition(":")[0] not in self.file.parameters]
+            require(not changes, f"{self.folder} holds another sweep ({'; '.join(changes)}). Use another --out.")
+            if stored:  # its format tells which defaults its trials have
+                wanted["format_version"] = stored["format_version"]
+            write_sweep(self.folder, **wanted, settings=base.settings)
+        return base
+
+    def work(self, go_on: Callable[[], bool], worker: int, count: int) -> None:
+        launch = workers.take_place(self.config({}), worker, count) if count > 1 else {"workers": 1}
+        while go_on():
+            with ExitStack() as held:
+                taken = self._take(held)
+                if taken is None:
+                    return
+                number, settings = taken
+                value, outcome = self._try(settings, launch)
+                with self.study() as study:
+                    study.tell(number, value, TrialState.FAIL if value is None else TrialState.COMPLETE)
+                log.warning("Trial %d of %d, %s, %s", number + 1, self.count, json.dumps(settings), outcome)
+
+    def _try(self, settings: Mapping[str, Any], launch: dict[str, Any]) -> tuple[float | None, str]:
+        """The trial's objective, or None if it failed, and a sentence on how it went."""
+        try:
+            config = self.config(settings)
+        except UserError as error:  # each value has been checked alone, so these are wrong only together
+            return None, f"is marked failed: {error}"
+        try:
+            result = train(config.changed(launch=launch))
+        except Diverged:
+            return None, "diverged, and is marked failed."
+        assert result and result.metrics
+        value, caveat = objective(result.metrics), caveats(result.metrics)
+        return value, f"scored {value:.4f} ({caveat})." if caveat else f"scored {value:.4f}."
+
+    def _take(self, held: ExitStack) -> tuple[int, dict[str, Any]] | None:
+        """A trial whose process has died, or else a new one."""
+        with self.study() as study:
+            trials = study.trials
+            for trial in trials:
+                abandoned = trial.state == TrialState.RUNNING and trial.number < self.count
+                if abandoned and held.enter_context(claim(self.folder / f".trial_{trial.number}.lock")):
+                    if len(trial.params) == len(self.file.parameters):
+                        return trial.number, self.file.settings(trial.params)
+                    study.tell(trial.number, state=TrialState.FAIL)  # killed while its settings were being drawn
+            number = sum(trial.state != TrialState.WAITING for trial in trials)
+            if number >= self.count:
+                return None
+            if self.file.method == "grid" and number == len(trials):
+                study.enqueue_trial(self.file.grid()[number])
+            bayes = self.file.method == "bayes"
+            samplers = optuna.samplers
+            study.sampler = (
+                samplers.TPESampler(n_startup_trials=5, seed=number) if bayes else samplers.RandomSampler(number)
+            )
+            held.enter_context(claim(self.folder / f".trial_{number}.lock"))
+            return number, self.file.settings(study.ask(self.file.space()).params)

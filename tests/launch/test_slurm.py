@@ -1,0 +1,108 @@
+"""Against a real SLURM. `.ci/slurm` starts one on loopback and sets MER_TEST_SLURM."""
+
+import json
+import os
+import re
+import subprocess
+
+import pytest
+import torch
+
+from tests.helpers import MER, ROOT, rows, run, wait_for, weights
+from tests.papers.test_reproduce import assert_reported, write_paper
+from tests.wandb_server import Server
+
+needs_slurm = pytest.mark.skipif("MER_TEST_SLURM" not in os.environ, reason="no SLURM for tests: see .ci/slurm")
+SITE = (
+    "--config=slurm",
+    "--launch.slurm.gpus_per_node=0",
+    "--launch.slurm.cpus_per_task=1",
+    "--launch.slurm.mem_gb=null",
+)
+
+
+def queue(*jobs):
+    return run("squeue", "--noheader", "--format=%i %T %r", f"--jobs={','.join(jobs)}").stdout
+
+
+def finish(*jobs):
+    def done():
+        for job in re.findall(r"(\S+) PENDING BeginTime", waiting := queue(*jobs)):
+            subprocess.run(["scontrol", "update", f"job={job}", "StartTime=now"], capture_output=True)
+        return not waiting
+
+    try:
+        wait_for(done, seconds=300, every=0.5)
+    finally:
+        subprocess.run(["scancel", *jobs], capture_output=True)
+
+
+@needs_slurm
+def test_an_array_that_is_requeued_within_a_fold_gives_the_local_predictions(tiny, tmp_path, mer):
+    command = "train", *tiny, "--trainer.max_epochs=100", "--launch.checkpoint_seconds=0", "--launch.threads=1"
+    out = tmp_path / "array"
+    jobs = re.findall(r"job (\d+)", mer(*command, *SITE, "--launch.slurm.folds_per_task=2", f"--out={out}"))
+    second = out / "seed_0/held_out_drawn_s2"
+    wait_for((second / "last.ckpt").exists)
+    run("scancel", "--signal=USR2", f"{jobs[0]}_0")  # what SLURM sends before the time limit
+    finish(*jobs)
+    assert "resumes after epoch" in (second / "log.txt").read_text()
+    assert (out / "seed_0/held_out_drawn_s1/log.txt").read_text().count("started") == 1
+    mer(*command, f"--out={tmp_path / 'local'}")
+    assert rows(out / "predictions.csv") == rows(tmp_path / "local/predictions.csv")
+    status = json.loads(mer("status", out, "--json"))
+    assert status["complete"] and (out / "report.html").exists()
+    assert [(fold["slurm_job"], len(fold["logs"])) for fold in status["folds"]] == [
+        (f"{jobs[0]}_{i}", 2) for i in (0, 0, 1)
+    ]
+
+
+@needs_slurm
+def test_two_task_ddp_in_an_array_and_under_srun(tiny, tmp_path, mer):
+    command = "train", *tiny, "--model.dropout=0", "--model.mirror=false", "--protocol.only=[s1,s2]"
+    ddp = "--trainer.devices=2", "--trainer.strategy=ddp"
+    jobs = re.findall(
+        r"job (\d+)", mer(*command, *ddp, *SITE, "--launch.slurm.folds_per_task=2", f"--out={tmp_path / 'array'}")
+    )
+    result = run("srun", "--ntasks-per-node=2", *MER, *command, *ddp, f"--out={tmp_path / 'srun'}")
+    assert result.stdout.count("Run folder") == 1
+    finish(*jobs)
+    mer(*command, f"--out={tmp_path / 'local'}")
+    for name in ("array", "srun"):
+        assert len(rows(tmp_path / name / "predictions.csv")) == 6
+        ours, local = (weights(tmp_path / own / "seed_0/held_out_drawn_s2") for own in (name, "local"))
+        torch.testing.assert_close(ours, local, atol=1e-5, rtol=1e-4)
+
+
+@needs_slurm
+def test_an_agent_as_a_slurm_job(tiny, tmp_path):
+    with Server([{"model.domain_weight": 2}]) as server:
+        server.sweep = json.dumps(
+            {"program": MER[0], "command": ["${program}", "train", *tiny, "--config", "${args_json_file}"]}
+        )
+        environment = os.environ | server.environment() | {"PATH": f"{MER[0][:-4]}{os.pathsep}{os.environ['PATH']}"}
+        script = ROOT / "sweeps/agent.sbatch"
+        finish(
+            run("sbatch", "--parsable", "-c1", script, "team/project/abc", env=environment, cwd=tmp_path).stdout.strip()
+        )
+    assert "objective" in server.runs["trial1"]["summary"]
+
+
+@needs_slurm
+def test_a_last_job_writes_a_papers_report(tiny, tmp_path, mer, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    submitted = mer(
+        "reproduce", write_paper(tmp_path), *tiny[2:], *SITE, "--launch.slurm.folds_per_task=3", "--out=out"
+    )
+    finish(*re.findall(r"job (\d+)", submitted))
+    assert_reported(tmp_path / "out")
+
+
+@needs_slurm
+def test_a_refused_submission_gives_slurms_reason(tiny, tmp_path, refusal):
+    assert "nvalid partition" in refusal("train", *tiny, *SITE, "--launch.slurm.partition=none", f"--out={tmp_path}")
+
+
+def test_without_slurm_it_says_so(tiny, tmp_path, refusal, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "no sbatch" in refusal("train", *tiny, *SITE, f"--out={tmp_path}")
