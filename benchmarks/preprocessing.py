@@ -14,14 +14,18 @@ import torch
 
 from mer_lightning.cli import prepare
 from mer_lightning.clip import Clip
+from mer_lightning.config.layers import from_flags
+from mer_lightning.config.resolve import resolve
 from mer_lightning.drawn_faces import animate, draw_face, pulse
 from mer_lightning.io.footage import open_clip
 from mer_lightning.preprocess.faces.align import levelling
 from mer_lightning.preprocess.faces.detect import find_face
 from mer_lightning.preprocess.faces.window import choose_frames
-from mer_lightning.preprocess.recipe import Recipe, model_inputs
+from mer_lightning.preprocess.inputs.streams import flow_stream
+from mer_lightning.preprocess.motion.magnify import Magnify
+from mer_lightning.preprocess.motion.magnify import magnify as our_magnify
+from mer_lightning.preprocess.recipe import Recipe
 from mer_lightning.training import process
-from mer_lightning.training.parser import parse
 from mer_lightning.training.ranks import cores
 
 
@@ -74,7 +78,7 @@ def _pool() -> "multiprocessing.pool.Pool":
 
 
 def baseline_seconds(flags: list[str], folder: Path, every_frame: bool) -> float:
-    data = parse(flags).datamodule()
+    data = resolve(from_flags(flags)).datamodule()
     started = time.perf_counter()
     clips = [clip for listing in data.listings for clip in listing.clips]
     with _pool() as pool:
@@ -111,7 +115,7 @@ def our_clips_per_second(device: str, count: int = 128) -> float:
     frames, times = frames.repeat(size, 1, 1, 1, 1), times.repeat(size, 1)
 
     def batch(_: int) -> None:
-        model_inputs(Recipe(), frames.to(device), times.to(device), times)["flow"].cpu()
+        flow_stream(our_magnify(frames.to(device), times.to(device), Magnify()), Recipe().flow).cpu()
 
     batch(0)
     with ThreadPoolExecutor(cores() if device == "cpu" else 1) as pool:

@@ -62,5 +62,5 @@ def listing_seconds(folder: Path, clips: int) -> float:
     rows = ({"path": "listed.mp4", "subject": i % 7, "onset": 10 * i, "offset": 10 * i + 9} for i in range(clips))
     write_csv(folder / "listed.csv", rows)
     started = time.perf_counter()
-    readers.read(readers.manifest.read, folder / "listed.csv")
+    readers.list_clips(readers.Manifest(), folder / "listed.csv")
     return time.perf_counter() - started

@@ -1,1 +1,40 @@
-"""Train, tune and compare facial micro-expression recognisers."""
+"""Train, tune and compare facial micro-expression recognisers. docs/api.md describes these names."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mer_lightning.errors import BadSetting, Damaged, Diverged, Leak, OtherRun, UnusableClip, UserError
+
+if TYPE_CHECKING:
+    from mer_lightning.api import compare, evaluate, inspect, predict, score, spot, sweep, train
+    from mer_lightning.runs.run import Run
+
+__all__ = [
+    "BadSetting",
+    "Damaged",
+    "Diverged",
+    "Leak",
+    "OtherRun",
+    "Run",
+    "UnusableClip",
+    "UserError",
+    "compare",
+    "evaluate",
+    "inspect",
+    "predict",
+    "score",
+    "spot",
+    "sweep",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports a name when it is first used, since pandas and torch take seconds to load."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("mer_lightning.runs.run" if name == "Run" else "mer_lightning.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -18,7 +18,8 @@ class Clip:
     """One expression: a sequence of frames, or a still. What the dataset does not say stays None.
 
     Attributes:
-        frames: Image files in order, a video file, or one grey picture (H, W) of uint8.
+        frames: Image files in order, a video file, one grey picture (H, W) of uint8, or for the input `array` a
+            `.npy` file or any array.
         numbers: Each image file's frame number, so that a gap in them counts as time.
         onset: Like `apex` and `offset`, a position in `frames` counted from 0. Both ends are inclusive.
         units: FACS action units.
@@ -52,14 +53,21 @@ class Clip:
         for name in ("subject", "emotion"):
             if not isinstance(value := getattr(self, name), str | None):
                 raise UserError(f"The {name} of the clip {self.id} is {value!r}, but must be text or None.")
-        if isinstance(self.frames, np.ndarray) and not self._is_picture(self.frames):
-            raise UserError(
-                f"The frames of {self.name} are an array of {self.frames.dtype} with shape {self.frames.shape}, but an "
-                "array must be one grey picture (H, W) of uint8. Give a sequence as image files or a video."
-            )
 
-    def _is_picture(self, array: np.ndarray) -> bool:
-        return array.dtype == np.uint8 and array.ndim >= 2 and array.shape[2:] == ((3,) if self.flow_map else ())
+    @property
+    def is_array(self) -> bool:
+        """Whether it is a `.npy` file, or an array that is no picture."""
+        if not isinstance(self.frames, np.ndarray):
+            return bool(self.files) and self.files[0].suffix.lower() == ".npy"
+        channels = (3,) if self.flow_map else ()
+        return not (self.frames.dtype == np.uint8 and self.frames.ndim >= 2 and self.frames.shape[2:] == channels)
+
+    @property
+    def usual_input(self) -> str:
+        """What a model gets of it, if nothing says otherwise."""
+        if self.is_array:
+            return "array"
+        return "still" if self.still and not self.flow_map else "map"
 
     @cached_property
     def name(self) -> str:
@@ -89,7 +97,10 @@ class Clip:
 
     @property
     def still(self) -> bool:
-        return isinstance(self.frames, np.ndarray) or (isinstance(self.frames, tuple) and len(self.frames) == 1)
+        """Whether it has no frames to follow: one picture, a ready-made map or an array."""
+        if isinstance(self.frames, Path):
+            return self.is_array
+        return isinstance(self.frames, np.ndarray) or len(self.frames) == 1
 
 
 @dataclass(frozen=True)

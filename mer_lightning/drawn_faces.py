@@ -76,9 +76,11 @@ def pulse(length: int, apex: int) -> np.ndarray:
     return np.sin(np.interp(np.arange(length), [0, apex, max(length - 1, apex + 1)], [0, np.pi / 2, np.pi])) ** 2
 
 
-def write_dataset(folder: Path, subjects: int, clips: int, macro: bool = False, seed: int = 0) -> Path:
+def write_dataset(folder: str | Path, subjects: int, clips: int, macro: bool = False, seed: int = 0) -> Path:
     """Micro-expressions at 100 fps, or macro-expressions at 30. Returns the manifest, which is written last."""
-    manifest, rows = folder / "manifest.csv", []
+    folder = Path(folder)
+    manifest = folder / "manifest.csv"
+    rows = []
     if manifest.exists():
         return manifest
     rng = np.random.default_rng([seed, macro])

@@ -5,8 +5,24 @@ class UserError(Exception):
     """Says what was found, what was expected and what to do."""
 
 
+class BadSetting(UserError):
+    """A setting is unknown, or its value is not allowed."""
+
+
+class Leak(UserError):
+    """Something about a test subject would reach the training of its fold."""
+
+
+class OtherRun(UserError):
+    """A folder holds another experiment: other settings, data or code."""
+
+
 class UnusableClip(UserError):
     """One clip cannot be read or shows no face. Callers collect these, so that all are named at once."""
+
+
+class NoFace(UnusableClip):
+    """No face was found in a clip."""
 
 
 class Damaged(UserError):
@@ -17,6 +33,10 @@ class Diverged(UserError):
     """Training gave a number that is not finite."""
 
 
-def require(condition: object, message: str) -> None:
+def require(condition: object, message: str, error: type[UserError] = UserError) -> None:
     if not condition:
-        raise UserError(message)
+        raise error(message)
+
+
+def require_setting(condition: object, message: str) -> None:
+    require(condition, message, BadSetting)

@@ -1,5 +1,6 @@
 """Emotion names, and the schemes that group them into classes."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
@@ -26,8 +27,6 @@ SYNONYMS = {
     "sad": "sadness",
     "surprised": "surprise",
 }
-# Two clips without a usable apex, and three that only the 2019 sheet calls surprise.
-_CASME2_LEFT_OUT = {"sub04/EP12_01f", "sub05/EP09_05f", "sub24/EP07_01", "sub24/EP07_04f", "sub24/EP10_03"}
 
 
 def emotion_name(text: str) -> str:
@@ -36,13 +35,13 @@ def emotion_name(text: str) -> str:
     return SYNONYMS.get(name, name)
 
 
-def relabel(listing: Listing, scheme: Scheme) -> Listing:
-    """Replaces each emotion with its class. Clips that have none become problems."""
-    if scheme == "original":
-        return listing
+def relabel(listing: Listing, scheme: Scheme, left_out: Callable[[Clip, Scheme], str | None]) -> Listing:
+    """Replaces each emotion with its class. Clips that have none, or that their dataset leaves out, become problems."""
     result = Listing(problems=list(listing.problems))
     for clip in listing.clips:
-        if clip.emotion is None:
+        if reason := left_out(clip, scheme):
+            result.problems.append(Problem(clip.name, reason, "excluded"))
+        elif clip.emotion is None or scheme == "original":
             result.clips.append(clip)
         elif clip.emotion not in KNOWN:
             raise UserError(
@@ -50,19 +49,11 @@ def relabel(listing: Listing, scheme: Scheme) -> Listing:
                 f"{', '.join(sorted(_CLASSES[scheme]))}. Correct the label, or use the original labels "
                 "(--data.labels original)."
             )
-        elif scheme == "megc2019" and _left_out_of_megc2019(clip):
-            result.problems.append(Problem(clip.name, "MEGC2019 leaves this clip out", "excluded"))
         elif clip.emotion not in _CLASSES[scheme]:
             result.problems.append(Problem(clip.name, f"'{clip.emotion}' is in no {scheme} class", "excluded"))
         else:
             result.clips.append(replace(clip, emotion=_CLASSES[scheme][clip.emotion]))
     return result
-
-
-def _left_out_of_megc2019(clip: Clip) -> bool:
-    if clip.dataset != "casme2":
-        return False
-    return clip.emotion in ("fear", "sadness") or f"{clip.subject}/{clip.id}" in _CASME2_LEFT_OUT
 
 
 def fixed_classes(scheme: Scheme) -> tuple[str, ...]:

@@ -1,18 +1,22 @@
-"""Progress on standard error: bars on a terminal, and a line now and then in a log file."""
+"""Progress on standard error: bars on a terminal or in a notebook, and a line now and then in a log file."""
 
+import html
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
 from rich import progress
 from rich.console import Console
 
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, force_jupyter=False)
 log = logging.getLogger("mer_lightning")
 
 _SECONDS_BETWEEN_LINES = 30
+_SECONDS_BETWEEN_DRAWINGS = 0.25
 _bars = progress.Progress(
     progress.TextColumn("{task.description}", markup=False),
     progress.BarColumn(),
@@ -22,7 +26,7 @@ _bars = progress.Progress(
     console=console,
     transient=True,
     redirect_stdout=False,
-    refresh_per_second=4,
+    refresh_per_second=1 / _SECONDS_BETWEEN_DRAWINGS,
     speed_estimate_period=24 * 3600,
 )
 
@@ -33,14 +37,70 @@ class _Handler(logging.Handler):
 
 
 def show_messages(level: int = logging.INFO) -> None:
-    log.handlers, log.propagate = [_Handler()], False
+    log.handlers = [_Handler()]
+    log.propagate = False
     log.setLevel(level)
+
+
+@contextmanager
+def showing_messages() -> Iterator[None]:
+    """A level or handlers that the caller has given our logger stay in force."""
+    handlers, propagate, level = log.handlers, log.propagate, log.level
+    if not handlers:
+        show_messages(level or logging.INFO)
+    try:
+        yield
+    finally:
+        log.handlers = handlers
+        log.propagate = propagate
+        log.setLevel(level)
+
+
+class _NotebookBars:
+    """All the bars in one output of the cell, which needs no widgets. The outermost stays when it is done."""
+
+    def __init__(self) -> None:
+        self._output: Any = None
+        self._drawn = 0.0
+
+    def draw(self, always: bool = False) -> None:
+        from IPython.display import HTML, display
+
+        if not always and time.monotonic() - self._drawn < _SECONDS_BETWEEN_DRAWINGS:
+            return
+        self._drawn = time.monotonic()
+        page = HTML("".join(map(self._line, _bars.tasks)))
+        if self._output is None:
+            self._output = display(page, display_id=True)
+        else:
+            self._output.update(page)
+
+    def close(self) -> None:
+        self.draw(always=True)
+        self._output = None
+
+    @staticmethod
+    def _line(task: progress.Task) -> str:
+        left = f", {timedelta(seconds=round(task.time_remaining))} left" if task.time_remaining else ""
+        count = f"{task.completed:.0f}/{task.total}{left}"
+        drawing = f'<progress value="{task.completed}" max="{task.total}"></progress>'
+        return f"<div>{drawing} {html.escape(task.description)} {count}</div>"
+
+
+_in_the_cell = _NotebookBars()
+
+
+def _in_a_notebook() -> bool:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return hasattr(shell, "kernel")
 
 
 @contextmanager
 def bar(description: str, total: int, done: int = 0) -> Iterator[Callable[[], None]]:
     """Yields a function to call after each step."""
-    drawn = console.is_terminal and log.isEnabledFor(logging.INFO)
+    is_wanted = log.isEnabledFor(logging.INFO)
+    in_a_notebook = is_wanted and _in_a_notebook()
+    on_a_terminal = is_wanted and console.is_terminal and not in_a_notebook
     task = _bars.add_task(description, total=total, completed=done)
     started = reported = time.monotonic()
     steps = 0
@@ -49,18 +109,21 @@ def bar(description: str, total: int, done: int = 0) -> Iterator[Callable[[], No
         nonlocal steps, reported
         steps += 1
         now = time.monotonic()
-        if drawn:
-            _bars.advance(task)
-        elif now - reported > _SECONDS_BETWEEN_LINES:
+        _bars.advance(task)
+        if in_a_notebook:
+            _in_the_cell.draw()
+        elif not on_a_terminal and now - reported > _SECONDS_BETWEEN_LINES:
             reported = now
             left = timedelta(seconds=round((now - started) / steps * (total - done - steps)))
             log.info("%s: %d/%d, %s left", description, done + steps, total, left)
 
-    if drawn:
+    if on_a_terminal:
         _bars.start()
     try:
         yield advance
     finally:
+        if in_a_notebook and len(_bars.tasks) == 1:
+            _in_the_cell.close()
         _bars.remove_task(task)
-        if drawn and not _bars.tasks:
+        if on_a_terminal and not _bars.tasks:
             _bars.stop()

@@ -12,6 +12,11 @@ import psutil
 import pytest
 import torch
 
+from mer_lightning.config.layers import from_flags
+from mer_lightning.preprocess.inputs import FaceBatch
+from mer_lightning.preprocess.motion.magnify import magnify
+from mer_lightning.runs.configure import configure
+
 ROOT = Path(__file__).parents[1]
 MER = [str(Path(sys.executable).with_name("mer"))]
 
@@ -102,3 +107,14 @@ def portrait(real_data, number=0):
     """A real face (H, W), and its makers' marks of the pupils (2, 2)."""
     name, *marks = rows(real_data / "portraits/eyes.csv")[number].values()
     return cv2.imread(str(real_data / "portraits" / name), 0), np.array(marks, float).reshape(2, 2)
+
+
+def parse(flags):
+    """The Config that `mer train` makes of them."""
+    return configure(from_flags(flags))
+
+
+def model_inputs(recipe, frames, times, positions):
+    """The second stage alone, on the frames' device."""
+    frames = magnify(frames, times, recipe.magnify) if recipe.magnify else frames
+    return recipe.parts[0].compute(FaceBatch(frames, times, positions), recipe)

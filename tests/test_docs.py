@@ -1,34 +1,80 @@
+"""The code in the README, the manual and the notebook runs as it is written."""
+
 import json
 import re
 import runpy
 import shlex
 import shutil
+import sys
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
-from tests.helpers import ROOT, rows
+from tests.helpers import ROOT, rows, write_rows
 
 
-def test_the_extending_page_runs(faces, tmp_path, monkeypatch, mer):
-    page = (ROOT / "docs/extending.md").read_text()
-    for name, code in re.findall(r"```python\n# (\S+)\n(.*?)```", page, re.DOTALL):
-        (tmp_path / name).write_text(code)
-    for i, row in enumerate(rows(faces[0])):
-        shutil.copytree(faces[0].parent / row["path"], tmp_path / "clips" / row["subject"] / f"{row['label']}_{i}")
+@pytest.fixture
+def here(faces, tmp_path, monkeypatch):
+    """The current folder of a reader, with `clips.csv` and the folders `clips/`."""
+    table = [row | {"path": f"clips/{row['subject']}/{row['label']}_{i}"} for i, row in enumerate(rows(faces[0]))]
+    for row, original in zip(table, rows(faces[0]), strict=True):
+        shutil.copytree(faces[0].parent / original["path"], tmp_path / row["path"])
+    write_rows(tmp_path / "clips.csv", table)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    mer(*shlex.split(re.search(r"PYTHONPATH=\. mer (.*?)```", page, re.DOTALL)[1].replace("\\\n", "")))
-    assert len(rows(tmp_path / "runs/mine/predictions.csv")) == 9
-    held_out = next(row for row in rows(tmp_path / "runs/mine/predictions.csv") if row["clip"] == "positive_0")
+    yield tmp_path
+    for name in [name for name in sys.modules if name.startswith("my_")]:
+        del sys.modules[name]
+
+
+def write_files(page):
+    for name, code in re.findall(r"```python\n# (\S+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+        with open(name, "w") as file:  # noqa: PTH123
+            file.write(code)
+
+
+def test_the_extending_page(here, monkeypatch, mer):
+    write_files("docs/extending.md")
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
+    for command in "".join(blocks).replace("\\\n", "").splitlines():
+        assert "clips" in mer(*shlex.split(command)[1:])
+    assert [len(rows(path)) for path in sorted(here.glob("runs/*/predictions.csv"))] == [9, 3, 9, 9, 9, 9, 9]
+    held_out = next(row for row in rows(here / "runs/mine/predictions.csv") if row["clip"] == "positive_0")
     command = "predict", f"runs/mine/seed_0/{held_out['fold']}", "clips/s1/positive_0", "--cropped", "--json"
-    (predicted,) = json.loads(mer(*command, f"--apex={len(list(tmp_path.glob('clips/s1/positive_0/*'))) // 2}"))
+    (predicted,) = json.loads(mer(*command, f"--apex={len(list(here.glob('clips/s1/positive_0/*'))) // 2}"))
     for name, probability in predicted["probabilities"].items():
         assert probability == pytest.approx(float(held_out[f"p_{name}"]), abs=1e-6)
+    monkeypatch.syspath_prepend(here)
     assert "test/uf1" in runpy.run_path("plain.py")["trainer"].callback_metrics
 
 
+def test_the_api_page(here):
+    write_files("docs/api.md")
+    names = runpy.run_path("api_example.py")
+    assert names["run"].metrics["n"] == 9
+    assert sorted(names["trials"]["model.svc__C"]) == [0.1, 10]
+
+
+def test_the_readme(here, capsys):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    assert len([line for line in code.splitlines() if line]) <= 10
+    exec(code, {"__name__": "readme"})
+    assert re.search(r"MyNet +0\.\d+|MyNet +1\.0", capsys.readouterr().out)
+
+
+def test_the_notebook_in_a_real_kernel(tmp_path):
+    notebook = nbformat.read(ROOT / "examples/own_model.ipynb", 4)
+    again = (
+        'assert mer.train(settings={"data.root": manifest, "model.lr": 0.01}, model=TwoStream).folder == network.folder'
+    )
+    notebook.cells += [nbformat.v4.new_code_cell(code) for code in (again, 'assert network.metrics["uf1"] > 0.6')]
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    shown = json.dumps(notebook.cells[3].outputs)
+    assert "<progress" in shown and "Folds 5/5" in shown
+
+
 def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             path = page.parent / target if target else page
             assert path.exists(), (page.name, target)

@@ -14,6 +14,7 @@ COMMANDS = {
     "inspect": "count a dataset's clips and list its problems",
     "prepare": "fill the preprocessing cache",
     "train": "train and score all folds of an experiment, or resume it",
+    "evaluate": "score a trained model on other data",
     "status": "show which folds of a run are done, running or failed",
     "score": "score a table of predictions",
     "sweep": "run a W&B sweep file here, with no account or network",
@@ -36,15 +37,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("options", nargs=argparse.REMAINDER, help="see mer COMMAND --help")
     given = parser.parse_args((sys.argv[1:] if arguments is None else arguments) or ["--help"])
 
-    from mer_lightning import own_code
-    from mer_lightning.progress import show_messages
+    from mer_lightning.api.scope import reading
 
-    own_code.forget()  # in a notebook, the user's code may have changed since the last command
-    show_messages()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not crash a job whose locale cannot print it
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        importlib.import_module(f"mer_lightning.cli.{given.command}").main(given.options)
+        with reading():
+            importlib.import_module(f"mer_lightning.cli.{given.command}").main(given.options)
     except UserError as error:
         sys.exit(f"mer {given.command}: {error}")
     except BrokenPipeError:

@@ -3,13 +3,10 @@
 import argparse
 from pathlib import Path
 
-from mer_lightning.cli.output import print_table
+from mer_lightning.api.reading import write_comparisons
 from mer_lightning.errors import require
-from mer_lightning.io.files import write_text
-from mer_lightning.report import tables
-from mer_lightning.report.page import write_comparison
-from mer_lightning.runs.comparison import Group, compare
-from mer_lightning.runs.run import Run
+from mer_lightning.io import layout
+from mer_lightning.report.text import print_comparison
 
 
 def main(arguments: list[str]) -> None:
@@ -20,28 +17,12 @@ def main(arguments: list[str]) -> None:
     given = parser.parse_args(arguments)
 
     require(given.folders or given.wandb, "Name the runs or sweeps to compare.")
-    files = given.out or [Path("report.html")]
-    for file in files:
-        require(file.suffix in (".html", *tables.FORMATS), f"--out {file} must end in .html, .csv, .md or .tex.")
-        own = file.suffix == ".csv" and any(map(Run.exists, file.absolute().parents[:3:2])) and file.exists()
-        require(not own, f"--out {file} would replace a file in a run folder. Choose another name.")
     if given.folders:
-        comparison = compare(given.folders)
-        print_comparison(comparison)
+        files = given.out or [Path(layout.REPORT)]
+        print_comparison(write_comparisons(given.folders, files))
         for file in files:
-            if file.suffix == ".html":
-                write_comparison(file, comparison)
-            else:
-                write_text(file, tables.FORMATS[file.suffix](comparison))
             print(f"Written: {file}")
     if given.wandb:
         from mer_lightning.report.workspace import save_workspace
 
         print(f"Workspace: {save_workspace(given.wandb)}")
-
-
-def print_comparison(groups: list[Group]) -> None:
-    for group in groups:
-        print("\n".join([group.title, *group.findings, ""]))
-        print_table(*tables.leaderboard(group))
-        print()

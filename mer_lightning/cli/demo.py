@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from mer_lightning.config.layers import Layer, from_flags
 from mer_lightning.drawn_faces import write_dataset
 from mer_lightning.progress import log
 
@@ -22,6 +23,5 @@ def main(arguments: list[str]) -> None:
 
     paths = {"data.root": micro, "source.root": macro, "data.cache": given.out / "cache", "out": given.out}
     # A model this small gains nothing from threads, and on a busy login node they wait for each other for minutes.
-    flags = ["--config=demo", "--launch.threads=1", *(f"--{flag}={path}" for flag, path in paths.items())]
-    train.main([*flags, *options])
+    train.run([Layer.read("demo"), Layer({"launch.threads": 1} | paths), *from_flags(options)])
     print("These faces are generated: the score shows only that the pipeline works, not how well it reads people.")

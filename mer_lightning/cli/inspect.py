@@ -5,18 +5,18 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any, get_args
 
-from mer_lightning import readers
-from mer_lightning.cli.output import print_json, print_table
-from mer_lightning.evaluation.listing import checked
-from mer_lightning.labels import Scheme, relabel
-from mer_lightning.readers.summary import summarise
+from mer_lightning import api
+from mer_lightning.config.layers import Layer, from_flags
+from mer_lightning.labels import Scheme
+from mer_lightning.readers import DATASETS
+from mer_lightning.report.text import print_json, print_table
 
 _NOTES_SHOWN = 10
 
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="mer inspect", description="Count a dataset's clips and list its problems.")
-    parser.add_argument("kind", choices=readers.READERS, type=str.lower)
+    parser.add_argument("kind", help=f"{', '.join(DATASETS)}, or your own dataset as my_data.MyLab")
     parser.add_argument("path", type=Path, help="the dataset's folder, sheet or manifest")
     parser.add_argument("--labels", "--data.labels", choices=get_args(Scheme), help="the classes, as for mer train")
     parser.add_argument("--json", action="store_true")
@@ -28,17 +28,8 @@ def main(arguments: list[str]) -> None:
     if options and not given.preview:
         parser.error(f"{' '.join(options)} applies only with --preview")
 
-    scheme = given.labels or readers.default_labels(given.kind)
-    listing = relabel(checked(readers.read(readers.READERS[given.kind], given.path)), scheme)
-    if given.preview:
-        from mer_lightning.report.preview import write_preview
-        from mer_lightning.training.parser import parse
-
-        config = parse(["--config", given.config, *options], "inspect")
-        listing.problems += write_preview(
-            given.preview, listing, config.recipe, config.datamodule().cache, given.config
-        )
-    summary = summarise(given.kind, scheme, listing)
+    config = [Layer.read(given.config), *from_flags(options)] if given.preview else None
+    summary = api.inspect(given.kind, given.path, labels=given.labels, preview=given.preview, config=config)
     if given.json:
         print_json(summary)
     else:

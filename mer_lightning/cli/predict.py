@@ -4,53 +4,29 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from mer_lightning.cli.output import print_json, print_table
-from mer_lightning.errors import UnusableClip, require
-from mer_lightning.progress import log
+from mer_lightning.api.inference import load_predictor, predict_files
+from mer_lightning.errors import require
+from mer_lightning.report.text import print_json, print_table
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="RUN_OR_CHECKPOINT", help="a run's models are averaged")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--cropped", action="store_true", help="the frames show only the face, so skip detection")
-    parser.add_argument("--fps", type=frame_rate, help="the rate at which the frames were taken")
+    parser.add_argument("--fps", type=float, help="the rate at which the frames were taken")
     parser.add_argument("--yunet", metavar="FILE", help="detect faces with this YuNet ONNX file")
-
-
-def frame_rate(text: str) -> float:
-    require(0 < float(text) < 1e6, f"--fps is {text}, but must be positive.")
-    return float(text)
 
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="mer predict", description="Classify clips that each show one expression.")
     add_model_options(parser)
-    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="videos, frame folders or pictures")
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="videos, frame folders, pictures or arrays")
     for name, default in (("onset", "the first frame"), ("apex", "spotted"), ("offset", "the last frame")):
         parser.add_argument(f"--{name}", type=int, metavar="FRAME", help=f"by default {default}")
     given = parser.parse_args(arguments)
-    marks = given.onset, given.apex, given.offset
-    known = [0, *(mark for mark in marks if mark is not None)]
-    require(known == sorted(known), "--onset, --apex and --offset must be 0 or more, and in that order.")
 
-    from mer_lightning.inference.predict import Predictor
-    from mer_lightning.training import process
-
-    process.configure(None)
-    predictor, results = Predictor(given.model, given.yunet), list[dict[str, Any]]()
-    if len(predictor.models) > 1:
-        log.info("Averaging %d models.", len(predictor.models))
-    for file in given.files:
-        try:
-            results.append(predictor.predict_file(file, given.fps, given.cropped, marks))
-            for note in results[-1]["notes"]:
-                log.warning("%s: %s.", file, note)
-        except UnusableClip as error:
-            hint = "; if it is a crop of the face, add --cropped" * (
-                "no face was found" in str(error) and not given.cropped
-            )
-            log.error("%s: %s%s.", file, error, hint)
-            results.append({"file": str(file), "prediction": None, "probabilities": None, "error": str(error)})
+    predictor = load_predictor(given.model, given.yunet)
+    results = predict_files(predictor, given.files, given.fps, given.cropped, (given.onset, given.apex, given.offset))
     if given.json:
         print_json(results)
     elif rows := [_row(result) for result in results if "error" not in result]:

@@ -1,29 +1,29 @@
 """`mer reproduce`: run or resume a paper's experiments, and set its claims beside the results."""
 
 import argparse
-import os
 from collections.abc import Iterator
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from mer_lightning.cli.output import print_table
 from mer_lightning.config.config import Config
-from mer_lightning.data.module import root_variable
+from mer_lightning.config.layers import from_flags
 from mer_lightning.errors import require
+from mer_lightning.io import layout
 from mer_lightning.io.files import write_text
 from mer_lightning.launch.local import train
 from mer_lightning.papers.claims import claims_report
 from mer_lightning.papers.estimate import seconds_per_step, work_left
 from mer_lightning.papers.paper import Paper, papers
 from mer_lightning.progress import log
+from mer_lightning.readers import DATASETS
+from mer_lightning.readers.dataset import root_variable
 from mer_lightning.report.page import write_comparison
+from mer_lightning.report.text import print_table
 from mer_lightning.runs.comparison import compare
 from mer_lightning.runs.run import Run
 from mer_lightning.runs.sweep_folder import is_sweep
 from mer_lightning.training import process
-
-_DATASETS = ("samm", "smic", "ckplus", "fer2013", "meview")
 
 
 def main(arguments: list[str]) -> None:
@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> None:
         allow_abbrev=False,
     )
     parser.add_argument("paper", help=f"{' or '.join(papers())}, or a file like theirs in conf/tables")
-    for kind in _DATASETS:
+    for kind in DATASETS:
         parser.add_argument(f"--{kind}", metavar="ROOT", help=f"by default {root_variable(kind)}")
     parser.add_argument("--columns", nargs="+", help="only these of the tables' datasets, such as SMIC")
     parser.add_argument("--out", type=Path, help="by default runs/reproduce-<paper>")
@@ -42,13 +42,15 @@ def main(arguments: list[str]) -> None:
     given, options = parser.parse_known_args(arguments)
 
     process.exit_on_sigterm()
-    os.environ.update({root_variable(kind): root for kind in _DATASETS if (root := getattr(given, kind))})
+    roots = {kind: root for kind in DATASETS if (root := getattr(given, kind))}
     folder = given.out or Path("runs", f"reproduce-{Path(given.paper).stem}")
     require(not Run.exists(folder), f"{folder} holds a run, whose report would be lost. Use another --out.")
     require(not is_sweep(folder), f"{folder} holds a sweep, whose report would be lost. Use another --out.")
-    paper = Paper(given.paper, folder, options, given.columns)
+    paper = Paper(given.paper, folder, from_flags(options), roots, given.columns)
     require(paper.runs, f"{given.paper} has no row with flags for these columns, so there is nothing to run.")
-    departures = ["the data are stand-ins"] * given.stand_in + paper.departures()
+    departures = paper.departures()
+    if given.stand_in:
+        departures.insert(0, "the data are stand-ins")
     if given.dry_run:
         _dry_run(paper)
         return
@@ -58,13 +60,13 @@ def main(arguments: list[str]) -> None:
     if slurm:
         from mer_lightning.launch.slurm import submit, submit_after
 
-        if jobs := [job for config in _announced(paper) if (job := submit(config, lambda result: None))]:
+        if jobs := [job for config in _announced(paper) if (job := submit(config, lambda result: None).pooling_job)]:
             last = submit_after(jobs, folder, slurm, "mer-report", report)
             print(f"When they have ended, job {last} writes {folder / 'report.md'}.")
             return
     else:
         results = [train(config, may_diverge=True) for config in _announced(paper)]
-        if not all(results):  # only the first rank reports
+        if not results[0].is_first_rank:  # only the first rank reports
             return
     report()
 
@@ -78,7 +80,7 @@ def _announced(paper: Paper) -> Iterator[Config]:
 def _report(paper: Paper, departures: list[str], folder: Path) -> None:
     report = claims_report(paper, departures)
     write_text(folder / "report.md", report)
-    write_comparison(folder / "report.html", compare([run.out for run in paper.runs]))
+    write_comparison(folder / layout.REPORT, compare([run.out for run in paper.runs]))
     print(f"{report}\nWritten: {folder / 'report.md'}, and report.html with the curves.")
 
 

@@ -5,11 +5,10 @@ import csv
 import sys
 from pathlib import Path
 
-from mer_lightning.cli.output import print_json
+from mer_lightning.api.inference import load_predictor, spot_video
 from mer_lightning.cli.predict import add_model_options
-from mer_lightning.errors import require
 from mer_lightning.io.files import as_cell
-from mer_lightning.progress import log
+from mer_lightning.report.text import print_json
 
 
 def main(arguments: list[str]) -> None:
@@ -19,15 +18,8 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--out", type=Path, help="the page to write; by default <the video's name>.spot.html here")
     given = parser.parse_args(arguments)
     page = given.out or Path(f"{given.video.absolute().name}.spot.html")
-    require(page.suffix == ".html", f"--out {page} must end in .html. The table goes to standard output.")
 
-    from mer_lightning.inference.predict import Predictor
-    from mer_lightning.inference.spot import spot
-    from mer_lightning.report.page import write_page
-    from mer_lightning.training import process
-
-    process.configure(None)
-    result, scan = spot(Predictor(given.model, given.yunet), given.video, given.cropped, given.fps)
+    result = spot_video(load_predictor(given.model, given.yunet), given.video, given.fps, given.cropped, page)
     if given.json:
         print_json(result)
     else:
@@ -36,9 +28,3 @@ def main(arguments: list[str]) -> None:
         for event in result["events"]:
             probabilities = (f"{value:.4f}" for value in (event["probabilities"] or {}).values())
             writer.writerow([*(as_cell(event[name]) for name in columns), *probabilities])
-    for stretch in result["no_face"]:
-        log.warning("No face from %(start).2f s to %(end).2f s (frames %(first)d to %(last)d).", stretch)
-    for note in result["notes"]:
-        log.warning("%s: %s.", given.video, note)
-    write_page(page, "spot.html", result=result, motion=scan.motion)
-    log.info("Page: %s", page)

@@ -5,7 +5,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from mer_lightning.cli.output import print_json, print_table
+from mer_lightning.io import layout
+from mer_lightning.report.text import print_json, print_table
 from mer_lightning.runs.run import Run
 
 
@@ -19,15 +20,15 @@ def main(arguments: list[str]) -> None:
     submitted = run.slurm_jobs()
     for job in run.jobs:
         state, slurm = job.state(), submitted.get(job.name, {})
-        logs = [job.folder / "log.txt", *([run.folder / slurm["log"]] if slurm else [])]
-        error = (job.folder / "error.txt").read_text("utf-8", "replace").strip() if state == "failed" else None
+        logs = [job.folder / layout.LOG, *([run.folder / slurm["log"]] if slurm else [])]
+        error = (job.folder / layout.ERROR).read_text("utf-8", "replace").strip() if state == "failed" else None
         found = [str(path) for path in logs if path.exists()]
         folds.append({"fold": job.name, "state": state, "slurm_job": slurm.get("job"), "logs": found, "error": error})
     states = Counter(fold["state"] for fold in folds)
     if given.json:
         print_json({"complete": states["done"] == len(folds), "folds": folds})
         return
-    columns = ["fold", "state", *["slurm_job"] * bool(submitted)]
+    columns = ["fold", "state", "slurm_job"] if submitted else ["fold", "state"]
     print_table([*columns, "logs"], ([*(f[name] or "" for name in columns), "\n".join(f["logs"])] for f in folds))
     print(f"\nOf {len(folds)} folds: {', '.join(f'{count} {state}' for state, count in states.items())}.")
     for fold in folds:

@@ -1,36 +1,28 @@
 """A run's settings as plain data, and the objects that they describe."""
 
 import copy
-import pydoc
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from mer_lightning.config.classes import model_class_and_arguments
 from mer_lightning.config.execution import Launch, Slurm, Tracking
 from mer_lightning.data import ClipDataModule
-from mer_lightning.errors import require
+from mer_lightning.errors import require_setting
 from mer_lightning.evaluation.folds import Protocol
-from mer_lightning.models import Classifier
+from mer_lightning.models import Model
+from mer_lightning.names import subclass_named
 from mer_lightning.preprocess.recipe import Recipe
-
-
-def instantiate(spec: Mapping[str, Any], base: type, **given: Any) -> Any:
-    found = pydoc.locate(spec["class_path"])
-    require(
-        isinstance(found, type) and issubclass(found, base),
-        f"{spec['class_path']} is not a {base.__name__} that can be imported here. "
-        "Install it, or add its folder to PYTHONPATH.",
-    )
-    assert isinstance(found, type)
-    return found(**{**spec.get("init_args", {}), **given})
 
 
 @dataclass(frozen=True)
 class Config:
-    """`settings` is what `config.yaml` holds.
+    """A run's resolved settings.
 
-    With `by_default`, the user named no folder. With `may_move`, the run leaves one that other code or data made.
+    Attributes:
+        settings: What `config.yaml` holds.
+        by_default: The user has named no folder.
+        may_move: The run leaves its folder for a new one, if other code or data made it.
     """
 
     settings: dict[str, Any]
@@ -73,9 +65,41 @@ class Config:
         return Tracking(**self["wandb"])
 
     def datamodule(self) -> ClipDataModule:
-        source = self["source"] and instantiate(self["source"], ClipDataModule)
-        return instantiate(self["data"], ClipDataModule, recipe=self.recipe, source=source)
+        source = self._dataset("source") if self["source"] else None
+        return self._dataset("data", recipe=self.recipe, source=source)
 
-    def model(self, classes: list[str]) -> Classifier:
-        given = {"classes": classes, "recipe": self.recipe.to_dict(), "adaptation": bool(self["source"])}
-        return instantiate(self["model"], Classifier, **given)
+    def _dataset(self, section: str, **given: Any) -> ClipDataModule:
+        cls = subclass_named(self[section]["class_path"], ClipDataModule)
+        return cls(**self[section]["init_args"], **given)
+
+    def model(self, classes: list[str], recipe: Recipe | None = None) -> Model:
+        """A new one. Pass the DataModule's `recipe`, which also knows what only the data can say."""
+        cls, arguments = model_class_and_arguments(self["model"])
+        arguments |= {"classes": classes, "recipe": (recipe or self.recipe).to_dict()}
+        arguments["adaptation"] = bool(self["source"])
+        model = cls(**copy.deepcopy(arguments))
+        model.built_with = arguments
+        return model
+
+    def checked(self) -> "Config":
+        """Each section checks its own values when it is built, and the others are checked here."""
+        self.protocol.splitter()
+        self.datamodule()
+        _ = self.launch
+        require_setting(self["seed"] >= 0, "--seed must be 0 or more.")
+        require_setting(self["repeats"] >= 1, "--repeats must be 1 or more.")
+        require_setting(self["keep_weights"] or not self["final"], "--final with --keep_weights false leaves nothing.")
+        require_setting(not (self["leak_gauge"] and self["final"]), "A final model has no test clips for --leak_gauge.")
+        _check_trainer(self["trainer"])
+        return self
+
+
+def _check_trainer(trainer: dict[str, Any]) -> None:
+    epochs = trainer["max_epochs"]
+    strategy = trainer["strategy"]
+    precisions = None, "32-true", "16-mixed", "bf16-mixed"
+    require_setting((epochs or 0) >= 1, f"trainer.max_epochs is {epochs}, but must be 1 or more.")
+    require_setting(trainer["max_steps"] != 0, "trainer.max_steps is 0, which allows no training.")
+    require_setting(strategy in ("auto", "ddp"), f"trainer.strategy is {strategy}; use auto or ddp.")
+    require_setting(trainer["accumulate_grad_batches"] >= 1, "trainer.accumulate_grad_batches must be 1 or more.")
+    require_setting(trainer["precision"] in precisions, "trainer.precision must be 32-true, 16-mixed or bf16-mixed.")

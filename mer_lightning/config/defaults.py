@@ -2,29 +2,46 @@
 
 import inspect
 import json
-import pydoc
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any
+
+from mer_lightning.names import locate
 
 # By the start of their keys. The classes of `model`, `data` and `source` are settings themselves.
 _CLASSES = {
     "preprocess": "mer_lightning.preprocess.recipe.Recipe",
-    "preprocess.align": "mer_lightning.preprocess.faces.align.Align",
-    "preprocess.window": "mer_lightning.preprocess.faces.window.Window",
-    "preprocess.magnify": "mer_lightning.preprocess.motion.magnify.Magnify",
-    "preprocess.flow": "mer_lightning.preprocess.motion.flow.Flow",
     "protocol": "mer_lightning.evaluation.folds.Protocol",
     "trainer": "lightning.Trainer",
 }
 
 
-def is_default(key: str, flat: Mapping[str, Any]) -> bool:
-    """`flat` are flattened settings that have this key. Flags outside any section are off by default."""
-    section, _, name = key.rpartition(".")
-    if not section:
-        return not flat[key]
-    cls = pydoc.locate(_CLASSES.get(section) or str(flat.get(section)))
+def parameters_of(cls: Any) -> dict[str, inspect.Parameter]:
+    """Its constructor's, and those of its bases for as long as it passes `**settings` on to them."""
+    found: dict[str, inspect.Parameter] = {}
     for base in getattr(cls, "__mro__", ()):
-        if parameter := inspect.signature(base.__init__).parameters.get(name):
-            return flat[key] == json.loads(json.dumps(parameter.default, default=repr))  # a tuple becomes a list
-    return False
+        if "__init__" not in vars(base):
+            continue
+        _, *parameters = inspect.signature(base.__init__).parameters.values()
+        named = [one for one in parameters if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)]
+        found = {one.name: one for one in named} | found
+        if not any(one.kind is one.VAR_KEYWORD for one in parameters):
+            break
+    return found
+
+
+def is_default(key: str, flat: Mapping[str, Any]) -> bool:
+    """`flat` are flattened settings that have this key. What no class declares is by default off, or null."""
+    section, _, name = key.rpartition(".")
+    parameter = parameters_of(_class_of(section, flat)).get(name) if section else None
+    if parameter is None:
+        return flat[key] is None or (not section and not flat[key])
+    return flat[key] == json.loads(json.dumps(parameter.default, default=repr))  # a tuple becomes a list
+
+
+def _class_of(section: str, flat: Mapping[str, Any]) -> Any:
+    if section.startswith("preprocess."):
+        steps = {one.name: one.default_factory for one in fields(locate(_CLASSES["preprocess"]))}
+        return steps.get(section.removeprefix("preprocess."))
+    name = _CLASSES.get(section) or flat.get(section)
+    return locate(name) if isinstance(name, str) and "." in name else None

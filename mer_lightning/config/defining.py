@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
-from mer_lightning.config import format_1
+from mer_lightning import format_1
 from mer_lightning.config.defaults import is_default
+from mer_lightning.format_1 import migrated_recipe
 from mer_lightning.io.settings_files import flatten
-from mer_lightning.preprocess.format_1 import with_format_1_values
 
 # What these files hold is covered by the run's fingerprint, so they may move.
 PATHS = (
@@ -41,17 +41,13 @@ _EXECUTION = (
 )
 
 
-def as_flags(flat: Mapping[str, Any]) -> list[str]:
-    return [f"--{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in flat.items()]
-
-
 def matches(key: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(key, pattern) for pattern in patterns)
 
 
 def defining(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The flat settings on which the results depend. Of a path, only whether there is one counts."""
-    flat = flatten({**settings, "preprocess": with_format_1_values(settings["preprocess"])})
+    flat = flatten({**format_1.migrated_settings(settings), "preprocess": migrated_recipe(settings["preprocess"])})
     flat |= {key: value for key, value in format_1.DEFAULTS.items() if key in flat and _has_no_effect(key, flat)}
     return {
         key: (value and "given") if matches(key, PATHS) else value
@@ -70,24 +66,45 @@ def _has_no_effect(key: str, flat: Mapping[str, Any]) -> bool:
 def naming(settings: Mapping[str, Any]) -> dict[str, Any]:
     """What a default folder is named by. A setting that format 1 lacks counts only where it changes the results."""
     added = format_1.ADDED_TO_RECIPES | format_1.ADDED_TO_MODELS
-    return {key: value for key, value in defining(settings).items() if (key, value) not in added.items()}
+    flat = defining(settings)
+    return {
+        key: value
+        for key, value in flat.items()
+        if (key, value) not in added.items() and not (matches(key, format_1.ADDED_OPTIONS) and is_default(key, flat))
+    }
 
 
-def differing(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> Iterator[str]:
-    """A line for each defining setting that differs."""
-    there, now = defining(stored), defining(wanted)
+class Difference(NamedTuple):
+    """A setting's two values, in words."""
+
+    key: str
+    stored: str
+    wanted: str
+
+    def __str__(self) -> str:
+        return f"{self.key} is {self.wanted}, but this folder was trained with {self.stored}"
+
+
+def differing(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> Iterator[Difference]:
+    """Each defining setting that differs. One that the `stored` settings lack does not, at its default."""
+    there = defining(stored)
+    now = defining(wanted)
     if there["model"] == now["model"]:
         there = {key: value for key, value in format_1.ADDED_TO_MODELS.items() if key in now} | there
     for key in sorted(there.keys() | now.keys()):
         if key in there and key in now:
             if there[key] != now[key]:
-                yield f"{key}: {there[key]} there, {now[key]} now"
-        elif ".roots." in key or any(other.startswith(f"{key}.") for other in there | now):
-            yield f"{key}: given {'there' if (key in there) == ('.roots.' in key) else 'now'} only"
+                yield Difference(key, _in_words(there[key]), _in_words(now[key]))
+        elif any(other.startswith(f"{key}.") for other in there | now):  # a section that one side has turned off
+            yield Difference(key, "null", "on") if key in there else Difference(key, "it on", "null")
         elif key in now and _is_new_in_its_section(key, there, now) and not is_default(key, now):
-            yield f"{key}: not set there, {now[key]} now"
-        elif key in there and key.count(".") > 1 and _is_new_in_its_section(key, now, there):
-            yield f"{key}: {there[key]} there, not set now"
+            yield Difference(key, "it unset", _in_words(now[key]))
+        elif key in there and _is_new_in_its_section(key, now, there) and not is_default(key, there):
+            yield Difference(key, _in_words(there[key]), "unset")
+
+
+def _in_words(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _is_new_in_its_section(key: str, without: Mapping[str, Any], having: Mapping[str, Any]) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from mer_lightning.errors import require
+from mer_lightning.errors import require_setting
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Slurm:
 
     def __post_init__(self) -> None:
         positive = min(self.cpus_per_task, self.minutes, self.parallel, self.folds_per_task) > 0
-        require(positive, "launch.slurm: cpus_per_task, minutes, parallel and folds_per_task must be positive.")
+        require_setting(positive, "launch.slurm: cpus_per_task, minutes, parallel and folds_per_task must be positive.")
 
 
 @dataclass
@@ -57,8 +57,10 @@ class Launch:
     slurm: Slurm | None = None
 
     def __post_init__(self) -> None:
-        require(self.workers > 0, f"launch.workers is {self.workers}, but must be positive.")
-        require(self.threads is None or self.threads > 0, f"launch.threads is {self.threads}, but must be positive.")
+        require_setting(self.workers > 0, f"launch.workers is {self.workers}, but must be positive.")
+        require_setting(
+            self.threads is None or self.threads > 0, f"launch.threads is {self.threads}, but must be positive."
+        )
 
 
 @dataclass

@@ -1,17 +1,18 @@
 """What made a run: its defining settings, its data and its code. Folds of different identity are never pooled."""
 
 import os
-import pydoc
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mer_lightning import own_code
-from mer_lightning.config.defining import PATHS, differing, naming
-from mer_lightning.errors import UserError
+from mer_lightning.config.defining import PATHS, differing, matches, naming
+from mer_lightning.errors import UserError, require_setting
 from mer_lightning.io.files import digest, file_hash
 from mer_lightning.io.settings_files import flatten
+from mer_lightning.names import is_importable
 from mer_lightning.own_code import Code
 
 
@@ -47,27 +48,41 @@ def changed_recipe(record: Mapping[str, Any], settings: dict[str, Any], code: Co
     """Those of `Identity.changes` that can be told before any clip is read."""
     # Format 1 recorded no code, and its shipped classes were all at their first revision.
     stored = record.get("code", own_code.without_revisions(code.hashes))
-    return [*differing(record["settings"], settings), *own_code.changes(stored, code.hashes)]
+    return [*map(str, differing(record["settings"], settings)), *own_code.changes(stored, code.hashes)]
 
 
 def code_named_by(settings: Mapping[str, Any]) -> Code:
-    """That of the model and the datasets, and of any file or local module that a setting of theirs names."""
-    code = Code()
+    """That of every class that the settings name, and of any file or local module that a class's arguments name."""
+    code = own_code.named_in(settings) | own_code.named(*bare_names(settings))
     for section in ("model", "data", "source"):
-        cls = settings[section] and pydoc.locate(settings[section]["class_path"])
-        if not isinstance(cls, type):
+        if not settings[section]:
             continue
-        code |= own_code.code_of(cls)
+        is_own = bool(own_code.named(settings[section]["class_path"]).hashes)
         for key, value in flatten(settings[section]["init_args"], f"{section}.").items():
             for item in value if isinstance(value, list) else [value]:
-                if isinstance(item, str) and key not in PATHS:
-                    code |= _named_by(key, item, is_own=bool(own_code.code_of(cls).files))
+                if isinstance(item, str) and not matches(key, PATHS):
+                    code |= _named_by(key, item, is_own)
     if code.stale:
         raise UserError(
-            f"{min(code.stale)} was edited after Python imported it, or something that it imports was. "
-            "Reload it, or restart Python."
+            f"{min(code.stale)} was edited after Python imported it, or something that it imports was. Reload it, or "
+            "restart Python."
         )
     return code
+
+
+def bare_names(settings: Mapping[str, Any]) -> list[str]:
+    """The names of the inputs, the protocol and pooled datasets, each of which may be the import path of a class."""
+    inputs = settings["preprocess"]["inputs"]
+    names = [settings["protocol"]["name"], *([inputs] if isinstance(inputs, str) else inputs)]
+    for section in ("data", "source"):
+        names += (settings[section] and settings[section]["init_args"].get("roots")) or ()
+    return names
+
+
+def require_importable(settings: Mapping[str, Any], who: str) -> None:
+    """`who` are other processes, which must import the user's classes for themselves."""
+    for name in (*bare_names(settings), *re.findall(r"'(?:class_path|function)': '([^']+)'", str(settings))):
+        require_setting(is_importable(name), f"{who} cannot import {name}, which is in no file. Move it to one.")
 
 
 def _named_by(key: str, value: str, is_own: bool) -> Code:

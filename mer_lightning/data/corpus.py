@@ -11,7 +11,8 @@ from mer_lightning.clip import Clip, Listing, Problem
 from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation import leaks
 from mer_lightning.io.files import digest
-from mer_lightning.preprocess.cache import Cache, annotations, pixel_hash
+from mer_lightning.io.frame_hashes import pixel_hash
+from mer_lightning.preprocess.cache import Cache, annotations
 from mer_lightning.preprocess.prepare import Prepared, hash_frames, prepare
 
 

@@ -1,6 +1,5 @@
 """The DataModule that every dataset shares."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,34 +10,30 @@ from typing import ClassVar
 import torch
 from lightning import LightningDataModule
 
-from mer_lightning import readers
 from mer_lightning.clip import Clip, Listing, Problem
 from mer_lightning.data.batches import Batches, TrainingBatches, require_shared
 from mer_lightning.data.corpus import Corpus, load_corpus, opening_hash, require_labels
 from mer_lightning.data.stills import with_neutral_frames
 from mer_lightning.data.store import Store
-from mer_lightning.errors import UserError, require
+from mer_lightning.errors import BadSetting, UserError, require, require_setting
 from mer_lightning.evaluation import leaks
 from mer_lightning.evaluation.folds import Fold, Protocol, make_folds, select
 from mer_lightning.evaluation.listing import checked
-from mer_lightning.io.files import derived_seed, digest
+from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.io.files import default_cache, derived_seed, digest
 from mer_lightning.labels import ACTION_UNITS, Scheme, fixed_classes, relabel
-from mer_lightning.preprocess.cache import Cache, default_folder
-from mer_lightning.preprocess.recipe import Recipe
+from mer_lightning.preprocess.cache import Cache
+from mer_lightning.preprocess.recipe import INPUTS, Recipe
+from mer_lightning.readers.dataset import Dataset, list_clips, root_of, root_variable
 
 
-def root_variable(kind: str) -> str:
-    return f"MER_{kind.upper()}_ROOT"
-
-
-class ClipDataModule(LightningDataModule):
+class ClipDataModule(Dataset, LightningDataModule):
     """Reads a dataset, preprocesses it through the cache, and serves one fold of it.
 
-    A subclass sets `kind` and, unless that names a shipped reader, overrides `read`.
+    A subclass sets `kind` and overrides `read`; `Dataset` has the other facts that it may state.
     """
 
-    kind: ClassVar[str]
-    revision: ClassVar[int] = 1  # see `Classifier.revision`; this class's own stands for the preprocessing
+    revision: ClassVar[int] = 1  # see `Model.revision`; this class's own stands for the preprocessing
 
     def __init__(
         self,
@@ -67,36 +62,40 @@ class ClipDataModule(LightningDataModule):
             source: A dataset that is trained on as the source domain, and never tested on.
         """
         super().__init__()
-        require(batch_size > 0, f"data.batch_size is {batch_size}, but must be positive.")
-        self.root = root or os.environ.get(root_variable(self.kind))
+        require_setting(batch_size > 0, f"data.batch_size is {batch_size}, but must be positive.")
+        self.root = root_of(self.kind, root)
         self.labels, self.batch_size, self.balance, self.skip_unusable = labels, batch_size, balance, skip_unusable
-        self.cache = Path(cache).expanduser() if cache else default_folder()
-        self.resident_gb, self.recipe, self.source = resident_gb, recipe or Recipe(), source
+        self.cache = Path(cache).expanduser() if cache else default_cache()
+        self.resident_gb = resident_gb
+        self.source = source
+        self._recipe = recipe or Recipe()
         self._corpus: Corpus | None = None
         self._store: Store | None = None
         self._fold: Fold | None = None
         self.seed = 0
 
-    def read(self, root: Path) -> Listing:
-        """The clips under `root`, with the dataset's own labels."""
-        return readers.READERS[self.kind](root)
-
     def _read_all(self, flag: str) -> Listing:
         if self.root is None:
-            without = ", or train without a source domain (--source null)" * (flag == "source")
-            raise UserError(
+            without = ", or train without a source domain (--source null)" if flag == "source" else ""
+            raise BadSetting(
                 f"Where is the {self.kind} data? Give --{flag}.root or set {root_variable(self.kind)}{without}."
             )
-        return readers.read(self.read, self.root)
+        return list_clips(self, self.root)
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        """The preprocessing, with what only the data can say, such as the shape of its arrays."""
+        target, source = self.listings
+        return self._recipe.fitted_to(target.clips + source.clips)
 
     @property
     def scheme(self) -> Scheme:
-        return self.labels or readers.default_labels(self.kind)
+        return self.labels or self.default_labels
 
     @cached_property
     def listings(self) -> tuple[Listing, Listing]:
         """The clips to score and the source domain's, labelled with classes. No pixel of a clip is read yet."""
-        target = self._labelled(checked(self._read_all("data")), self.scheme)
+        target = self._labelled(self, checked(self._read_all("data")), self.scheme)
         require(target.clips, f"None of the clips is in a {self.scheme} class. Try --data.labels original.")
         if self.source is None:
             return target, Listing()
@@ -120,13 +119,15 @@ class ClipDataModule(LightningDataModule):
         """With the data's label scheme or, where that has no fixed classes, whichever gives more of its `classes`."""
         listing = checked(source._read_all("source"))
         if source.labels or fixed_classes(self.scheme):
-            return self._labelled(listing, source.labels or self.scheme)
-        candidates = [self._labelled(listing, scheme) for scheme in (source.scheme, self.scheme)]
+            return self._labelled(source, listing, source.labels or self.scheme)
+        candidates = [self._labelled(source, listing, scheme) for scheme in (source.scheme, self.scheme)]
         return max(candidates, key=lambda one: sum(clip.emotion in classes for clip in one.clips))
 
-    def _labelled(self, listing: Listing, scheme: Scheme) -> Listing:
-        listing = relabel(listing, scheme)
-        return with_neutral_frames(listing) if self.recipe.inputs == "still" and scheme == "basic" else listing
+    def _labelled(self, dataset: Dataset, listing: Listing, scheme: Scheme) -> Listing:
+        listing = relabel(listing, scheme, dataset.left_out)
+        if "neutral" in fixed_classes(scheme) and not self._recipe.needs_window:
+            return with_neutral_frames(listing)
+        return listing
 
     def load(self, device: torch.device | None = None) -> Corpus:
         """Preprocesses on `device` whatever the cache lacks. Stops on unusable clips, naming them all."""
@@ -137,10 +138,10 @@ class ClipDataModule(LightningDataModule):
 
     def require_inputs_of(self, recipe: Recipe) -> None:
         """Refuses to serve a model that was trained on inputs made in another way."""
-        ready_made = all(clip.still and clip.cropped for clip in self.load().clips)
-        differences = self.recipe.differences(recipe)
-        if ready_made:
-            differences = [name for name in differences if name == "inputs"]
+        ours, theirs = self.recipe.used_settings(), recipe.used_settings()
+        differences = sorted(key for key in ours | theirs if ours.get(key) != theirs.get(key) and key != "align.yunet")
+        if all(clip.still and clip.cropped for clip in self.load().clips):  # no step of the recipe touches them
+            differences = [key for key in differences if key.partition(".")[0] in ("inputs", *INPUTS)]
         require(
             not differences,
             f"The model was trained with other preprocessing than this data has: {', '.join(differences)}. "
@@ -212,8 +213,7 @@ class ClipDataModule(LightningDataModule):
         self.store()
 
     def _labels(self, rows: Sequence[int]) -> torch.Tensor:
-        code: dict[str | None, int] = {name: i for i, name in enumerate(self.classes)}
-        return torch.tensor([code.get(clip.emotion, -1) for clip in self.clips(rows)], dtype=torch.long)
+        return torch.from_numpy(TASK.targets([clip.emotion for clip in self.clips(rows)], self.classes))
 
     def train_dataloader(self) -> TrainingBatches:
         trainer, rows = self.trainer, list(self.fold.train)

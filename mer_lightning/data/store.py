@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import psutil
 import torch
 
+from mer_lightning.preprocess.compute import as_served
 from mer_lightning.preprocess.prepare import Prepared
 from mer_lightning.preprocess.recipe import Tensors
 
@@ -28,6 +29,6 @@ class Store:
 
     def take(self, rows: torch.Tensor) -> Tensors:
         if self._held is not None:
-            return {name: tensor.index_select(0, rows) for name, tensor in self._held.items()}
+            return as_served({name: tensor.index_select(0, rows) for name, tensor in self._held.items()})
         loaded = [self._prepared[row].load() for row in rows.tolist()]
-        return {name: torch.stack([one[name] for one in loaded]).to(self.device) for name in loaded[0]}
+        return as_served({name: torch.stack([one[name] for one in loaded]).to(self.device) for name in loaded[0]})

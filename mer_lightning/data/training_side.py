@@ -1,19 +1,28 @@
-"""All of the data that a model's `fit_statistics` gets."""
+"""All of the data that a model and its callbacks get while it learns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from mer_lightning.clip import Clip
 from mer_lightning.data.batches import Batches, TrainingBatches
 from mer_lightning.data.module import ClipDataModule
-from mer_lightning.errors import UserError
+from mer_lightning.errors import Leak
+
+_REACH_THE_TEST_SIDE = "load", "store", "listings", "folds", "read", "test_dataloader", "predict_dataloader"
+_FOR_LIGHTNING = (
+    "teardown",
+    "on_exception",
+    "state_dict",
+    "load_state_dict",
+    "allow_zero_length_dataloader_with_multiple_devices",
+)
 
 
 def _refuse(what: str) -> NoReturn:
-    raise UserError(
-        f"fit_statistics asked for {what}, which would reach the test clips. It may learn only from the training "
-        "side, as in data.batches(data.fold.train)."
+    raise Leak(
+        f"The model or a callback asked for {what}, which would reach the test clips. Both get only the training side, "
+        "as in data.batches(data.fold.train)."
     )
 
 
@@ -31,8 +40,6 @@ class TrainingRows:
 class TrainingSide:
     """The served fold less its test clips. Rows are numbered as in the DataModule, whose methods these are."""
 
-    _REACH_THE_TEST_SIDE = ("load", "store", "listings", "folds", "read", "test_dataloader", "predict_dataloader")
-
     def __init__(self, data: ClipDataModule) -> None:
         self.__data = data
         self.fold = TrainingRows(data.fold.name, data.fold.train, data.fold.validation)
@@ -41,6 +48,7 @@ class TrainingSide:
         self.batch_size = data.batch_size
         self.cache = data.cache
         self.seed = data.seed
+        self.hparams: dict[str, Any] = {}  # Lightning would store them in checkpoints
 
     def clips(self, rows: Sequence[int]) -> list[Clip]:
         return self.__data.clips(self._allowed(rows))
@@ -63,7 +71,11 @@ class TrainingSide:
             _refuse(f"row {min(others)}")
         return asked
 
-    def __getattr__(self, name: str) -> NoReturn:
-        if name in self._REACH_THE_TEST_SIDE:
+    def __getattr__(self, name: str) -> Any:
+        if name in _FOR_LIGHTNING:
+            return getattr(self.__data, name)
+        if name in _REACH_THE_TEST_SIDE:
             _refuse(f"data.{name}")
-        raise AttributeError(f"fit_statistics gets only the training side of the data, which has no '{name}'.")
+        raise AttributeError(
+            f"While a model learns, it gets only the training side of the data, which has no '{name}'."
+        )

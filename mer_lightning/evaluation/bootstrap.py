@@ -2,27 +2,15 @@
 
 import numpy as np
 
+from mer_lightning.evaluation.tasks import TASK
+
 RESAMPLES = 2000
-
-
-def scores(confusion: np.ndarray) -> dict[str, np.ndarray]:
-    """UF1, UAR and accuracy of any number of confusion matrices (..., true, predicted) at once.
-
-    Class means are over the classes that have a true clip.
-    """
-    hits, true, predicted = np.diagonal(confusion, axis1=-2, axis2=-1), confusion.sum(-1), confusion.sum(-2)
-    present = (true > 0).sum(-1)
-    return {
-        "uf1": (2 * hits / np.maximum(true + predicted, 1)).sum(-1) / present,
-        "uar": (hits / np.maximum(true, 1)).sum(-1) / present,
-        "accuracy": hits.sum(-1) / true.sum(-1),
-    }
 
 
 def draw_subjects(class_counts: np.ndarray, sizes: np.ndarray, both_sides: bool = False) -> np.ndarray:
     """How often each person is drawn in each resample: (resamples, people), from counts (people, classes).
 
-    `sizes` are those of `confusions`. A resample that lacks a class is redrawn; with `both_sides`, also one whose
+    `sizes` are those of `counts_by_person`. A resample that lacks a class is redrawn; with `both_sides`, also one whose
     undrawn people lack a class. If that is next to impossible, fewer resamples come back, or none.
     """
     rng = np.random.default_rng(0)
@@ -44,8 +32,8 @@ def left_out(draws: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def resampled(counts: np.ndarray, draws: np.ndarray) -> dict[str, np.ndarray]:
-    """Each resample's scores, averaged over seeds, from counts (seeds, people, true, predicted)."""
-    return {name: values.mean(1) for name, values in scores(np.tensordot(draws, counts, (1, 1))).items()}
+    """Each resample's scores, averaged over seeds, from counts (seeds, people, ...)."""
+    return {name: values.mean(1) for name, values in TASK.scores(np.tensordot(draws, counts, (1, 1))).items()}
 
 
 def interval(samples: np.ndarray) -> list[float]:

@@ -1,15 +1,20 @@
-"""Who is trained on and who is tested."""
+"""From a protocol's settings to folds that have been checked."""
 
+import inspect
 import random
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from typing import Any
 
-from mer_lightning.clip import Clip, Split
-from mer_lightning.errors import UserError, require
+from mer_lightning.clip import Clip
+from mer_lightning.errors import BadSetting, UserError, require, require_setting
 from mer_lightning.evaluation import leaks
-from mer_lightning.io.files import digest, safe_name
+from mer_lightning.evaluation.splitters import SPLITTERS, Fold, Splitter, by_person
+from mer_lightning.io.files import safe_name
+from mer_lightning.names import subclass_named
+
+__all__ = ["Fold", "Protocol", "make_folds", "select"]
 
 
 @dataclass
@@ -17,140 +22,101 @@ class Protocol:
     """How clips are split into folds.
 
     Args:
-        name: Leave one subject out; k folds of whole subjects; or the dataset's official split.
+        name: `loso` leaves one subject out, `kfold` makes k folds of whole subjects, and `official` is the dataset's
+            own split. Or the import path of your own Splitter.
         k: The number of folds of `kfold`, and with `official`, 1/k of the subjects of a pooled dataset that has no
             official split are tested on.
         only: Run only the folds that hold out these subjects (`s1`, or `smic/s1`), or have these names (`fold_2`).
         validation: The share of each fold's training subjects that is set aside to choose the epoch. With 0, and
             no official validation split, the last epoch is scored.
+        options: The arguments of your own Splitter.
     """
 
-    name: Literal["loso", "kfold", "official"] = "loso"
+    name: str = "loso"
     k: int = 5
     only: list[str] | None = None
     validation: float = 0.0
+    options: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        require(self.k >= 2, f"protocol.k is {self.k}, but must be at least 2.")
-        require(0 <= self.validation < 1, f"protocol.validation is {self.validation}, but must be from 0 to below 1.")
-        require(self.only != [], "protocol.only is empty. Name a subject, or set it to null for all folds.")
+        require_setting(self.k >= 2, f"protocol.k is {self.k}, but must be at least 2.")
+        require_setting(
+            0 <= self.validation < 1, f"protocol.validation is {self.validation}, but must be from 0 to below 1."
+        )
+        require_setting(self.only != [], "protocol.only is empty. Name a subject, or set it to null for all folds.")
+        require_setting(
+            self.name in SPLITTERS or "." in self.name,
+            f"protocol.name is '{self.name}', but must be one of {', '.join(SPLITTERS)}, or an import path.",
+        )
 
-
-@dataclass(frozen=True)
-class Fold:
-    """Positions in the list of clips."""
-
-    name: str
-    train: tuple[int, ...]
-    validation: tuple[int, ...] = ()
-    test: tuple[int, ...] = ()
+    def splitter(self) -> Splitter:
+        cls = SPLITTERS.get(self.name) or subclass_named(self.name, Splitter)
+        arguments = dict(self.options or {})
+        if "k" in inspect.signature(cls).parameters:
+            arguments.setdefault("k", self.k)
+        try:
+            inspect.signature(cls).bind(**arguments)
+        except TypeError as error:
+            raise BadSetting(f"protocol.options do not fit {self.name}: {error}.") from error
+        return cls(**arguments)
 
 
 def make_folds(clips: Sequence[Clip], protocol: Protocol, final: bool = False) -> list[Fold]:
-    """Splits by subject and clip count alone, so that neither labels nor the seed can move anyone.
-
-    With `final`, there is one fold, which trains on every subject and tests none.
-    """
-    everyone, people = range(len(clips)), _by_person(clips, range(len(clips)))
-    if protocol.name == "official":
-        folds = [_official(clips, people, protocol.k)]
-    elif anonymous := next((clip for clip in clips if clip.person is None), None):
-        raise UserError(
-            f"{anonymous.dataset} does not say who is in each picture, so it has no subject folds. "
-            "Use --protocol.name official."
-        )
-    elif final:
-        folds = [Fold("final", tuple(everyone))]
-    else:
-        if protocol.name == "loso":
-            require(len(people) >= 2, "There is only one subject, but one must be held out from the others.")
-            tests = {_held_out(clips[own[0]]): own for own in people.values()}
-        else:
-            tests = {f"fold_{i}": own for i, own in enumerate(_deal(people, protocol.k), 1)}
-        folds = [Fold(name, tuple(sorted({*everyone} - {*test})), (), tuple(test)) for name, test in tests.items()]
-    if final:
-        folds = [Fold("final", tuple(sorted(folds[0].train + folds[0].test)), folds[0].validation)]
+    """With `final`, there is one fold, which tests on nobody."""
+    splitter = protocol.splitter()
+    folds = [splitter.final(clips)] if final else [_tidied(fold, len(clips)) for fold in splitter.folds(clips)]
+    _require_distinct(folds, clips)
     if protocol.validation:
         folds = [_set_aside(clips, fold, protocol.validation) for fold in folds]
+    for fold in folds:
+        trained = [clips[row] for row in fold.train + fold.validation]
+        leaks.refuse_leaky_fold(fold.name, trained, [clips[row] for row in fold.test])
     return folds
 
 
-def _held_out(clip: Clip) -> str:
-    name = safe_name(f"held_out_{clip.dataset}_{clip.subject}")
-    return f"{name}-{digest(clip.person)[:4]}" if "_" in str(clip.subject) else name  # lab, 2_1 is not lab_2, 1
+def _tidied(fold: Fold, count: int) -> Fold:
+    """A splitter may give lists or arrays of rows, and any name."""
+    sides = []
+    for side in (fold.train, fold.validation, fold.test):
+        rows = list(side)
+        are_rows = all(hasattr(row, "__index__") and not isinstance(row, bool) and 0 <= row < count for row in rows)
+        require(are_rows, f"The fold '{fold.name}' must list positions among the clips, from 0 to {count - 1}.")
+        sides.append(tuple(map(int, rows)))
+    require(sides[2], f"The fold '{fold.name}' has no test clips.")
+    name = str(fold.name)
+    return Fold(name if name.startswith("held_out_") and "/" not in name else safe_name(name), *sides)
 
 
-def _by_person(clips: Sequence[Clip], positions: Sequence[int]) -> dict[str, list[int]]:
-    people = defaultdict(list)
-    for position in positions:
-        if person := clips[position].person:
-            people[person].append(position)
-    return dict(sorted(people.items()))
-
-
-def _deal(people: dict[str, list[int]], k: int) -> list[list[int]]:
-    """The subject with most clips goes to the fold with fewest, and so on."""
-    require(k <= len(people), f"protocol.k is {k}, but there are only {len(people)} subjects.")
-    hands: list[list[int]] = [[] for _ in range(k)]
-    for own in sorted(people.values(), key=len, reverse=True):
-        min(hands, key=len).extend(own)
-    return [sorted(hand) for hand in hands]
-
-
-def _official(clips: Sequence[Clip], people: dict[str, list[int]], k: int) -> Fold:
-    splits = [clip.split for clip in clips]
-    for clip in clips:
-        require(
-            clip.split in (None, *get_args(Split)),
-            f"The split of {clip.name} is '{clip.split}', but must be train, validation or test.",
-        )
-    require(
-        "train" in splits and "test" in splits,
-        "The data has no official training and test split. Use --protocol.name loso or kfold, or, for FER2013, a "
-        "copy that includes the labelled test images.",
-    )
-    for dataset in sorted({clip.dataset for clip in clips if clip.split is None}):
-        _require_no_split([clip for clip in clips if clip.dataset == dataset])
-        own = {person: positions for person, positions in people.items() if clips[positions[0]].dataset == dataset}
-        for hand, positions in enumerate(_deal(own, k)):
-            for position in positions:
-                splits[position] = "train" if hand else "test"
-    train, validation, test = (
-        tuple(i for i, split in enumerate(splits) if split == side) for side in ("train", "validation", "test")
-    )
-    return Fold("official", train, validation, test)
-
-
-def _require_no_split(clips: Sequence[Clip]) -> None:
-    """Only a dataset that has no official split at all, and names its subjects, is split by them."""
-    unsplit = next(clip for clip in clips if clip.split is None)
-    require(
-        all(clip.subject and clip.split is None for clip in clips),
-        f"{unsplit.name} is in no official split. Give it one, or use --protocol.name loso or kfold.",
-    )
+def _require_distinct(folds: Sequence[Fold], clips: Sequence[Clip]) -> None:
+    require(folds, "The protocol gives no fold.")
+    ((name, count),) = Counter(fold.name for fold in folds).most_common(1)
+    require(count == 1, f"The protocol has {count} folds named '{name}'. Give each its own name.")
+    for row, count in Counter(row for fold in folds for row in fold.test).most_common(1):
+        if count > 1:
+            raise UserError(f"The protocol tests on {clips[row].name} {count} times, but a clip is pooled only once.")
 
 
 def _set_aside(clips: Sequence[Clip], fold: Fold, share: float) -> Fold:
-    people = _by_person(clips, fold.train)
+    people = by_person(clips, fold.train)
     count = max(1, round(share * len(people)))
     require(count < len(people), f"protocol.validation leaves none of {len(people)} training subjects to train on.")
-    aside = {i for person in random.Random(fold.name).sample(list(people), count) for i in people[person]}
-    return replace(
-        fold, train=tuple(i for i in fold.train if i not in aside), validation=tuple(sorted({*fold.validation, *aside}))
-    )
+    chosen = random.Random(fold.name).sample(list(people), count)
+    aside = {row for person in chosen for row in people[person]}
+    train = tuple(row for row in fold.train if row not in aside)
+    return replace(fold, train=train, validation=tuple(sorted({*fold.validation, *aside})))
 
 
 def select(folds: Sequence[Fold], clips: Sequence[Clip], only: Sequence[str] | None) -> list[Fold]:
     """The folds that `protocol.only` names."""
     if only is None:
         return list(folds)
-    fold_of = {person: fold.name for fold in folds for i in fold.test if (person := clips[i].person)}
+    fold_of = {person: fold.name for fold in folds for row in fold.test if (person := clips[row].person)}
     chosen = set()
     for name in only:
-        matches = sorted({person for clip in clips if (person := clip.person) in fold_of and _is_named(clip, name)})
         if any(fold.name == name for fold in folds):
             chosen.add(name)
             continue
+        matches = sorted({person for clip in clips if (person := clip.person) in fold_of and _is_named(clip, name)})
         subjects = ", ".join(sorted({f"{clip.dataset}/{clip.subject}" for clip in clips if clip.subject}))
         require(matches, f"protocol.only names '{name}', which no fold holds out. The subjects are {subjects}.")
         require(len(matches) == 1, f"protocol.only names '{name}', which could be {' or '.join(matches)}. Say which.")
@@ -159,4 +125,5 @@ def select(folds: Sequence[Fold], clips: Sequence[Clip], only: Sequence[str] | N
 
 
 def _is_named(clip: Clip, name: str) -> bool:
-    return leaks.name_key(name) in (leaks.name_key(f"{clip.dataset}/{clip.subject}"), leaks.name_key(str(clip.subject)))
+    names = f"{clip.dataset}/{clip.subject}", str(clip.subject)
+    return leaks.name_key(name) in map(leaks.name_key, names)

@@ -6,11 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import pandas as pd
+
 from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation import leaks
-from mer_lightning.evaluation.predictions import Prediction
+from mer_lightning.evaluation.predictions import as_predictions
 from mer_lightning.io.columns import unused_columns
-from mer_lightning.io.sheets import Row, read_table, whole_number
+from mer_lightning.io.sheets import Row, frame_rows, read_table, whole_number
 from mer_lightning.label_checks import check_labels
 from mer_lightning.labels import emotion_name
 
@@ -27,9 +29,12 @@ _TRAINING = re.compile(r"tr|train(ing)?([\W_]?(set|data|val|[0-9]+))?")
 _VALIDATION = re.compile(r"val|valid|validation|dev")
 
 
-def read_prediction_table(path: Path) -> list[Row]:
-    rows = read_table(path, _REQUIRED, _ALIASES, one_sheet=True)
-    require(rows, f"{path} has a header, but no predictions.")
+def read_prediction_table(table: Path | pd.DataFrame) -> list[Row]:
+    if isinstance(table, Path):
+        rows = read_table(table, _REQUIRED, _ALIASES, one_sheet=True)
+    else:
+        rows = frame_rows(table, _REQUIRED, _ALIASES)
+    require(rows, f"{table if isinstance(table, Path) else 'The table'} has a header, but no predictions.")
     return rows
 
 
@@ -39,34 +44,41 @@ def ignored_columns(rows: Sequence[Row]) -> list[str]:
     return [title for title in titles if not _WRITTEN_BY_RUNS.fullmatch(title)]
 
 
-def from_table(rows: Sequence[Row], path: Path) -> list[Prediction]:
+def from_table(rows: Sequence[Row], name: str) -> pd.DataFrame:
     """However its subjects and classes are spelt."""
     _refuse_gaps(rows)
     spellings = defaultdict(set)
     for row in rows:
         spellings[_person(row)].add((row["dataset"].casefold(), row["subject"]))
     first_names = {person: min(names) for person, names in spellings.items()}
-    places, predictions = dict[tuple[str, str], Row](), []
+    cleaned = []
     for row in rows:
         dataset, subject = first_names[_person(row)]
-        prediction = Prediction(
-            seed=_code(row["seed"]),
-            dataset=dataset,
-            subject=subject,
-            clip=row.text("clip"),
-            label=_code(row.text("label")),
-            prediction=_code(row.text("prediction")),
-            duplicate=_is_true(row["duplicate"]),
-            collapsed=(row["fold"] or row["subject"]) if _is_true(row["collapsed"]) else "",
-            same_as=row["person"] if "/" in row["person"] else "",
+        cleaned.append(
+            {
+                "seed": _code(row["seed"]),
+                "dataset": dataset,
+                "subject": subject,
+                "clip": row.text("clip"),
+                "label": _code(row.text("label")),
+                "prediction": _code(row.text("prediction")),
+                "fold": row["fold"] or subject,
+                "person": row["person"] if "/" in row["person"] else "",
+                "duplicate": _is_true(row["duplicate"]),
+                "collapsed": _is_true(row["collapsed"]),
+            }
         )
-        earlier = places.setdefault((prediction.seed, prediction.name), row)
-        if earlier is not row:
-            place = earlier.place.rpartition(", ")[2]
-            raise UserError(f"{row.place} repeats the clip {prediction.name} of {place}. List each clip once.")
-        predictions.append(prediction)
-    _check_classes(rows, predictions, path)
+    predictions = as_predictions(cleaned)
+    _refuse_repeats(rows, predictions)
+    _check_classes(rows, predictions, name)
     return predictions
+
+
+def _refuse_repeats(rows: Sequence[Row], predictions: pd.DataFrame) -> None:
+    for later, repeat in predictions[predictions.duplicated(["seed", "name"])].iterrows():
+        earlier = predictions.index[(predictions["seed"] == repeat["seed"]) & (predictions["name"] == repeat["name"])]
+        place = rows[earlier[0]].place.rpartition(", ")[2]
+        raise UserError(f"{rows[later].place} repeats the clip {repeat['name']} of {place}. List each clip once.")
 
 
 def _person(row: Row) -> tuple[str, str]:
@@ -94,26 +106,29 @@ def _refuse_gaps(rows: Sequence[Row]) -> None:
         row.refuse_missing_value("subject")
 
 
-def _check_classes(rows: Sequence[Row], predictions: Sequence[Prediction], path: Path) -> None:
-    labels = [(one.label, row.place) for one, row in zip(predictions, rows, strict=True)]
+def _check_classes(rows: Sequence[Row], predictions: pd.DataFrame, name: str) -> None:
+    places = [row.place for row in rows]
+    labels = list(zip(predictions["label"].tolist(), places, strict=True))
     check_labels(labels)
-    known, predicted = {one.label for one in predictions}, {one.prediction for one in predictions}
-    numbered = all(name.isdigit() for name in known | predicted)
+    known = set(predictions["label"].unique())
+    predicted = set(predictions["prediction"].unique())
+    numbered = all(map(str.isdigit, known | predicted))
     is_shifted = numbered and len(known) > 1 and any(predicted == {str(int(n) + by) for n in known} for by in (-1, 1))
     is_other_kind = min(known).isdigit() != min(predicted).isdigit() or len(predicted) > 1
     require(
         not is_shifted and (known & predicted or not is_other_kind),
-        f"{path} has the labels {sorted(known)[:9]} but the predictions {sorted(predicted)[:9]}. "
+        f"{name} has the labels {sorted(known)[:9]} but the predictions {sorted(predicted)[:9]}. "
         "Name the classes one way.",
     )
     if predicted - known:
-        strays = [(one.prediction, row.place) for one, row in zip(predictions, rows, strict=True)]
+        strays = zip(predictions["prediction"].tolist(), places, strict=True)
         check_labels(labels + [stray for stray in strays if stray[0] not in known], "prediction")
 
 
-def shown_leaks(rows: Sequence[Row], predictions: Sequence[Prediction]) -> Iterator[str]:
+def shown_leaks(rows: Sequence[Row], predictions: pd.DataFrame) -> Iterator[str]:
     """A sentence for each sign that these are not held-out predictions."""
-    people = [(one.seed, one.person) if one.subject else None for one in predictions]
+    who = predictions[["seed", "person", "subject"]].to_numpy().tolist()
+    people = [(seed, person) if subject else None for seed, person, subject in who]
     for column, title in rows[0].titles.items():
         if column in _REQUIRED:
             continue

@@ -1,88 +1,75 @@
-"""Predictions as rows, and as counts for each person."""
+"""Predictions as a DataFrame with a row a clip and seed, and as counts for each person."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from mer_lightning.evaluation.tasks import TASK
+
+_TEXT = ["seed", "dataset", "subject", "clip", "label", "prediction", "fold", "person"]
+_FLAGS = ["duplicate", "collapsed"]
 _MOST_PLACES = 4000
 
 
-@dataclass(frozen=True, order=True)
-class Prediction:
-    """`subject` is empty for stills of unknown people; a `duplicate` is also on the training side.
+def as_predictions(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
+    """From rows such as a run writes, which need only `clip`, `label` and `prediction`.
 
-    `collapsed` names the fold, if its model answers one class for all its own training clips. `same_as` names
-    the person, if the subject is also one of another dataset.
+    The result has the text columns `seed`, `dataset`, `subject` (empty for unknown people), `clip`, `label`,
+    `prediction` and `fold`, and:
+
+    - `name`: the clip's full name.
+    - `person`: what intervals resample, which is the subject or, without one, the clip.
+    - `duplicate`: whether the picture is also on the training side.
+    - `collapsed`: whether the fold's model answers one class for all its own training clips.
     """
-
-    seed: str
-    dataset: str
-    subject: str
-    clip: str
-    label: str
-    prediction: str
-    duplicate: bool = False
-    collapsed: str = ""
-    same_as: str = ""
-
-    @property
-    def name(self) -> str:
-        return "/".join(part for part in (self.dataset, self.subject, self.clip) if part)
-
-    @property
-    def person(self) -> str:
-        """What intervals resample: the subject or, without one, the picture."""
-        if not self.subject:
-            return self.name
-        return self.same_as or f"{self.dataset}/{self.subject}".lstrip("/")
+    table = pd.DataFrame(list(rows), columns=_TEXT + _FLAGS, dtype=object).fillna("").astype(str)
+    table[_FLAGS] = table[_FLAGS] == "True"
+    subjects = _joined(table["dataset"], table["subject"])
+    table["name"] = _joined(subjects, table["clip"])
+    people = table["person"].where(table["person"] != "", subjects)
+    table["person"] = people.where(table["subject"] != "", table["name"])
+    return table
 
 
-def from_rows(rows: Iterable[Mapping[str, str]]) -> list[Prediction]:
-    """From the rows of a table that a run wrote."""
-    columns = ("seed", "dataset", "subject", "clip", "label", "prediction")
-    return [
-        Prediction(
-            **{name: row[name] for name in columns},
-            duplicate=row.get("duplicate") == "True",
-            collapsed=row["fold"] if row.get("collapsed") == "True" else "",
-            same_as=row.get("person", ""),
-        )
-        for row in rows
-    ]
+def _joined(first: pd.Series, second: pd.Series) -> pd.Series:
+    return (first + "/" + second).where((first != "") & (second != ""), first + second)
 
 
-def by_seed(rows: Iterable[Prediction]) -> dict[str, list[Prediction]]:
-    groups = defaultdict(list)
-    for row in sorted(rows):
-        groups[row.seed].append(row)
-    return dict(groups)
+def classes_of(*tables: pd.DataFrame) -> list[str]:
+    return sorted({name for table in tables for column in ("label", "prediction") for name in table[column].unique()})
 
 
-def classes_of(rows: Sequence[Prediction]) -> list[str]:
-    return sorted({row.label for row in rows} | {row.prediction for row in rows})
+def counts_by(table: pd.DataFrame, groups: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+    """The task's counts for each of the `groups`, which number the rows' from 0."""
+    codes = pd.Index(classes)
+    return TASK.counts(groups, codes.get_indexer(table["label"]), codes.get_indexer(table["prediction"]), len(classes))
 
 
-def confusions(runs: Sequence[Sequence[Prediction]], classes: Sequence[str]) -> tuple[list[np.ndarray], np.ndarray]:
-    """For runs on the same clips, each one's counts (seeds, people, true class, predicted class), and `sizes`.
+def counts_by_person(runs: Sequence[pd.DataFrame], classes: Sequence[str]) -> tuple[list[np.ndarray], np.ndarray]:
+    """For runs on the same clips, each one's counts (seeds, people, ...), and `sizes`.
 
     `sizes` (people,) says how many people each place stands for. That is one, unless there are too many to resample
     one by one: then those with the same outcomes in every run share a place.
     """
-    outcomes = defaultdict(list)
-    code = {name: i for i, name in enumerate(classes)}
-    seeds = [sorted({row.seed for row in rows}) for rows in runs]
-    for run, rows in enumerate(runs):
-        for row in rows:
-            outcomes[row.person].append((run, seeds[run].index(row.seed), code[row.label], code[row.prediction]))
-    places = [(own, 1) for _, own in sorted(outcomes.items())]
-    if len(places) > _MOST_PLACES:
-        alike = Counter(tuple(sorted(own)) for own in outcomes.values())
-        places = [(list(own), size) for own, size in sorted(alike.items())]
-    cells = np.array([(place, *outcome) for place, (own, _) in enumerate(places) for outcome in own])
-    counts = [np.zeros((len(own), len(places), len(classes), len(classes))) for own in seeds]
-    for run, own in enumerate(counts):
-        place, _, seed, true, predicted = cells[cells[:, 1] == run].T
-        np.add.at(own, (seed, place, true, predicted), 1)
-    return counts, np.array([size for _, size in places])
+    people = pd.Index(runs[0]["person"].unique()).sort_values()
+    sizes = np.ones(len(people), int)
+    if len(people) > _MOST_PLACES:
+        people, sizes = _one_of_each_kind(runs)
+    counts = []
+    for table in runs:
+        table = table[people.get_indexer(table["person"]) >= 0]
+        seeds, _ = pd.factorize(table["seed"], sort=True)
+        flat = counts_by(table, seeds * len(people) + people.get_indexer(table["person"]), classes)
+        counts.append(flat.reshape(-1, len(people), *flat.shape[1:]))
+    return counts, sizes
+
+
+def _one_of_each_kind(runs: Sequence[pd.DataFrame]) -> tuple[pd.Index, np.ndarray]:
+    """A person for each set of outcomes, and how many people have it."""
+    outcomes = pd.concat([table.assign(run=run) for run, table in enumerate(runs)])
+    hashes = pd.util.hash_pandas_object(outcomes[["run", "seed", "label", "prediction"]], index=False)
+    kinds = hashes.groupby(outcomes["person"].to_numpy()).sum()  # a sum does not depend on the order of the clips
+    _, first, sizes = np.unique(kinds.to_numpy(), return_index=True, return_counts=True)
+    return kinds.index[first], sizes

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mer_lightning.evaluation import bootstrap
+from mer_lightning.evaluation.tasks import TASK
 
 _FEWEST_RESAMPLES = 100
 
@@ -18,20 +19,22 @@ class Estimate:
 
 
 def corrected_for_selection(runs: Sequence[np.ndarray], sizes: np.ndarray) -> Estimate | None:
-    """The UF1 to expect of "try these and take the best" (after Tsamardinos et al. 2018), from `confusions`.
+    """The main score to expect of "try these and take the best" (after Tsamardinos et al. 2018), from their counts.
 
     The best run on a bootstrap sample of subjects is scored on the subjects that the sample left out, and so is the
-    best run overall. Only the gap between the two is subtracted, since UF1 on few subjects is low whatever is chosen.
+    best run overall. Only the gap between the two is subtracted, since few subjects score low whatever is chosen.
     None if there are too few subjects for both sides to hold every class.
     """
-    draws = bootstrap.draw_subjects(runs[0][0].sum(-1), sizes, both_sides=True)
+    draws = bootstrap.draw_subjects(TASK.support(runs[0][0]), sizes, both_sides=True)
     if len(draws) < _FEWEST_RESAMPLES:
         return None
 
-    def uf1(weights: np.ndarray) -> np.ndarray:
-        return np.array([bootstrap.resampled(counts, weights)["uf1"] for counts in runs])
+    def scores(weights: np.ndarray) -> np.ndarray:
+        return np.array([bootstrap.resampled(counts, weights)[TASK.main] for counts in runs])
 
-    overall, drawn, left_out = uf1(sizes[None])[:, 0], uf1(draws), uf1(bootstrap.left_out(draws, sizes))
+    overall = scores(sizes[None])[:, 0]
+    drawn = scores(draws)
+    left_out = scores(bootstrap.left_out(draws, sizes))
     chosen = left_out[drawn.argmax(0), np.arange(len(draws))]
     gap = max(0.0, float((left_out[overall.argmax()] - chosen).mean()))
     value = float(overall.max()) - gap

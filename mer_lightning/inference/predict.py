@@ -7,22 +7,22 @@ from typing import Any
 import torch
 
 from mer_lightning.clip import Clip, Listing
-from mer_lightning.errors import UnusableClip, require
-from mer_lightning.inference.loading import load_models
+from mer_lightning.errors import UnusableClip, UserError, require
 from mer_lightning.inference.scan import scan
 from mer_lightning.io.folders import IMAGE_SUFFIXES
 from mer_lightning.io.footage import open_clip, open_footage
 from mer_lightning.io.pictures import read_image
 from mer_lightning.labels import ACTION_UNITS
+from mer_lightning.models import Trained
+from mer_lightning.models.model import answers
+from mer_lightning.preprocess.compute import ClipFaces, as_served, compute_inputs, faces_of, ready_made, stages
 from mer_lightning.preprocess.faces.align import Align
 from mer_lightning.preprocess.faces.apex import THUMBNAIL
 from mer_lightning.preprocess.faces.detect import Face
-from mer_lightning.preprocess.faces.extract import Faces, extract_faces, spot_apex, thumbnails
+from mer_lightning.preprocess.faces.extract import spot_apex, thumbnails
 from mer_lightning.preprocess.faces.stillness import is_still
 from mer_lightning.preprocess.faces.track import Finder
-from mer_lightning.preprocess.faces.window import Window
-from mer_lightning.preprocess.prepare import compute_inputs, ready_made
-from mer_lightning.preprocess.recipe import Tensors
+from mer_lightning.preprocess.recipe import Recipe, Tensors
 from mer_lightning.readers.annotations import add_frames
 
 Marks = tuple[int | None, int | None, int | None]  # onset, apex and offset
@@ -31,6 +31,7 @@ NO_MARKS: Marks = None, None, None
 _SURELY_CROPPED = 64  # pixels a side; too small a picture to hold more than the face, or to detect one in
 _SURELY_ONE_EXPRESSION = 1.0  # seconds
 _FAINT = 0.4  # as a share of the strongest expression
+_USUAL_FPS = 30
 
 
 def unclassified(note: str) -> dict[str, Any]:
@@ -42,79 +43,99 @@ class Predictor:
 
     def __init__(self, path: Path, yunet: str | None = None, device: torch.device | None = None) -> None:
         self.device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.models = [model.to(self.device) for model in load_models(path)]
-        recipe = self.models[0].recipe
-        require(all(model.recipe == recipe for model in self.models), f"The models in {path} differ in preprocessing.")
+        self.model = Trained(str(path)).to(self.device).eval()
+        recipe = self.model.recipe
         yunet = yunet or recipe.align.yunet
         require(not yunet or Path(yunet).is_file(), f"YuNet's file {yunet} is not here. Give it with --yunet.")
         self.recipe = replace(recipe, align=replace(recipe.align, yunet=yunet))
-        self.classes = sorted({name for model in self.models for name in model.classes})
-        self.fps = self.models[0].fps
-        self.knows_only_maps = recipe.inputs == "map" and not self.fps
-
-    def window(self, fps: float) -> Window | None:
-        """The stored window, made to cover the same time at another frame rate."""
-        window = self.recipe.window
-        if self.recipe.inputs == "still":
-            return None
-        return window if window.fps or abs(fps / self.fps - 1) < 0.02 else replace(window, fps=self.fps)
+        self.classes = self.model.classes
+        self.fps = self.model.fps
+        # Its inputs are of motion, yet its training clips had no frames.
+        self.knows_only_maps = recipe.needs_window and not self.fps
 
     def open(
         self, path: Path, fps: float | None = None, cropped: bool = False, marks: Marks = NO_MARKS
     ) -> tuple[Clip, list[str]]:
-        """A video, frame folder or picture as a clip, and what had to be assumed."""
+        """A video, frame folder, picture or array as a clip, and what had to be assumed."""
         if not path.exists():
             raise UnusableClip("it does not exist")
-        clip, (onset, apex, offset) = Clip("", None, path.name, None, (), fps=fps, cropped=cropped), marks
-        picture = path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir()
+        clip = Clip("", None, path.name, None, (), fps=fps, cropped=cropped)
+        is_picture = path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir()
+        notes: list[str] = []
         if self.knows_only_maps:
-            if not picture or read_image(path).shape != (28, 28):
-                raise UnusableClip("this model was trained on ready-made 28x28 flow maps, and reads only those")
-            return replace(clip, frames=(path,), cropped=True, flow_map=True), []
-        if picture:
-            if self.recipe.inputs != "still":
-                raise UnusableClip("it is one picture, but this model needs a video or a folder of frames")
-            small = not cropped and max(read_image(path).shape) <= _SURELY_CROPPED
-            return replace(clip, frames=(path,), cropped=cropped or small), [
-                "it is taken to be cropped already"
-            ] * small
-        if not path.is_dir():
-            return replace(clip, frames=path, onset=onset, apex=apex, offset=offset), []
-        listing, rate = Listing(), fps or self.fps or 30
+            clip = self._open_map(clip, path, is_picture)
+        elif is_picture:
+            clip, notes = self._open_picture(clip, path)
+        elif path.is_dir():
+            clip, notes = self._open_folder(clip, path, marks)
+        else:
+            clip = replace(clip, frames=path, onset=marks[0], apex=marks[1], offset=marks[2])
+        try:
+            self.recipe.check(clip)
+        except UserError as error:
+            raise UnusableClip(f"this model cannot read it: {error}".rstrip(".")) from error
+        return clip, notes
+
+    def _open_map(self, clip: Clip, path: Path, is_picture: bool) -> Clip:
+        if not is_picture or max(read_image(path).shape) > max(_SURELY_CROPPED, *self.recipe.map.size):
+            raise UnusableClip("this model was trained on ready-made flow maps, and reads only those")
+        return replace(clip, frames=(path,), cropped=True, flow_map=True)
+
+    def _open_picture(self, clip: Clip, path: Path) -> tuple[Clip, list[str]]:
+        if self.recipe.needs_window:
+            raise UnusableClip("it is one picture, but this model needs a video or a folder of frames")
+        if not clip.cropped and max(read_image(path).shape) <= _SURELY_CROPPED:
+            return replace(clip, frames=(path,), cropped=True), ["it is taken to be cropped already"]
+        return replace(clip, frames=(path,)), []
+
+    def _open_folder(self, clip: Clip, path: Path, marks: Marks) -> tuple[Clip, list[str]]:
+        onset, apex, offset = marks
+        listing = Listing()
+        rate = clip.fps or self.fps or _USUAL_FPS
         add_frames(listing, replace(clip, fps=rate), path, onset, "" if apex is None else str(apex), offset)
         notes = [problem.message for problem in listing.problems]
         if not listing.clips:
             raise UnusableClip(notes[0])
-        return listing.clips[0], notes + [f"its frame rate is taken to be {rate:.4g} fps; --fps sets it"] * (not fps)
+        if not clip.fps:
+            notes.append(f"its frame rate is taken to be {rate:.4g} fps; --fps sets it")
+        return listing.clips[0], notes
 
-    def faces(self, clip: Clip, known: Face | None = None) -> Faces:
-        """The aligned window."""
-        window = self.window(clip.fps or open_footage(clip).fps)
-        return extract_faces(clip, self.recipe.align, window, self.device, known)
+    def faces(self, clip: Clip, known: Face | None = None) -> ClipFaces:
+        recipe = self._at_the_rate_of(clip)
+        return {windowed: faces_of(clip, recipe, windowed, self.device, known) for windowed in stages(recipe)}
+
+    def _at_the_rate_of(self, clip: Clip) -> Recipe:
+        """The recipe, with a window that covers the same time at another frame rate."""
+        window = self.recipe.window
+        if not self.recipe.needs_window or window.fps:
+            return self.recipe
+        if abs((clip.fps or open_footage(clip).fps) / self.fps - 1) < 0.02:
+            return self.recipe
+        return replace(self.recipe, window=replace(window, fps=self.fps))
 
     def predict(self, clip: Clip) -> dict[str, Any]:
         """Frames are counted from 0 in a video, and go by the file names in a folder."""
-        if clip.still and clip.cropped:
-            return self.classify({name: tensor[None] for name, tensor in ready_made(clip).load().items()})
+        if ready := ready_made(clip, self.recipe):
+            return self._classify(clip, {key: tensor[None] for key, tensor in ready.load().items()})
         if clip.still:
-            faces = self.faces(clip)
-            return self.classify(compute_inputs(self.recipe, [faces], self.device)) | {"notes": faces.notes}
+            return self.classify_faces(clip, self.faces(clip))
         steady = thumbnails(clip, Align(THUMBNAIL, yunet=self.recipe.align.yunet), self.device)
-        if self.recipe.inputs != "still" and is_still(torch.stack(list(steady.values()))):
+        if self.recipe.needs_window and is_still(torch.stack(list(steady.values()))):
             return unclassified("its face does not move, so it gets no class")
         apex = clip.apex
         if apex is None:
             apex = spot_apex(clip, self.recipe.align, self.recipe.window, self.device, steady)
         faces = self.faces(replace(clip, apex=apex))
-        result = self.classify(compute_inputs(self.recipe, [faces], self.device))
-        return result | {
-            "apex": clip.number(result.get("apex", apex)),
-            "frames": [clip.number(position) for position in result.get("frames", faces.positions.tolist())],
-            "notes": faces.notes,
-        }
+        positions = next(iter(faces.values())).positions.tolist()
+        result = self.classify_faces(clip, faces)
+        result.setdefault("apex", clip.number(apex))  # a model may choose its own
+        result.setdefault("frames", [clip.number(position) for position in positions])
+        return result
 
     def count_expressions(self, clip: Clip) -> int:
         """Those that are not much fainter than the strongest, in a clip long enough to hold several."""
+        if clip.still:
+            return 1
         footage = open_clip(clip)
         if footage.times[-1] < _SURELY_ONE_EXPRESSION:
             return 1
@@ -133,16 +154,20 @@ class Predictor:
             result = self.predict(clip)
         return {"file": str(path), **result, "notes": notes + result.get("notes", [])}
 
+    def classify_faces(self, clip: Clip, faces: ClipFaces) -> dict[str, Any]:
+        """Its `prediction`, `probabilities` and `notes`, and whatever else the model says."""
+        notes = list(dict.fromkeys(note for stage in faces.values() for note in stage.notes))
+        return self._classify(clip, compute_inputs(self.recipe, [faces], self.device)) | {"notes": notes}
+
     @torch.no_grad()
-    def classify(self, inputs: Tensors) -> dict[str, Any]:
-        """`inputs` is a batch of one. Where models choose their own frames, those of the first are given."""
-        batch = {name: tensor.to(self.device) for name, tensor in inputs.items()}
-        outputs, probabilities = [model.predict_step(batch) for model in self.models], dict.fromkeys(self.classes, 0.0)
-        for model, output in zip(self.models, outputs, strict=True):
-            for name, probability in zip(model.classes, output["probabilities"][0].tolist(), strict=True):
-                probabilities[name] += probability / len(outputs)
-        result: dict[str, Any] = {"prediction": max(probabilities, key=probabilities.__getitem__)}
-        result["probabilities"] = probabilities
-        if units := [output["units"][0] for output in outputs if "units" in output]:
-            result["action_units"] = dict(zip(map(str, ACTION_UNITS), torch.stack(units).mean(0).tolist(), strict=True))
-        return result | {name: outputs[0][name][0].tolist() for name in ("apex", "frames") if name in outputs[0]}
+    def _classify(self, clip: Clip, inputs: Tensors) -> dict[str, Any]:
+        """`inputs` is a batch of one."""
+        outputs = self.model.predict_step(as_served({key: tensor.to(self.device) for key, tensor in inputs.items()}))
+        output = {name: values[0] for name, values in outputs.items()}
+        result: dict[str, Any] = {
+            "prediction": self.classes[int(answers(outputs))],
+            "probabilities": dict(zip(self.classes, output["probabilities"].tolist(), strict=True)),
+        }
+        if "units" in output:
+            result["action_units"] = dict(zip(map(str, ACTION_UNITS), output["units"].tolist(), strict=True))
+        return result | self.model.details(clip, output)

@@ -11,7 +11,6 @@ from mer_lightning.inference.predict import Predictor
 from mer_lightning.inference.scan import Event, Scan, scan
 from mer_lightning.io.footage import open_footage
 from mer_lightning.preprocess.faces.track import Finder
-from mer_lightning.preprocess.prepare import compute_inputs
 
 
 def spot(
@@ -22,7 +21,7 @@ def spot(
         raise UnusableClip("this model was trained on ready-made flow maps, and cannot read video")
     clip, notes = predictor.open(path, fps, cropped)
     if clip.still:
-        raise UnusableClip("it is one picture, but spotting needs a video or a folder of frames")
+        raise UnusableClip("it is one picture or array, but spotting needs a video or a folder of frames")
     footage = open_footage(clip)
     found, events = scan(footage, Finder(cropped, predictor.recipe.align.yunet)), []
     if not found.face_found:
@@ -65,5 +64,7 @@ def _classify(predictor: Predictor, video: Clip, event: Event) -> tuple[dict[str
         faces = predictor.faces(clip, event.onset.face)
     except UnusableClip as error:
         return {"prediction": None, "probabilities": None}, [f"the movement is not classified, because {error}"]
-    result = predictor.classify(compute_inputs(predictor.recipe, [faces], predictor.device))
-    return {name: value for name, value in result.items() if name not in ("apex", "frames")}, faces.notes
+    result = predictor.classify_faces(clip, faces)
+    return {name: result[name] for name in ("prediction", "probabilities", "action_units") if name in result}, result[
+        "notes"
+    ]

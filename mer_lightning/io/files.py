@@ -114,6 +114,11 @@ def read_csv(path: Path) -> list[dict[str, str]]:
     return table
 
 
+def default_cache() -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("MER_CACHE") or home / "mer-lightning")
+
+
 def digest(value: Any) -> str:
     """A stable hash of plain data, as 32 hexadecimal digits."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]

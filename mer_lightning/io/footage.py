@@ -1,8 +1,8 @@
 """A clip's frames and their times, wherever they are stored."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +17,14 @@ MAX_FRAMES = 20_000
 
 @dataclass(frozen=True)
 class Footage:
-    """`times` (T,) are in seconds from the first frame. `frame` gives (H, W) uint8, quickest at rising positions."""
+    """`times` (T,) are in seconds from the first frame. `frame` gives (H, W) uint8, quickest at rising positions.
+
+    `colours` starts another pass, whose frames are (H, W, 3) in RGB.
+    """
 
     times: np.ndarray
     frame: Callable[[int], np.ndarray]
+    colours: Callable[[], Callable[[int], np.ndarray]]
 
     @cached_property
     def fps(self) -> float:
@@ -37,15 +41,16 @@ def open_footage(clip: Clip) -> Footage:
     """All the frames, whatever the clip's onset and offset."""
     frames = clip.frames
     if isinstance(frames, np.ndarray):
-        return Footage(np.zeros(1), lambda position: frames)
+        return Footage(np.zeros(1), lambda position: frames, lambda: lambda position: np.dstack([frames] * 3))
     if isinstance(frames, Path):
         video = Video(frames)
         # A stated rate wins, since high-speed footage is often stored to play in slow motion.
-        return Footage(np.arange(len(video.times)) / clip.fps if clip.fps else video.times, video.frame)
+        times = np.arange(len(video.times)) / clip.fps if clip.fps else video.times
+        return Footage(times, video.frame, lambda: Video(frames, colour=True).frame)
     if clip.fps is None and not clip.still:
         raise UnusableClip("its frame rate is unknown")
     times = np.array(clip.numbers or range(len(frames))) / (clip.fps or 1)
-    return Footage(times - times[0], _Pictures(frames).frame)
+    return Footage(times - times[0], _Pictures(frames).frame, lambda: _Pictures(frames, colour=True).frame)
 
 
 def open_clip(clip: Clip) -> Footage:
@@ -59,15 +64,16 @@ def open_clip(clip: Clip) -> Footage:
     times = footage.times[: None if clip.offset is None else clip.offset + 1]
     if len(times) - (clip.onset or 0) > MAX_FRAMES:
         raise UnusableClip(f"it is longer than the limit of {MAX_FRAMES:,} frames; give its onset and offset")
-    return Footage(times, footage.frame)
+    return replace(footage, times=times)
 
 
 class _Pictures:
     """Image files. Those of 16 bits are all scaled alike, or the scaling would look like a flicker."""
 
-    def __init__(self, paths: tuple[Path, ...]) -> None:
+    def __init__(self, paths: tuple[Path, ...], colour: bool = False) -> None:
         self._paths, self._brightest = paths, 0
-        self._decoded = lru_cache(maxsize=1)(read_frame)  # the frame in which a face is found is aligned next
+        read: Callable[[Path], np.ndarray] = partial(read_as_stored, colour=True) if colour else read_frame
+        self._decoded = lru_cache(maxsize=1)(read)  # the frame in which a face is found is aligned next
 
     def frame(self, position: int) -> np.ndarray:
         image = self._decoded(self._paths[position])

@@ -1,7 +1,8 @@
 """Hashes of decoded frames, which stay the same when a clip is renamed, trimmed, remuxed or saved losslessly."""
 
+import hashlib
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xxhash
@@ -33,6 +34,11 @@ def frame_hash(frame: np.ndarray) -> int:
     return xxhash.xxh3_64_intdigest(np.ascontiguousarray(frame).data) >> 1
 
 
+def pixel_hash(pixels: np.ndarray) -> str:
+    """What a run's fingerprint holds of a picture or an array."""
+    return hashlib.blake2b(pixels.tobytes(), digest_size=16).hexdigest()
+
+
 def of_picture(picture: np.ndarray) -> UsedFrames:
     return UsedFrames([] if is_blank(picture) else [frame_hash(picture)], [])
 
@@ -51,17 +57,16 @@ class Recorder:
     """Hashes frames while preprocessing reads them through its `footage`, so that none is decoded for this alone."""
 
     def __init__(self, footage: Footage) -> None:
-        self._decode = footage.frame
+        self._original = footage
         self._hashes: dict[int, int] = {}
         self._samples: dict[int, np.ndarray] = {}
-        self.times = footage.times
 
     @property
     def footage(self) -> Footage:
-        return Footage(self.times, self._frame)
+        return replace(self._original, frame=self._frame)
 
     def _frame(self, position: int) -> np.ndarray:
-        frame = self._decode(position)
+        frame = self._original.frame(position)
         if position not in self._hashes:
             self._hashes[position] = frame_hash(frame)
             rows, columns = (_spread(side) for side in frame.shape)

@@ -1,5 +1,6 @@
 """Settings as nested plain data, and the YAML files that hold them."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,22 @@ class _Loader(yaml.SafeLoader):
             if key.value in keys[:position]:
                 raise yaml.MarkedYAMLError(None, None, f"'{key.value}' is given twice; join the two", key.start_mark)
         return node
+
+
+# YAML 1.1 would leave 1e-3 as text.
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?[0-9]*\.?[0-9]+[eE][-+]?[0-9]+$"), "-+.0123456789"
+)
+
+
+def load_value(text: str) -> Any:
+    """What a flag's text stands for: a number, a list, null, or else itself."""
+    try:
+        value = yaml.load(str(text), _Loader)
+    except yaml.YAMLError:
+        return str(text)
+    is_plain = isinstance(value, int | float | None) or text.lstrip().startswith(("[", "{"))
+    return value if is_plain else str(text)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -7,9 +7,13 @@ import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mer_lightning.errors import UserError, require
 from mer_lightning.io.files import from_cell
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_BYTES = 200_000_000
 MAX_ROWS = 1_000_000
@@ -144,6 +148,32 @@ def read_table(
         return max(tables, key=len)
     missing = [name for name in required if name not in closest]
     raise UserError(f"{path} has no column {', '.join(missing)}. Its header must name {', '.join(required)}.")
+
+
+def frame_rows(table: "pd.DataFrame", required: Sequence[str], aliases: Mapping[str, str]) -> list[Row]:
+    """Like `read_table`, for a DataFrame. Its rows are counted from 0."""
+    table = with_named_index(table)
+    titles = [str(title) for title in table.columns]
+    columns = [aliases.get(column_key(title), column_key(title)) for title in titles]
+    missing = [name for name in required if name not in columns]
+    require(not missing, f"The table has no column {', '.join(missing)}. It must have {', '.join(required)}.")
+    twice = [name for name in (*required, *aliases.values()) if columns.count(name) > 1]
+    require(not twice, f"The table has two columns for the {', '.join(twice[:1])}. Remove one.")
+    by_column = dict(zip(columns, titles, strict=True))
+    grid = table.astype(object).where(table.notna(), "").to_numpy().tolist()
+    return [
+        Row(
+            {name: str(cell).strip() for name, cell in zip(columns, cells, strict=True)},
+            f"The table, row {i}",
+            by_column,
+        )
+        for i, cells in enumerate(grid)
+    ]
+
+
+def with_named_index(table: "pd.DataFrame") -> "pd.DataFrame":
+    """With the levels of its index that have names as columns."""
+    return table.reset_index([name for name in table.index.names if name is not None and name not in table.columns])
 
 
 def _is_workbook(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""A video file -> grey frames as a player shows them, and their times."""
+"""A video file -> frames as a player shows them, and their times."""
 
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -45,19 +45,20 @@ class _Index:
 class Video:
     """Frames are counted from 0 in the order shown, and `times` (T,) are in seconds from the first."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, colour: bool = False) -> None:
         if not path.is_file():
             raise UnusableClip(f"{path} does not exist")
         self._path, self._index = path, _index(path, stamp(path))
+        self._colour = colour
         self.times = self._index.times
         self._cursor: Generator[np.ndarray, int, None] | None = None
         self._position = 0
 
     def frame(self, position: int) -> np.ndarray:
-        """(H, W) uint8, upright and with square pixels. Going forwards, decoding goes on from the last frame."""
+        """(H, W) uint8, or (H, W, 3) in RGB; upright and with square pixels. Going forwards is quickest."""
         cursor, self._cursor = self._cursor, None  # one that raises is spent
         if cursor is None or position < self._position:
-            cursor = _frames_on_demand(self._path, self._index, position)
+            cursor = _frames_on_demand(self._path, self._index, position, self._colour)
             image = next(cursor)
         else:
             image = cursor.send(position)
@@ -65,7 +66,7 @@ class Video:
         return image
 
 
-def _frames_on_demand(path: Path, index: _Index, position: int) -> Generator[np.ndarray, int, None]:
+def _frames_on_demand(path: Path, index: _Index, position: int, colour: bool) -> Generator[np.ndarray, int, None]:
     """Yields the frame at `position`, and then that at each position sent, which may not fall."""
     with _opened(path) as (container, stream):
         frames, reached = _numbered(container, stream, index, position), -1
@@ -79,7 +80,7 @@ def _frames_on_demand(path: Path, index: _Index, position: int) -> Generator[np.
                 raise UnusableClip(f"{path} is damaged: frame {position} cannot be decoded") from None
             if frame.is_corrupt:
                 raise UnusableClip(f"{path} is damaged in frame {position}")
-            position = yield _as_shown(frame, stream)
+            position = yield _as_shown(frame, stream, colour)
 
 
 def _numbered(container: InputContainer, stream: VideoStream, index: _Index, wanted: int) -> _Numbered:
@@ -125,9 +126,9 @@ def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         raise UnusableClip(f"{path} is empty, damaged or not a video ({error.strerror})") from error
 
 
-def _as_shown(frame: VideoFrame, stream: VideoStream) -> np.ndarray:
+def _as_shown(frame: VideoFrame, stream: VideoStream, colour: bool) -> np.ndarray:
     # By way of colour, since FFmpeg's own grey is not the same as that of the frame saved as a picture.
-    image = cv2.cvtColor(frame.to_ndarray(format="bgr24"), cv2.COLOR_BGR2GRAY)
+    image = cv2.cvtColor(frame.to_ndarray(format="bgr24"), cv2.COLOR_BGR2RGB if colour else cv2.COLOR_BGR2GRAY)
     width = round(frame.width * (stream.sample_aspect_ratio or 1))
     if width != frame.width:
         check_size("its picture", frame.height, width)

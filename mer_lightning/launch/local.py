@@ -14,22 +14,31 @@ from mer_lightning.progress import log
 from mer_lightning.runs.pooling import pool
 from mer_lightning.runs.run import Run
 from mer_lightning.training import process
-from mer_lightning.training.plan import Runner
+from mer_lightning.training.loop import train_folds
+from mer_lightning.training.plan import Plan
 from mer_lightning.training.ranks import Ranks, cores
+from mer_lightning.training.tracking import tracker_for
 
 _SECONDS_FOR_FIRST_RANK = 10
 
 
 @dataclass(frozen=True)
 class Result:
-    """`metrics` is None for a final model, which has no test clips, and for a run that diverged."""
+    """How a launch ended.
+
+    Attributes:
+        metrics: None for a final model, a run that diverged or is still in SLURM's queue, and on other ranks.
+        pooling_job: The SLURM job that will pool it.
+    """
 
     run: Run
     metrics: dict[str, Any] | None
+    is_first_rank: bool = True
+    pooling_job: str | None = None
 
 
 @contextmanager
-def started(config: Config, opened: bool = False) -> Iterator[Runner]:
+def started(config: Config, opened: bool = False) -> Iterator[Plan]:
     """Sets up this process, and any other ranks, to train. A failure leaves none of them behind."""
     launch = config.launch
     process.configure(launch.threads)
@@ -44,7 +53,7 @@ def started(config: Config, opened: bool = False) -> Iterator[Runner]:
             process.configure(launch.threads or max(1, cores() // ranks.local))
         if not ranks.first:
             log.setLevel(logging.ERROR)
-        yield Runner(config, ranks, opened)
+        yield Plan(config, ranks, opened)
         ranks.agree(None)
     except BaseException as error:
         ranks.kill_others()
@@ -54,29 +63,31 @@ def started(config: Config, opened: bool = False) -> Iterator[Runner]:
         raise
 
 
-def train(config: Config, may_diverge: bool = False) -> Result | None:
-    """Runs or resumes the experiment on this machine. Ranks other than the first get None.
+def train(config: Config, may_diverge: bool = False) -> Result:
+    """Runs or resumes the experiment on this machine.
 
     With `may_diverge` a divergence is only a warning, and all ranks live on for another run.
     """
-    with started(config) as runner:
-        runner.describe()
-        runner.tracker.start_summary()
+    with started(config) as plan:
+        plan.describe()
+        is_first = plan.ranks.first
+        tracker = tracker_for(plan)
+        tracker.start_summary()
         try:
             if config.launch.workers > 1:
-                workers.train_side_by_side(runner)
-            runner.train(runner.jobs)
+                workers.train_side_by_side(plan, tracker)
+            train_folds(plan, plan.jobs, tracker)
         except Exception as error:
-            if runner.ranks.first:
+            if is_first:
                 with suppress(OSError):
-                    pool(runner.run)
-                runner.tracker.finish_summary(None, failed=True)
+                    pool(plan.run)
+                tracker.finish_summary(None, failed=True)
             if not (may_diverge and isinstance(error, Diverged)):
                 raise
             log.warning("%s", error)
-            return Result(runner.run, None) if runner.ranks.first else None
-    if not runner.ranks.first:
-        return None
-    metrics = pool(runner.run)
-    runner.tracker.finish_summary(metrics, failed=False)
-    return Result(runner.run, metrics)
+            return Result(plan.run, None, is_first)
+    if not is_first:
+        return Result(plan.run, None, is_first_rank=False)
+    metrics = pool(plan.run)
+    tracker.finish_summary(metrics, failed=False)
+    return Result(plan.run, metrics)

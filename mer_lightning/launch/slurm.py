@@ -14,18 +14,22 @@ from submitit.helpers import Checkpointable, clean_env
 
 from mer_lightning.config.config import Config
 from mer_lightning.config.execution import Slurm
+from mer_lightning.config.identity import require_importable
 from mer_lightning.data.batches import require_shared
 from mer_lightning.errors import UserError, require
+from mer_lightning.io import layout
 from mer_lightning.io.files import write_json
 from mer_lightning.launch.local import Result, started
+from mer_lightning.names import importing_from_here
 from mer_lightning.progress import log, show_messages
 from mer_lightning.runs.job import Job
 from mer_lightning.runs.pooling import pool
 from mer_lightning.runs.run import Run
 from mer_lightning.training import process
-from mer_lightning.training.plan import Runner
+from mer_lightning.training.loop import train_folds
+from mer_lightning.training.plan import Plan
 from mer_lightning.training.ranks import Ranks
-from mer_lightning.training.tracking import Tracker
+from mer_lightning.training.tracking import Tracker, tracker_for
 
 
 class _Task(Checkpointable):
@@ -33,9 +37,10 @@ class _Task(Checkpointable):
 
     def __call__(self, config: Config, jobs: list[Job]) -> None:
         show_messages()
-        with started(config, opened=True) as runner:
-            runner.tracker.connect()
-            runner.train(jobs)
+        with importing_from_here(), started(config, opened=True) as plan:
+            tracker = tracker_for(plan)
+            tracker.connect()
+            train_folds(plan, jobs, tracker)
 
 
 def _pool(config: Config, present: Callable[[Result], None]) -> None:
@@ -86,10 +91,10 @@ def submit_after(jobs: Sequence[str], folder: Path, slurm: Slurm, name: str, wor
         return executor.submit(work).job_id
 
 
-def submit(config: Config, present: Callable[[Result], None]) -> str | None:
+def submit(config: Config, present: Callable[[Result], None]) -> Result:
     """Checks and preprocesses here, so that no mistake waits in the queue.
 
-    Returns the id of the pooling job, which calls `present`; None if nothing was left to train.
+    The pooling job calls `present`. There is none if nothing was left to train.
     """
     slurm, trainer = config.launch.slurm, config["trainer"]
     assert slurm is not None
@@ -100,13 +105,13 @@ def submit(config: Config, present: Callable[[Result], None]) -> str | None:
     require(slurm.gpus_per_node in (0, tasks), f"launch.slurm.gpus_per_node must be 0 or trainer.devices ({tasks}).")
     require_shared(config.datamodule().batch_size, tasks * trainer["num_nodes"])
     process.configure(config.launch.threads)
-    runner = Runner(config, Ranks(config.changed(trainer={"accelerator": "cpu", "devices": 1, "num_nodes": 1})))
-    runner.describe()
-    config = replace(config.changed(out=str(runner.run.folder)), may_move=False)
-    todo = [job for job in runner.jobs if not job.finished]
+    require_importable(config.settings, "SLURM's tasks")
+    plan = Plan(config, Ranks(config.changed(trainer={"accelerator": "cpu", "devices": 1, "num_nodes": 1})))
+    plan.describe()
+    config = replace(config.changed(out=str(plan.run.folder)), may_move=False)
+    todo = [job for job in plan.jobs if not job.finished]
     if not todo:
-        present(Result(runner.run, pool(runner.run)))
-        return None
+        return Result(plan.run, pool(plan.run))
     groups = [todo[start : start + slurm.folds_per_task] for start in range(0, len(todo), slurm.folds_per_task)]
     on_node = config.changed(launch={"threads": config.launch.threads or slurm.cpus_per_task})
     with _submitting():
@@ -128,9 +133,9 @@ def submit(config: Config, present: Callable[[Result], None]) -> str | None:
         for task, group in zip(array, groups, strict=True)
         for job in group
     }
-    write_json(config.out / "slurm.json", logs)
+    write_json(config.out / layout.SLURM, logs)
     array_id = array[0].job_id.partition("_")[0]
     pooling = submit_after([array_id], config.out, slurm, "mer-pool", partial(_pool, config, present))
     log.info("Follow it with: mer status %s", config.out)
     print(f"Submitted {len(todo)} folds as job {array_id}, and job {pooling} to pool them.")
-    return pooling
+    return Result(plan.run, None, pooling_job=pooling)

@@ -4,7 +4,6 @@ import logging
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,12 +13,15 @@ from typing import Any
 import torch
 
 from mer_lightning.config.config import Config
-from mer_lightning.errors import UserError, require
+from mer_lightning.config.identity import require_importable
+from mer_lightning.errors import UserError
 from mer_lightning.progress import bar, show_messages
 from mer_lightning.runs.job import Job
 from mer_lightning.training import process
-from mer_lightning.training.plan import Runner
+from mer_lightning.training.loop import train_folds
+from mer_lightning.training.plan import Plan
 from mer_lightning.training.ranks import Ranks, cores
+from mer_lightning.training.tracking import Tracker, tracker_for
 
 _CONTEXT = multiprocessing.get_context("spawn")  # a forked process can use neither CUDA nor OpenMP
 
@@ -97,19 +99,17 @@ def _with_flag(work: Callable[..., None], healthy: Any, arguments: tuple[Any, ..
 def _train(go_on: Callable[[], bool], config: Config, jobs: list[Job], worker: int) -> None:
     config = config.changed(launch=take_place(config, worker, config.launch.workers))
     process.configure(config.launch.threads)
-    Runner(config, Ranks(config), opened=True).train(jobs, wait=False, go_on=go_on)
+    plan = Plan(config, Ranks(config), opened=True)
+    train_folds(plan, jobs, tracker_for(plan), wait=False, go_on=go_on)
 
 
-def train_side_by_side(runner: Runner) -> None:
-    todo = [job for job in runner.jobs if not job.finished]
-    config, count = runner.config.changed(wandb={"mode": runner.tracker.mode}), runner.config.launch.workers
-    in_a_notebook = not hasattr(sys.modules["__main__"], "__file__")
-    require(
-        not (in_a_notebook and "'__main__." in str(config.settings)),
-        "Workers cannot import a class that is defined in a notebook. Move it to a file, or leave launch.workers at 1.",
-    )
+def train_side_by_side(plan: Plan, tracker: Tracker) -> None:
+    require_importable(plan.config.settings, "Workers")
+    todo = [job for job in plan.jobs if not job.finished]
+    config = plan.config.changed(wandb={"mode": tracker.mode})
+    count = config.launch.workers
     arguments = [(config, list(todo), worker) for worker in range(min(count, len(todo)))]
-    with bar("Folds", len(runner.jobs), len(runner.jobs) - len(todo)) as advance:
+    with bar("Folds", len(plan.jobs), len(plan.jobs) - len(todo)) as advance:
 
         def tick() -> None:
             for job in [job for job in todo if job.finished]:

@@ -1,10 +1,26 @@
-"""LightningModules: the one `Classifier`, and the networks built on it."""
+"""What a model is, `Model` and for networks `Classifier`, and the shipped ones."""
 
+from mer_lightning.models.adapters.estimator import Estimator
+from mer_lightning.models.adapters.network import Network
 from mer_lightning.models.baselines import Linear, STSTNet
 from mer_lightning.models.classifier import Classifier
 from mer_lightning.models.ds3dcnn.model import DS3DCNN
 from mer_lightning.models.inception import Inception
 from mer_lightning.models.map_svm.model import MapSVM
+from mer_lightning.models.model import Model
 from mer_lightning.models.swarm.model import SwarmInception
+from mer_lightning.models.trained import Trained
 
-__all__ = ["DS3DCNN", "Classifier", "Inception", "Linear", "MapSVM", "STSTNet", "SwarmInception"]
+__all__ = [
+    "DS3DCNN",
+    "Classifier",
+    "Estimator",
+    "Inception",
+    "Linear",
+    "MapSVM",
+    "Model",
+    "Network",
+    "STSTNet",
+    "SwarmInception",
+    "Trained",
+]

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from mer_lightning.data import TrainingSide
 from mer_lightning.models.classifier import Classifier
-from mer_lightning.preprocess.recipe import MAP_SIZE, Tensors
+from mer_lightning.preprocess.recipe import Tensors
 
 
 class STSTNet(Classifier):
@@ -28,7 +28,8 @@ class STSTNet(Classifier):
             nn.AvgPool2d(2),
             nn.Flatten(),
         )
-        self.emotions = nn.Linear(16 * 5 * 5, len(self.classes))
+        height, width = ((side + 2) // 3 // 2 for side in self.recipe.map.size)
+        self.emotions = nn.Linear(16 * height * width, len(self.classes))
 
     def forward(self, batch: Tensors) -> Tensor:
         return self.emotions(self.streams(batch["map"].contiguous(memory_format=torch.channels_last)))
@@ -43,9 +44,10 @@ class Linear(Classifier):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
-        self.register_buffer("mean", torch.zeros(3, *MAP_SIZE))
-        self.register_buffer("std", torch.ones(3, *MAP_SIZE))
-        self.emotions = nn.Linear(3 * math.prod(MAP_SIZE), len(self.classes))
+        shape = self.recipe.shapes()["map"]
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("std", torch.ones(shape))
+        self.emotions = nn.Linear(math.prod(shape), len(self.classes))
         nn.init.zeros_(self.emotions.weight)
 
     def fit_statistics(self, data: TrainingSide) -> None:

@@ -1,6 +1,5 @@
 """Reading checkpoints. They hold only tensors and plain data, and nothing in them is ever unpickled as an object."""
 
-import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,17 +7,18 @@ from typing import Any
 
 import torch
 
+from mer_lightning import format_1, own_code
 from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation.leaks import Seen
+from mer_lightning.io import layout
 from mer_lightning.io.files import require_format
 
 FORMAT_VERSION = 2
 KEY = "mer_lightning"  # what we add to Lightning's own keys
-FILE_NAME = "model.ckpt"
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    require(path.is_file(), f"{path} does not exist. Give a run folder or one of its {FILE_NAME} files.")
+    require(path.is_file(), f"{path} does not exist. Give a run folder or one of its {layout.WEIGHTS} files.")
     try:
         with zipfile.ZipFile(path) as archive:  # torch.load does not look at the archive's checksums
             if damaged := archive.testzip():
@@ -28,21 +28,15 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is damaged, or holds objects other than tensors and plain data.") from error
     require(isinstance(checkpoint, dict) and KEY in checkpoint, f"{path} is not a checkpoint of mer-lightning.")
     require_format(path, checkpoint[KEY], FORMAT_VERSION)
-    checkpoint[KEY]["class_path"] = public_name(checkpoint[KEY]["class_path"])
-    return checkpoint
-
-
-def public_name(class_path: str) -> str:
-    """A shipped model's name without the module that defines it, which format 1 stored and which may move."""
-    return re.sub(r"^mer_lightning\.models\.[a-z0-9_.]+\.(?=[A-Z])", "mer_lightning.models.", class_path)
+    return format_1.migrated_checkpoint(checkpoint, KEY) if checkpoint[KEY]["format_version"] == 1 else checkpoint
 
 
 def checkpoints_in(path: Path) -> list[Path]:
     """`path` itself, or the finished models of a run, seed or fold folder."""
     if not path.is_dir():
         return [path]
-    found = [file for depth in ("", "*/", "seed_*/*/") for file in sorted(path.glob(depth + FILE_NAME))]
-    found = [file for file in found if file.with_name("predictions.csv").exists()]
+    found = [file for depth in ("", "*/", layout.FOLD_FOLDERS) for file in sorted(path.glob(depth + layout.WEIGHTS))]
+    found = [file for file in found if file.with_name(layout.PREDICTIONS).exists()]
     require(found, f"{path} holds no finished model. Was it trained with --keep_weights false?")
     return found
 
@@ -53,20 +47,30 @@ def the_checkpoint_in(path: Path) -> Path:
     return found[0]
 
 
-def start_from(path: Path, model: torch.nn.Module, classes: list[str]) -> Seen:
-    """Loads the weights at `path`, less the emotion heads if its classes differ. Returns what they have seen."""
+def start_from(path: Path, model: torch.nn.Module, classes: list[str], class_layers: list[torch.nn.Module]) -> Seen:
+    """Loads the weights at `path`, less the `class_layers` if its classes differ. Returns what they have seen."""
     file = the_checkpoint_in(path)
     checkpoint, own = read_checkpoint(file), model.state_dict()
     same_classes = list(checkpoint["hyper_parameters"]["classes"]) == classes
+    left_out = (
+        () if same_classes else tuple(f"{name}." for name, layer in model.named_modules() if layer in class_layers)
+    )
     weights = {
         name: tensor
         for name, tensor in checkpoint["state_dict"].items()
-        if name in own and (same_classes or not name.endswith(("emotions.weight", "emotions.bias")))
+        if name in own and not name.startswith(left_out)
     }
     fits = weights and all(tensor.shape == own[name].shape for name, tensor in weights.items())
     require(fits, f"{file} holds a {checkpoint[KEY]['class_path']}, whose weights do not fit this model.")
     model.load_state_dict(weights, strict=False)
     return seen_by(checkpoint)
+
+
+def code_hashes(cls: type, arguments: Mapping[str, Any]) -> dict[str, str]:
+    """Of the user's code that a model's predictions depend on: its class, those that it wraps, and its inputs."""
+    inputs = (arguments.get("recipe") or {}).get("inputs", ())
+    names = [inputs] if isinstance(inputs, str) else inputs
+    return (own_code.code_of(cls) | own_code.named_in(arguments) | own_code.named(*names)).hashes
 
 
 def made_by(checkpoint: Mapping[str, Any]) -> dict[str, Any]:

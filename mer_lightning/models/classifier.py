@@ -1,50 +1,45 @@
-"""The LightningModule that all models share."""
+"""The LightningModule that all networks share."""
 
 import math
-import statistics
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any
 
 import torch
-from lightning import LightningModule, __version__
-from torch import Tensor
+from lightning import LightningModule
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from mer_lightning.data import ClipDataModule, TrainingSide
 from mer_lightning.data.batches import Batches
-from mer_lightning.errors import require
-from mer_lightning.evaluation.leaks import Seen
+from mer_lightning.errors import require, require_setting
 from mer_lightning.labels import MEGC2019
 from mer_lightning.models import checkpoint as checkpoints
+from mer_lightning.models import optimisation
+from mer_lightning.models.augmentation import Augmentations
 from mer_lightning.models.batch_norm import allowing_one_clip
-from mer_lightning.models.running_metrics import HeldOutTally, TrainingTally
-from mer_lightning.models.schedules import Schedule, decaying
-from mer_lightning.own_code import code_of
-from mer_lightning.preprocess.mirror import mirror_inputs
-from mer_lightning.preprocess.recipe import Kind, Recipe, Tensors
+from mer_lightning.models.model import Model
+from mer_lightning.models.running_metrics import HeldOutMetrics, TrainingMetrics
+from mer_lightning.preprocess.recipe import Recipe, Tensors
 
 
-class Classifier(LightningModule):
-    """A subclass names the `inputs` that it needs, and its `forward` takes a batch and returns logits (B, classes).
+class Classifier(Model, LightningModule):
+    """A network. A subclass names its `inputs`, and its `forward` takes a batch and returns logits (B, classes).
 
     Its settings must be plain data, and it must call `save_hyperparameters()` if it has any of its own.
-    A release that changes a class's results at the same settings raises its `revision`, so that no run mixes the two.
     """
-
-    inputs: ClassVar[tuple[Kind, ...]]
-    revision: ClassVar[int] = 1
 
     def __init__(
         self,
-        optimizer: Literal["sgd", "adamw"] = "sgd",
+        optimizer: str | dict[str, Any] = "sgd",
         lr: float = 0.01,
         momentum: float = 0.0,
         weight_decay: float = 0.0,
-        schedule: Schedule = "constant",
+        schedule: str | dict[str, Any] = "constant",
         label_smoothing: float = 0.0,
         mirror: bool = False,
+        augmentations: list[Any] | None = None,
         initial_weights: str | None = None,
         classes: Sequence[str] = MEGC2019,
         recipe: dict[str, Any] | None = None,
@@ -53,42 +48,62 @@ class Classifier(LightningModule):
         """The last three arguments are set by the run, from its data.
 
         Args:
-            optimizer: With no weight decay, `adamw` is Adam.
+            optimizer: `sgd`, `adamw` (with no weight decay, that is Adam), or any torch optimiser, such as `RMSprop`.
+                Its own arguments follow as in --model.optimizer.alpha 0.9.
             lr: The learning rate, or its peak.
-            momentum: SGD's momentum.
+            momentum: The optimiser's momentum.
             weight_decay: The optimiser's weight decay.
-            schedule: `cosine` decays the rate to zero; `one_cycle` first raises it, over a fifth of the steps.
+            schedule: `constant`; `cosine`, which decays the rate to zero; `one_cycle`, which first raises it over a
+                fifth of the steps; or any torch scheduler, such as `StepLR`.
             label_smoothing: The share of each target that is spread over all classes.
             mirror: Mirror half the training clips, and average each prediction with that of the mirror image.
+            augmentations: kornia augmentations of the training clips, each a name or a class_path with init_args.
             initial_weights: A checkpoint, or a run with one model, to start from.
             classes: The names of the outputs.
             recipe: `Recipe.to_dict()` of the preprocessing.
             adaptation: Whether there is a source domain.
         """
-        super().__init__()
-        self.recipe = Recipe.from_dict(recipe) if recipe else Recipe(inputs=self.inputs[0], magnify=None)
-        require(
-            self.recipe.inputs in self.inputs,
-            f"{type(self).__name__} needs preprocess.inputs '{self.inputs[0]}', not '{self.recipe.inputs}'.",
+        super().__init__(classes, recipe, adaptation)
+        require_setting(0 < lr < math.inf, f"model.lr is {lr}, but must be positive.")
+        require_setting(min(momentum, weight_decay) >= 0, "model.momentum and model.weight_decay must be 0 or more.")
+        require_setting(
+            0 <= label_smoothing < 1, f"model.label_smoothing is {label_smoothing}, but must be from 0 to below 1."
         )
-        require(0 < lr < math.inf, f"model.lr is {lr}, but must be positive.")
-        require(min(momentum, weight_decay) >= 0, "model.momentum and model.weight_decay must be 0 or more.")
-        require(0 <= label_smoothing < 1, f"model.label_smoothing is {label_smoothing}, but must be from 0 to below 1.")
-        require(optimizer == "sgd" or not momentum, "model.momentum applies only to the optimizer sgd.")
-        require(len(classes) >= 2, f"The training clips have only the class {', '.join(classes)}; two are needed.")
         self.save_hyperparameters(logger=False)
-        self.classes = list(classes)
-        self.seen = Seen()
-        self.made_by: dict[str, Any] = {}  # the run and fold that train it
+        optimisation.check(self.hparams)
+        self._augmentations = Augmentations(augmentations or [], self.recipe)
         self._has_loaded_weights = False
-        self.fps = 0.0
-        self._training_tally = TrainingTally()
+        self._training_metrics = TrainingMetrics()
+
+    # What a subclass may override.
+
+    def terms(self, batch: Tensors) -> Tensors:
+        """The `loss` to minimise, and whatever else is logged, for a batch from `TrainingBatches`."""
+        return self.emotion_terms(self(self.mirror_some(batch)), batch)
 
     def mirrored(self, batch: Tensors) -> Tensors:
         """The inputs of the left-right mirror image, with horizontal motion reversed."""
-        return mirror_inputs(batch)
+        return self.recipe.mirrored(batch)
+
+    def pretrain(self) -> None:
+        """Loads pretrained weights. Called before a first training only, so prediction needs just the checkpoint."""
+
+    def fit_statistics(self, data: TrainingSide) -> None:
+        """Fills buffers from the clips of `data.fold.train`."""
+
+    def class_layers(self) -> list[nn.Module]:
+        """Those that initial weights of other classes do not fit: by default the last with an output a class."""
+        layers = [layer for layer in self.modules() if getattr(layer, "out_features", None) == len(self.classes)]
+        return layers[-1:]
+
+    def make_optimizer(self) -> torch.optim.Optimizer:
+        # Lightning cannot clip the scaled gradients of a fused optimiser.
+        return optimisation.optimizer(self.parameters(), self.hparams, fused=not self.trainer.gradient_clip_val)
+
+    # The parts of a loss.
 
     def mirror_some(self, batch: Tensors) -> Tensors:
+        """With `mirror`, the batch with half its clips mirrored."""
         if not self.hparams["mirror"]:
             return batch
         chosen = torch.rand(len(batch["label"]), device=self.device) < 0.5
@@ -103,45 +118,97 @@ class Classifier(LightningModule):
         return cross_entropy(logits.float(), batch["label"], reduction="none", label_smoothing=smoothing)
 
     def emotion_terms(self, logits: Tensor, batch: Tensors) -> Tensors:
+        """The batch's weighted `loss`, and its `accuracy`."""
         loss = (batch["weight"] * self.emotion_losses(logits, batch)).sum()
         accuracy = (batch["share"] * (logits.argmax(1) == batch["label"])).sum()
         return {"loss": loss, "emotion_loss": loss, "accuracy": accuracy}
 
-    def terms(self, batch: Tensors) -> Tensors:
-        """The `loss` to minimise, and whatever else is logged, for a batch from `TrainingBatches`."""
-        return self.emotion_terms(self(self.mirror_some(batch)), batch)
+    def probabilities(self, batch: Tensors) -> Tensor:
+        """(B, classes); with `mirror`, the mean of those of each clip and of its mirror image."""
+        views = [batch, batch | self.mirrored(batch)] if self.hparams["mirror"] else [batch]
+        return torch.stack([self(view).float().softmax(1) for view in views]).mean(0)
+
+    # Starting.
+
+    def begin(self, data: ClipDataModule) -> TrainingSide:
+        """Also loads the first weights, and fits the statistics. The Trainer is left only the training side."""
+        require(data.classes == self.classes, f"The model has the classes {self.classes}, the data {data.classes}.")
+        require(
+            data.recipe.shapes() == self.recipe.shapes(),
+            "The model was built for other inputs than the data's. Pass it recipe=data.recipe.to_dict().",
+        )
+        self.recipe = data.recipe
+        self.hparams["recipe"] = data.recipe.to_dict()
+        is_trained = bool(self.seen.people)
+        if self.hparams["initial_weights"] and not is_trained:
+            path = Path(self.hparams["initial_weights"])
+            self.seen = checkpoints.start_from(path, self, self.classes, self.class_layers())
+        elif not is_trained and not self._has_loaded_weights:
+            self.pretrain()
+        side = super().begin(data)
+        self.trainer.datamodule = side  # type: ignore[attr-defined]
+        self.fit_statistics(side)
+        return side
+
+    def setup(self, stage: str) -> None:
+        data = getattr(self.trainer, "datamodule", None)
+        if not isinstance(data, ClipDataModule):
+            return
+        if stage == "fit":
+            try:
+                self.begin(data)
+            finally:  # a plain Trainer's user may go on to test with it
+                self.trainer.datamodule = data  # type: ignore[attr-defined]
+            return
+        if stage != "predict":
+            require(data.classes == self.classes, f"The model has the classes {self.classes}, the data {data.classes}.")
+        data.require_inputs_of(self.recipe)
+        data.load().refuse_seen(self.seen, data.fold.test)
+
+    def configure_optimizers(self) -> Any:
+        optimizer = self.make_optimizer()
+        if schedule := optimisation.schedule(optimizer, self.hparams["schedule"], self.trainer):
+            return {"optimizer": optimizer, "lr_scheduler": schedule}
+        return optimizer
+
+    # Lightning's loops.
 
     def training_step(self, batch: Tensors, index: int) -> Tensor:
+        batch = self._augmentations.applied_to(batch)
         with allowing_one_clip(self) if len(batch["label"]) == 1 else nullcontext():
             terms = self.terms(batch)
-        self._training_tally.add(terms, self.trainer)
+        self._training_metrics.add(terms, self.trainer)
         return terms["loss"]
 
     def on_train_epoch_end(self) -> None:
         loader = self.trainer.train_dataloader
         if isinstance(loader, Batches) and getattr(self.trainer, "datamodule", None) is None:
             self.seen |= loader.corpus.seen_in(loader.rows, whole=False)
-        tally, self._training_tally = self._training_tally, TrainingTally()
-        if tally.steps:
-            self.log_dict({f"train/{name}": mean for name, mean in tally.means(self.trainer).items()})
+        metrics = self._training_metrics
+        self._training_metrics = TrainingMetrics()
+        if metrics.steps:
+            means = metrics.means(self.trainer)
+            self.log_dict({f"train/{name}": mean for name, mean in means.items()})
+            optimisation.step_on_plateau(self.trainer, means["loss"])
 
-    def probabilities(self, batch: Tensors) -> Tensor:
-        views = [batch, batch | self.mirrored(batch)] if self.hparams["mirror"] else [batch]
-        return torch.stack([self(view).float().softmax(1) for view in views]).mean(0)
+    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
+        if metric is None:
+            scheduler.step()
+        elif self.trainer.lr_scheduler_configs[0].monitor != "train/loss":  # a subclass's own
+            scheduler.step(metric)
 
     def predict_step(self, batch: Tensors, index: int = 0) -> Tensors:
-        """`probabilities` (B, classes), and whatever else the model can say of each clip."""
         return {"probabilities": self.probabilities(batch)}
 
     def on_validation_epoch_start(self) -> None:
-        self._held_out_tally = HeldOutTally(len(self.classes), self.device)
+        self._held_out_metrics = HeldOutMetrics(len(self.classes), self.device)
 
     def validation_step(self, batch: Tensors, index: int) -> None:
-        self._held_out_tally.add(self.predict_step(batch)["probabilities"], batch["label"])
+        self._held_out_metrics.add(self.predict_step(batch)["probabilities"], batch["label"])
 
     def on_validation_epoch_end(self) -> None:
         side = "test" if self.trainer.testing else "validation"
-        self.log_dict({f"{side}/{name}": value for name, value in self._held_out_tally.scores().items()})
+        self.log_dict({f"{side}/{name}": value for name, value in self._held_out_metrics.scores().items()})
 
     def on_test_epoch_start(self) -> None:
         if isinstance(loader := self.trainer.test_dataloaders, Batches):  # also if it came without its DataModule
@@ -154,91 +221,23 @@ class Classifier(LightningModule):
     def on_test_epoch_end(self) -> None:
         self.on_validation_epoch_end()
 
-    def make_optimizer(self) -> torch.optim.Optimizer:
-        lr, decay = self.hparams["lr"], self.hparams["weight_decay"]
-        if self.hparams["optimizer"] == "sgd":
-            return torch.optim.SGD(self.parameters(), lr, self.hparams["momentum"], weight_decay=decay)
-        # Lightning cannot clip the scaled gradients of a fused optimiser.
-        return torch.optim.AdamW(self.parameters(), lr, weight_decay=decay, fused=not self.trainer.gradient_clip_val)
+    # Checkpoints.
 
-    def configure_optimizers(self) -> Any:
-        optimizer, schedule = self.make_optimizer(), self.hparams["schedule"]
-        if schedule == "constant":
-            return optimizer
-        scheduler = decaying(optimizer, int(self.trainer.estimated_stepping_batches), warm_up=schedule == "one_cycle")
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
-
-    def setup(self, stage: str) -> None:
-        data = getattr(self.trainer, "datamodule", None)
-        if not isinstance(data, ClipDataModule):
-            return
-        if stage != "predict":
-            require(data.classes == self.classes, f"The model has the classes {self.classes}, the data {data.classes}.")
-        if stage == "fit":
-            self._prepare_to_fit(data)
-            return
-        data.require_inputs_of(self.recipe)
-        data.load().refuse_seen(self.seen, data.fold.test)
-
-    def _prepare_to_fit(self, data: ClipDataModule) -> None:
-        require(
-            data.recipe.shapes() == self.recipe.shapes(),
-            "The model was built for other inputs than the data's. Pass it recipe=data.recipe.to_dict().",
-        )
-        self.recipe, self.hparams["recipe"] = data.recipe, data.recipe.to_dict()
-        is_trained = bool(self.seen.people)
-        if self.hparams["initial_weights"] and not is_trained:
-            self.seen = checkpoints.start_from(Path(self.hparams["initial_weights"]), self, self.classes)
-        elif not is_trained and not self._has_loaded_weights:
-            self.pretrain()
-        fold, corpus = data.fold, data.load()
-        corpus.refuse_seen(self.seen, fold.test)
-        # Other runs start from a final model, so for that one it is worth decoding the frames outside the windows.
-        self.seen |= corpus.seen_in(fold.train + fold.validation, whole=not fold.test)
-        self.fps = statistics.median(corpus.prepared[row].fps for row in fold.train if row < corpus.targets)
-        side = TrainingSide(data)
-        self.trainer.datamodule = side  # type: ignore[attr-defined]
-        try:
-            self.fit_statistics(side)
-        finally:
-            self.trainer.datamodule = data  # type: ignore[attr-defined]
-
-    def pretrain(self) -> None:
-        """Loads pretrained weights. Called before a first training only, so prediction needs just the checkpoint."""
-
-    def fit_statistics(self, data: TrainingSide) -> None:
-        """Fills buffers from the clips of `data.fold.train`."""
+    def stored_arguments(self) -> dict[str, Any]:
+        return self.built_with | dict(self.hparams)
 
     def load_state_dict(self, *arguments: Any, **options: Any) -> Any:
         self._has_loaded_weights = True
         return super().load_state_dict(*arguments, **options)
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint[checkpoints.KEY] = {
-            "format_version": checkpoints.FORMAT_VERSION,
-            "class_path": checkpoints.public_name(f"{type(self).__module__}.{type(self).__qualname__}"),
-            "code": code_of(type(self)).hashes,
-            "made_by": self.made_by,
-            "seen": checkpoints.as_tensors(self.seen),
-            "fps": self.fps,
-        }
-
     def on_load_checkpoint(self, checkpoint: Mapping[str, Any]) -> None:
-        seen = checkpoints.seen_by(checkpoint)
         data = getattr(self._trainer, "datamodule", None)
         if isinstance(data, ClipDataModule):
             stored = checkpoint["hyper_parameters"]
             require(list(stored["classes"]) == self.classes, f"The checkpoint has the classes {stored['classes']}.")
             data.require_inputs_of(Recipe.from_dict(stored["recipe"]))
-            data.load().refuse_seen(seen, data.fold.test)
-            if self.trainer.state.fn == "fit":  # it goes on to learn from this fold
-                seen |= self.seen
-        self.seen = seen
-        self.fps = checkpoint[checkpoints.KEY]["fps"]
-
-    def for_prediction(self) -> dict[str, Any]:
-        """A checkpoint with only what prediction needs. `load_from_checkpoint` reads it."""
-        state = {name: tensor.cpu() for name, tensor in self.state_dict().items()}
-        checkpoint = {"state_dict": state, "hyper_parameters": dict(self.hparams)}
-        self.on_save_checkpoint(checkpoint)
-        return checkpoint | {"pytorch-lightning_version": __version__}
+            data.load().refuse_seen(checkpoints.seen_by(checkpoint), data.fold.test)
+        of_this_fold = self.seen
+        super().on_load_checkpoint(checkpoint)
+        if data is not None and self.trainer.state.fn == "fit":  # it goes on to learn from this fold
+            self.seen |= of_this_fold

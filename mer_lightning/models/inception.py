@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool1d, binary_cross_entropy_with_logits, interpolate
 
 from mer_lightning.data import TrainingSide
-from mer_lightning.errors import UserError, require
+from mer_lightning.errors import UserError, require_setting
 from mer_lightning.labels import ACTION_UNITS
 from mer_lightning.models.classifier import Classifier
-from mer_lightning.preprocess.recipe import Kind, Tensors
+from mer_lightning.preprocess.recipe import Tensors
 
 IMAGENET = "timm/inception_v3.tv_in1k"
 
@@ -23,7 +23,7 @@ IMAGENET = "timm/inception_v3.tv_in1k"
 def _weights_file(source: str) -> Path:
     path = Path(source).expanduser()
     if path.exists() or path.suffix in (".safetensors", ".pth", ".pt", ".bin"):
-        require(path.is_file(), f"model.pretrained names {source}, which is not a file.")
+        require_setting(path.is_file(), f"model.pretrained names {source}, which is not a file.")
         return path
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
@@ -77,7 +77,7 @@ class Auxiliary(nn.Module):
 class Inception(Classifier):
     """For stills. A subclass overrides `picture` to show the network something else."""
 
-    inputs: ClassVar[tuple[Kind, ...]] = ("still",)
+    inputs: ClassVar[tuple[str, ...]] = ("still",)
     knows_units: Tensor
 
     def __init__(
@@ -104,9 +104,9 @@ class Inception(Classifier):
 
         super().__init__(**settings)
         self.save_hyperparameters(logger=False)
-        require(107 <= size <= 512, f"model.size is {size}, but Inception-V3 trains on 107 to 512 pixels.")
-        require(0 <= augment <= 1, f"model.augment is {augment}, but must be from 0 to 1.")
-        require(0 <= dropout < 1, f"model.dropout is {dropout}, but must be from 0 to below 1.")
+        require_setting(107 <= size <= 512, f"model.size is {size}, but Inception-V3 trains on 107 to 512 pixels.")
+        require_setting(0 <= augment <= 1, f"model.augment is {augment}, but must be from 0 to 1.")
+        require_setting(0 <= dropout < 1, f"model.dropout is {dropout}, but must be from 0 to below 1.")
         layers = dict(Inception3(aux_logits=False, init_weights=False, dropout=dropout).named_children())
         del layers["fc"]
         self.network = nn.ModuleDict(layers)
@@ -114,7 +114,7 @@ class Inception(Classifier):
         self.emotions, self.units = nn.Linear(2048, len(self.classes)), nn.Linear(2048, len(ACTION_UNITS))
         self.register_buffer("knows_units", torch.tensor(False))
         # Turning a picture of flow would have to turn its vectors as well.
-        degrees = 15 * augment if self.recipe.inputs == "still" else 0.0
+        degrees = 15 * augment if not self.recipe.needs_window else 0.0
         shift, zoom = (0.1 * augment,) * 2, (1 - 0.15 * augment, 1 + 0.15 * augment)
         self.augment = nn.Sequential(
             RandomAffine(degrees, shift, zoom, padding_mode="border", p=0.8), RandomErasing((0.02, 0.2), p=augment / 2)
@@ -135,6 +135,9 @@ class Inception(Classifier):
     def fit_statistics(self, data: TrainingSide) -> None:
         coded = any(clip.units is not None for clip in data.clips(data.fold.train))
         self.knows_units.fill_(coded and self.hparams["units_weight"] > 0)
+
+    def class_layers(self) -> list[nn.Module]:
+        return [layer for name, layer in self.named_modules() if name.endswith("emotions")]
 
     def picture(self, batch: Tensors) -> Tensor:
         """(B, 1 or 3, H, W), from about −1 to 1."""

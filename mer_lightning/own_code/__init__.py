@@ -4,11 +4,16 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import FunctionType
+from typing import Any
 
 from mer_lightning.io.files import digest
+from mer_lightning.names import locate
 from mer_lightning.own_code import live, loaded, modules
 
 _REVISION = "revision "
+# Their versions are recorded with a run, and are no part of its identity.
+_LIBRARIES = {"kornia", "lightning", "numpy", "scipy", "sklearn", "timm", "torch", "torchvision"}
 
 
 @dataclass(frozen=True)
@@ -29,10 +34,10 @@ class Code:
         return Code(self.hashes | other.hashes, self.files | other.files, self.stale | other.stale)
 
 
-_read: dict[type, Code] = {}
+_read: dict[Any, Code] = {}
 
 
-def code_of(cls: type) -> Code:
+def code_of(cls: Any) -> Code:
     """Read once until `forget`, so that editing a file does not disturb a command that is running."""
     if cls not in _read:
         _read[cls] = _code_of(cls)
@@ -43,25 +48,54 @@ def forget() -> None:
     _read.clear()
 
 
-def _code_of(cls: type) -> Code:
+def _code_of(definition: Any) -> Code:
+    bases = getattr(definition, "__mro__", (definition,))
+    package = definition.__module__.partition(".")[0]
+    if (package in _LIBRARIES or package in sys.stdlib_module_names) and not modules.is_local(definition.__module__):
+        return Code()
     hashes = {}
     module_names = set()
-    for base in cls.__mro__:
+    for base in bases:
         if modules.is_shipped(base.__module__):
             if vars(base).get("revision", 1) != 1:
                 hashes[base.__name__] = f"{_REVISION}{vars(base)['revision']}"
-        elif base is cls or modules.is_local(base.__module__):
-            if modules.has_file(base.__module__) and "<locals>" not in base.__qualname__:
+        elif base is definition or modules.is_local(base.__module__):
+            if modules.has_file(base.__module__) and "<" not in base.__qualname__:
                 module_names.add(base.__module__)
             else:
                 described, imported = live.describe(base)
-                hashes[f"class {base.__name__}"] = digest(described)
+                hashes[f"{'class' if isinstance(base, type) else 'function'} {base.__name__}"] = digest(described)
                 module_names |= imported
-    return Code(hashes) | code_in(module_names, installed=cls.__module__.partition(".")[0])
+    # An installed class that extends ours is the user's own package. Any other counts only by its own file.
+    extends_ours = any(modules.is_shipped(base.__module__) for base in bases)
+    return Code(hashes) | code_in(module_names, installed=package if extends_ours else definition.__module__)
+
+
+def named_in(settings: Any) -> Code:
+    """Of every class and function that plain settings name by a `class_path` or a `function`, at any depth."""
+    code = Code()
+    if isinstance(settings, Mapping):
+        for key in ("class_path", "function"):
+            if isinstance(settings.get(key), str):
+                code |= named(settings[key])
+        settings = list(settings.values())
+    for item in settings if isinstance(settings, list | tuple) else ():
+        code |= named_in(item)
+    return code
+
+
+def named(*names: str) -> Code:
+    """Of the classes and functions at these import paths. Short names of shipped things have none."""
+    code = Code()
+    for name in names:
+        found = locate(name) if "." in name and "/" not in name else None
+        if isinstance(found, type | FunctionType):
+            code |= code_of(found)
+    return code
 
 
 def code_in(module_names: set[str], installed: str = "") -> Code:
-    """Of these modules and the local ones that they import. The package `installed` counts as local."""
+    """Of these modules and the local ones that they import. The package or module `installed` counts as local."""
     files = modules.with_imports(module_names, installed)
     hashes, stale = {}, set()
     for name, file in files.items():

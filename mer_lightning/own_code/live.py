@@ -17,14 +17,14 @@ GROWING = "append", "extend", "add", "update", "setdefault"  # methods by which 
 _SET_BY_PYTHON = "__doc__", "__module__", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"
 
 
-def describe(cls: type) -> tuple[object, set[str]]:
+def describe(cls: Any) -> tuple[object, set[str]]:
     """The class as plain data, and the modules that it uses."""
     describer = _Describer(cls)
     return describer.describe(cls), describer.modules
 
 
 class _Describer:
-    def __init__(self, root: type) -> None:
+    def __init__(self, root: Any) -> None:
         self.root = root
         self.modules: set[str] = set()
         self._met: dict[int, tuple[int, object]] = {}  # holding each object keeps its id from being used again

@@ -12,11 +12,12 @@ from functools import cached_property
 from pathlib import Path
 
 from mer_lightning.errors import UserError
+from mer_lightning.io import layout
 from mer_lightning.io.files import digest
 
 _INSTALLED = {"site-packages", "dist-packages"}
 _LOADERS = {"import_module", "__import__", "spec_from_file_location", "run_path", "run_module", "locate"}
-_NOT_SOURCE = {*_INSTALLED, "pyvenv.cfg", "conda-meta", "run.json", "wandb-metadata.json"}
+_NOT_SOURCE = {*_INSTALLED, "pyvenv.cfg", "conda-meta", layout.RUN, "wandb-metadata.json"}
 _DEEPEST = 4  # folders below an import root, which may also hold a dataset
 
 
@@ -143,7 +144,7 @@ def with_imports(names: set[str], installed: str) -> dict[str, SourceFile]:
             continue
         tried.add(name)
         for module, path in _files_on(name):
-            if module not in found and (module.partition(".")[0] == installed or not _is_installed(path)):
+            if module not in found and (f"{module}.".startswith(f"{installed}.") or not _is_installed(path)):
                 found[module] = SourceFile(module, path, path.read_bytes())
                 waiting += found[module].imports()
     for file in [file for file in found.values() if not _is_installed(file.path) and file.imports_dynamically()]:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.io import layout
 from mer_lightning.papers.paper import Claim, Paper
 from mer_lightning.report.tables import markdown_table, markdown_text
 from mer_lightning.runs.pooling import Results, caveats, results
@@ -16,7 +18,7 @@ def _measured(run: Results, metric: str) -> tuple[float, list[float] | None]:
         return run.curves[-1][metric], None
     metrics = run.metrics
     if isinstance(metrics[metric], dict):
-        metrics, metric = metrics[metric], "accuracy"
+        metrics, metric = metrics[metric], TASK.validation_score
     return metrics[metric], (metrics["intervals"] or {}).get(metric)
 
 
@@ -27,7 +29,7 @@ def _row(claim: Claim, judge: bool) -> list[str]:
     folder = claim.config.out
     run = results(Run(folder)) if Run.exists(folder) else None
     if run is None or not run.metrics["complete"]:
-        return [*cells, "failed" if any(folder.glob("seed_*/*/error.txt")) else "unfinished", "", ""]
+        return [*cells, "failed" if any(folder.glob(layout.FOLD_FOLDERS + layout.ERROR)) else "unfinished", "", ""]
     value, interval = _measured(run, claim.metric)
     verdict = ""
     caveat = caveats(run.metrics)

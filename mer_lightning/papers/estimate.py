@@ -43,8 +43,11 @@ def work_left(config: Config) -> tuple[int, int]:
 def seconds_per_step(config: Config) -> float:
     """On one of this machine's devices. Runs that differ only in values that cost nothing share one measurement."""
     shaped = config.changed(out="", preprocess={"magnify": None})
-    shaped["model"]["init_args"].pop("domain_weight", None)
-    shaped["model"]["init_args"]["lr"] = 1e-9  # random inputs must not make it diverge
+    arguments = shaped["model"]["init_args"]
+    if "lr" not in arguments:  # it takes no steps
+        return 0.0
+    arguments |= {name: 1.0 for name in arguments if name.endswith("_weight") and arguments[name]}
+    arguments["lr"] = 1e-9  # random inputs must not make it diverge
     return _measure(to_yaml(shaped.settings))
 
 

@@ -1,16 +1,20 @@
 """A paper's tables as experiments. Rows with the same settings share one run, since its folder is named by them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from mer_lightning.config.config import Config
 from mer_lightning.config.defining import differing, matches
+from mer_lightning.config.layers import Layer, from_flags
+from mer_lightning.config.merge import Tree
 from mer_lightning.config.presets import TABLES
+from mer_lightning.config.resolve import resolve
 from mer_lightning.errors import require
 from mer_lightning.io.settings_files import read_yaml
+from mer_lightning.names import locate
 from mer_lightning.readers.summary import summarise
-from mer_lightning.training.parser import parse
+from mer_lightning.runs.configure import configure
 
 
 def papers() -> list[str]:
@@ -30,8 +34,15 @@ class Claim:
 
 
 class Paper:
-    def __init__(self, name: str, folder: Path, options: Sequence[str], columns: Sequence[str] | None = None) -> None:
-        """`name` is a shipped paper or a file; `options` are the user's, for every run."""
+    def __init__(
+        self,
+        name: str,
+        folder: Path,
+        layers: Sequence[Layer],
+        roots: Mapping[str, str] | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> None:
+        """`name` is a shipped paper or a file; `layers` are the user's, and `roots` the datasets' by kind."""
         path = TABLES / f"{name}.yaml" if name in papers() else Path(name)
         require(path.is_file(), f"'{name}' is neither a file nor one of the papers: {', '.join(papers())}.")
         self.spec = read_yaml(path)
@@ -39,7 +50,10 @@ class Paper:
         unknown = set(columns or ()) - set(self.spec["columns"])
         require(not unknown, f"The paper has the columns {', '.join(self.spec['columns'])}, not {', '.join(unknown)}.")
         self._presets = {key: preset for key, preset in self.spec["columns"].items() if key in (columns or [key])}
-        self._folder, self._options, self._parsed = folder, options, dict[tuple[str, ...], Config]()
+        self._folder = folder
+        self._layers = layers
+        self._roots = roots or {}
+        self._configs: dict[tuple[str, ...], Config] = {}
         self.claims = [
             Claim(table["title"], row["name"], column, metric, value, self._config(column, row.get("flags")))
             for table in self.spec["tables"]
@@ -53,10 +67,28 @@ class Paper:
     def _config(self, column: str, flags: list[str] | None) -> Config | None:
         if flags is None:
             return None
-        words = (f"--config={self._presets[column]}", "--keep_weights=false", *self._options, *flags)
-        if words not in self._parsed:
-            self._parsed[words] = parse(words, "reproduce", self._folder)
-        return self._parsed[words]
+        key = column, *flags
+        if key not in self._configs:
+            layers = [
+                Layer.read(self._presets[column]),
+                Layer({"keep_weights": False}),
+                *self._layers,
+                *from_flags(flags),
+            ]
+            self._configs[key] = configure([*layers, self._roots_for(layers)], self._folder)
+        return self._configs[key]
+
+    def _roots_for(self, layers: Sequence[Layer]) -> Layer:
+        """The given roots of the datasets that these layers name without one."""
+        values = Tree.of(layers).values
+        roots: dict[str, str] = {}
+        for section in ("data", "source"):
+            dataset = values.get(section) or {}
+            wanted = {f"{section}.roots.{kind}": kind for kind, root in dataset.get("roots", {}).items() if not root}
+            if "class_path" in dataset and not dataset.get("root"):
+                wanted[f"{section}.root"] = locate(dataset["class_path"]).kind
+            roots |= {key: self._roots[kind] for key, kind in wanted.items() if kind in self._roots}
+        return Layer(roots)
 
     def departures(self) -> list[str]:
         """How these runs differ from the paper's protocol, as far as settings and counts can tell."""
@@ -64,12 +96,12 @@ class Paper:
         for column, preset in self._presets.items():
             ours = self._config(column, [])
             assert ours is not None
-            for line in differing(parse([f"--config={preset}"]).settings, ours.settings):
-                if not matches(line.partition(":")[0], ("data.root", "source.root", "*.roots.*")):
-                    found.append(line.replace(" there", " in the paper").replace(" now", " here"))
+            for line in differing(resolve([Layer.read(preset)]).settings, ours.settings):
+                if not matches(line.key, ("data.root", "source.root", "*.roots.*")):
+                    found.append(f"{line.key}: {line.stored} in the paper, {line.wanted} here")
             data = ours.datamodule()
             for module, listing in zip((data, data.source), data.listings, strict=True):
-                summary = summarise(module.kind, module.scheme, listing) if module else {}
+                summary = summarise(module, module.scheme, listing) if module else {}
                 if module and not summary.get("published", {"matches": True})["matches"]:
                     found.append(f"{module.kind} has {summary['clips']} clips, not {summary['published']['clips']}")
         return list(dict.fromkeys(found))

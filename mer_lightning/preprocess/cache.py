@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -15,16 +14,14 @@ from safetensors import SafetensorError, safe_open
 
 from mer_lightning.clip import Clip
 from mer_lightning.io.files import digest, replacing, stamp
+from mer_lightning.io.frame_hashes import pixel_hash
+from mer_lightning.own_code import code_of
+from mer_lightning.preprocess.compute import stages
 from mer_lightning.preprocess.recipe import Recipe, Tensors
 
 # Raise one whenever a change to the code changes what that stage computes.
-FACES_VERSION = 4
+FACES_VERSION = 5
 INPUTS_VERSION = 2
-
-
-def default_folder() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("MER_CACHE") or home / "mer-lightning")
 
 
 def _stamp(path: Path) -> Any:
@@ -39,43 +36,39 @@ def annotations(clip: Clip) -> list[Any]:
     return [clip.numbers, clip.fps, clip.onset, clip.apex, clip.offset, clip.cropped, clip.macro]
 
 
-def pixel_hash(pixels: np.ndarray) -> str:
-    return hashlib.blake2b(pixels.tobytes(), digest_size=16).hexdigest()
-
-
 @dataclass(frozen=True)
 class Entry:
-    """Tensors, and plain facts about them, in one safetensors file with a checksum of both."""
+    """Tensors, and a header of plain data, in one safetensors file with a checksum of both."""
 
     path: Path
 
-    def facts(self) -> dict[str, Any] | None:
+    def header(self) -> dict[str, Any] | None:
         """None if the entry is missing or damaged, as a power cut can leave it."""
         try:
             with safe_open(self.path, "np") as file:
-                header = file.metadata() or {}
+                metadata = file.metadata() or {}
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dictionary)
         except (OSError, SafetensorError):
             return None
-        facts = header.get("facts", "")
-        return json.loads(facts) if header.get("checksum") == _checksum(arrays, facts) else None
+        header = metadata.get("header", "")
+        return json.loads(header) if metadata.get("checksum") == _checksum(arrays, header) else None
 
     def load(self) -> Tensors:
         return safetensors.torch.load_file(self.path)
 
-    def save(self, tensors: Tensors, facts: dict[str, Any]) -> None:
+    def save(self, tensors: Tensors, header: dict[str, Any]) -> None:
         arrays = {name: tensor.contiguous().numpy() for name, tensor in tensors.items()}
-        text = json.dumps(facts)
-        data = safetensors.numpy.save(arrays, {"facts": text, "checksum": _checksum(arrays, text)})
+        text = json.dumps(header)
+        data = safetensors.numpy.save(arrays, {"header": text, "checksum": _checksum(arrays, text)})
         with replacing(self.path, durable=False) as partial:
             partial.write_bytes(data)
 
 
-def _checksum(arrays: dict[str, np.ndarray], facts: str) -> str:
-    checksum = xxhash.xxh3_64(facts.encode())
+def _checksum(arrays: dict[str, np.ndarray], header: str) -> str:
+    checksum = xxhash.xxh3_64(header.encode())
     for name, array in sorted(arrays.items()):
         checksum.update(f"{name} {array.dtype} {array.shape}".encode())
-        checksum.update(array.data)
+        checksum.update(array.reshape(-1).data)
     return checksum.hexdigest()
 
 
@@ -89,13 +82,21 @@ class Cache:
         self.folder = folder
         self.recipe = recipe
         align = asdict(recipe.align) | {"yunet": hashlib.sha256(recipe.align.weights()).hexdigest()}
-        self._faces = digest([FACES_VERSION, align, recipe.inputs != "still" and asdict(recipe.window)])
-        self._inputs = digest([FACES_VERSION, INPUTS_VERSION, recipe.to_dict() | {"align": align}])
+        window = asdict(recipe.window)
+        self._faces = {
+            windowed: digest([FACES_VERSION, align, windowed and window, colour])
+            for windowed, colour in stages(recipe).items()
+        }
+        code = [[part.version, code_of(type(part)).hashes] for part in recipe.parts]
+        settings = recipe.used_settings() | {"align.yunet": None}
+        self._inputs = digest([INPUTS_VERSION, list(self._faces.values()), settings, code])
 
-    def entries(self, clip: Clip) -> tuple[Entry, Entry]:
-        """Where the clip's aligned faces and its model inputs belong."""
-        name = _file_name(clip)
-        return Entry(self.folder / "faces" / self._faces / name), Entry(self.folder / "inputs" / self._inputs / name)
+    def faces_entry(self, clip: Clip, windowed: bool) -> Entry:
+        """Where the aligned faces of the clip's window belong, or the one at its apex."""
+        return Entry(self.folder / "faces" / self._faces[windowed] / _file_name(clip))
+
+    def inputs_entry(self, clip: Clip) -> Entry:
+        return Entry(self.folder / "inputs" / self._inputs / _file_name(clip))
 
     def hashes_entry(self, clip: Clip) -> Entry:
         """Where the hashes of all the clip's frames belong, whatever the recipe."""
@@ -104,4 +105,4 @@ class Cache:
     def lock_path(self) -> Path:
         """Recipes that share their faces share a lock, so that a sweep's trials decode each clip once."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        return self.folder / f"{self._faces}.lock"
+        return self.folder / f"{next(iter(self._faces.values()))}.lock"

@@ -17,12 +17,11 @@ from filelock import FileLock
 from mer_lightning.clip import Clip, Problem
 from mer_lightning.errors import UnusableClip
 from mer_lightning.io.files import claim, file_hash
-from mer_lightning.io.frame_hashes import UsedFrames, all_hashes, of_picture
-from mer_lightning.io.pictures import read_image
-from mer_lightning.preprocess.cache import Cache, Entry, pixel_hash
-from mer_lightning.preprocess.faces.align import resize
-from mer_lightning.preprocess.faces.extract import Faces, extract_faces
-from mer_lightning.preprocess.recipe import MAP_SIZE, STILL_SIZE, Recipe, Tensors, model_inputs
+from mer_lightning.io.frame_hashes import UsedFrames, all_hashes, pixel_hash
+from mer_lightning.preprocess.cache import Cache, Entry
+from mer_lightning.preprocess.compute import ClipFaces, compute_inputs, faces_of, ready_made, stages
+from mer_lightning.preprocess.faces.extract import Faces
+from mer_lightning.preprocess.recipe import Recipe, Tensors
 from mer_lightning.progress import bar, log
 
 _GPU_BATCH = 32
@@ -30,47 +29,52 @@ _GPU_BATCH = 32
 
 @dataclass(frozen=True)
 class Prepared:
-    """A clip's inputs, in the cache or in memory. `content` is a hash of its source, wherever that is stored."""
+    """A clip whose inputs are ready.
 
-    inputs: Entry | Tensors
+    Attributes:
+        load: Gives its tensors, from the cache or from memory.
+        content: A hash of its source, wherever that is stored.
+        fps: 0 for a still, a ready-made map or an array.
+        notes: What had to be guessed, moved or dropped.
+    """
+
+    load: Callable[[], Tensors]
     content: str
     used: UsedFrames
     fps: float = 0.0
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def cached(cls, entry: Entry, facts: dict[str, Any]) -> "Prepared":
-        return cls(entry, facts["content"], UsedFrames(**facts["used"]), facts["fps"], facts["notes"])
-
-    def load(self) -> Tensors:
-        return self.inputs.load() if isinstance(self.inputs, Entry) else self.inputs
+    def cached(cls, entry: Entry, header: dict[str, Any]) -> "Prepared":
+        return cls(entry.load, header["content"], UsedFrames(**header["used"]), header["fps"], header["notes"])
 
 
 def prepare(clips: Sequence[Clip], recipe: Recipe, folder: Path, device: torch.device) -> list[Prepared | Problem]:
     """One result a clip, in order. Only what the cache lacks is computed."""
     for clip in clips:
         recipe.check(clip)
-    cache, results = Cache(folder, recipe), dict[int, Prepared | Problem]()
-    entries = {i: cache.entries(clip) for i, clip in enumerate(clips) if not (clip.still and clip.cropped)}
+    cache = Cache(folder, recipe)
+    results = [_or_problem(_ready_made, clip, recipe) for clip in clips]
+    entries = {row: cache.inputs_entry(clip) for row, clip in enumerate(clips) if results[row] is None}
 
     def missing() -> list[int]:
-        for i, (_, inputs) in entries.items():
-            if i not in results and (facts := inputs.facts()):
-                results[i] = Prepared.cached(inputs, facts)
-        return [i for i in entries if i not in results]
+        for row, entry in entries.items():
+            if results[row] is None and (header := entry.header()):
+                results[row] = Prepared.cached(entry, header)
+        return [row for row in entries if results[row] is None]
 
     if missing():
-        with claim(cache.lock_path()) as free:
-            if not free:
+        with claim(cache.lock_path()) as is_free:
+            if not is_free:
                 log.info("Waiting for another process that is filling the cache.")
         with FileLock(cache.lock_path()):
             todo = missing()  # another job may have filled them in meanwhile
             with bar("Preprocessing", len(todo)) as advance:
-                made = _fill([(clips[i], *entries[i]) for i in todo], recipe, device)
-                for i, result in zip(todo, made, strict=True):
-                    results[i] = result
+                made = _fill([(clips[row], entries[row]) for row in todo], cache, device)
+                for row, result in zip(todo, made, strict=True):
+                    results[row] = result
                     advance()
-    return [results[i] if i in entries else _or_problem(ready_made, clip) for i, clip in enumerate(clips)]
+    return results
 
 
 def _or_problem(work: Callable[..., Any], clip: Clip, *arguments: Any) -> Any:
@@ -80,14 +84,9 @@ def _or_problem(work: Callable[..., Any], clip: Clip, *arguments: Any) -> Any:
         return Problem(clip.name, str(error), "unusable")
 
 
-def ready_made(clip: Clip) -> Prepared:
-    """Flow maps and cropped stills are model inputs already, and are quicker to read than a cache."""
-    pixels = clip.frames if isinstance(clip.frames, np.ndarray) else read_image(clip.files[0], colour=clip.flow_map)
-    image, size = torch.from_numpy(np.atleast_3d(pixels)).permute(2, 0, 1), MAP_SIZE if clip.flow_map else STILL_SIZE
-    if image.shape[1:] != size:
-        image = resize(image, size).round().byte()
-    inputs = {"map": image / 255} if clip.flow_map else {"still": image}
-    return Prepared(inputs, pixel_hash(pixels), of_picture(pixels))
+def _ready_made(clip: Clip, recipe: Recipe) -> Prepared | None:
+    ready = ready_made(clip, recipe)
+    return Prepared(ready.load, ready.content, ready.used) if ready else None
 
 
 def hash_frames(clips: Sequence[Clip], cache: Cache) -> list[list[int]]:
@@ -95,78 +94,89 @@ def hash_frames(clips: Sequence[Clip], cache: Cache) -> list[list[int]]:
 
     def cached(clip: Clip) -> list[int]:
         entry = cache.hashes_entry(clip)
-        facts = entry.facts()
-        if facts is None:
-            facts = {"hashes": all_hashes(clip)}
-            entry.save({}, facts)
-        return facts["hashes"]
+        header = entry.header()
+        if header is None:
+            header = {"hashes": all_hashes(clip)}
+            entry.save({}, header)
+        return header["hashes"]
 
     with _one_thread_each() as threads, ThreadPoolExecutor(threads) as pool:
         return list(pool.map(cached, clips))
 
 
-def compute_inputs(recipe: Recipe, faces: Sequence[Faces], device: torch.device) -> Tensors:
-    """The second stage for a batch of clips, with the result on the CPU."""
-    frames, times, positions = (
-        torch.stack([getattr(one, name) for one in faces]).to(device) for name in ("frames", "times", "positions")
-    )
-    return {
-        name: batch.cpu() for name, batch in model_inputs(recipe, frames[:, None].float(), times, positions).items()
-    }
-
-
-def cached_faces(clip: Clip, entry: Entry, recipe: Recipe, device: torch.device) -> tuple[Faces, dict[str, Any]]:
-    """The first stage's result, and the facts that `Prepared` keeps."""
-    if facts := entry.facts():
-        return Faces(**entry.load(), fps=facts["fps"], notes=facts["notes"], used=UsedFrames(**facts["used"])), facts
-    faces = extract_faces(clip, recipe.align, None if recipe.inputs == "still" else recipe.window, device)
-    facts = {"content": _content(clip, faces), "fps": faces.fps, "notes": faces.notes, "used": vars(faces.used)}
-    entry.save({"frames": faces.frames, "times": faces.times, "positions": faces.positions}, facts)
-    return faces, facts
+def cached_faces(clip: Clip, cache: Cache, device: torch.device) -> tuple[ClipFaces, dict[str, Any]]:
+    """The first stage's result, and the header that `Prepared.cached` reads."""
+    faces, headers = {}, []
+    for windowed in stages(cache.recipe):
+        entry = cache.faces_entry(clip, windowed)
+        if header := entry.header():
+            used = UsedFrames(**header["used"])
+            faces[windowed] = Faces(**entry.load(), fps=header["fps"], notes=header["notes"], used=used)
+        else:
+            made = faces[windowed] = faces_of(clip, cache.recipe, windowed, device)
+            header = {"content": _content(clip, made), "fps": made.fps, "notes": made.notes, "used": vars(made.used)}
+            entry.save(made.tensors(), header)
+        headers.append(header)
+    first, *others = headers
+    for other in others:
+        first["content"] += other["content"]
+        first["notes"] = list(dict.fromkeys(first["notes"] + other["notes"]))
+        first["used"]["hashes"] = first["used"]["hashes"] + other["used"]["hashes"]
+    return faces, first
 
 
 def _content(clip: Clip, faces: Faces) -> str:
     if isinstance(clip.frames, np.ndarray):
         return pixel_hash(clip.frames)
-    used = [clip.frames[i] for i in faces.positions.unique().tolist()] if isinstance(clip.frames, tuple) else clip.files
-    return hashlib.sha256(b"".join(map(file_hash, used))).hexdigest()[:32]
+    files = clip.files
+    if isinstance(clip.frames, tuple):
+        files = tuple(clip.frames[position] for position in faces.positions.unique().tolist())
+    return hashlib.sha256(b"".join(map(file_hash, files))).hexdigest()[:32]
 
 
-def _fill(work: list[tuple[Clip, Entry, Entry]], recipe: Recipe, device: torch.device) -> Iterator[Prepared | Problem]:
+def _fill(work: list[tuple[Clip, Entry]], cache: Cache, device: torch.device) -> Iterator[Prepared | Problem]:
     """Threads each take a batch through both stages, so that one decodes while another computes.
 
     On a CPU a batch is one clip, which fits the processor's cache, and whose result then depends on no other clip.
     """
-
-    def run(batch: list[tuple[Clip, Entry, Entry]]) -> list[Prepared | Problem]:
-        results = [_or_problem(cached_faces, clip, entry, recipe, device) for clip, entry, _ in batch]
-        if usable := [i for i, result in enumerate(results) if not isinstance(result, Problem)]:
-            inputs = compute_inputs(recipe, [results[i][0] for i in usable], device)
-            for row, i in enumerate(usable):
-                entry, facts = batch[i][2], results[i][1]
-                entry.save({name: tensor[row] for name, tensor in inputs.items()}, facts)
-                results[i] = Prepared.cached(entry, facts)
-        return results
-
     with _one_thread_each() as threads, ThreadPoolExecutor(threads) as pool:
         size = 1 if device.type == "cpu" else max(1, min(_GPU_BATCH, 128 // threads))
         running: deque[Future[list[Prepared | Problem]]] = deque()
         for start in range(0, len(work), size):
-            running.append(pool.submit(run, work[start : start + size]))
+            running.append(pool.submit(_fill_batch, work[start : start + size], cache, device))
             if len(running) > 2 * threads:
                 yield from running.popleft().result()
         for future in running:
             yield from future.result()
 
 
+def _fill_batch(batch: list[tuple[Clip, Entry]], cache: Cache, device: torch.device) -> list[Prepared | Problem]:
+    results = [_or_problem(cached_faces, clip, cache, device) for clip, _ in batch]
+    usable = [row for row, result in enumerate(results) if not isinstance(result, Problem)]
+    if not usable:
+        return results
+    inputs = compute_inputs(cache.recipe, [results[row][0] for row in usable], device)
+    for place, row in enumerate(usable):
+        clip, entry = batch[row]
+        header = results[row][1]
+        tensors = {key: tensor[place] for key, tensor in inputs.items()}
+        if faulty := [key for key, tensor in tensors.items() if not np.isfinite(tensor.numpy()).all()]:
+            results[row] = Problem(clip.name, f"its input '{faulty[0]}' has NaN or infinite values", "unusable")
+        else:
+            entry.save(tensors, header)
+            results[row] = Prepared.cached(entry, header)
+    return results
+
+
 @contextmanager
 def _one_thread_each() -> Iterator[int]:
     """Yields torch's number of threads, and meanwhile keeps torch and OpenCV from splitting small work further."""
-    threads, opencv = torch.get_num_threads(), cv2.getNumThreads()
+    threads = torch.get_num_threads()
+    opencv_threads = cv2.getNumThreads()
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
     try:
         yield threads
     finally:
         torch.set_num_threads(threads)
-        cv2.setNumThreads(opencv)
+        cv2.setNumThreads(opencv_threads)

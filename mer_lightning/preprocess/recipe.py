@@ -1,34 +1,47 @@
-"""The preprocessing settings, and the second stage: from aligned faces to model inputs."""
+"""The preprocessing settings."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
-import torch
-from kornia.filters import spatial_gradient
-from torch import Tensor
-
 from mer_lightning.clip import Clip
-from mer_lightning.errors import require
+from mer_lightning.errors import BadSetting, require, require_setting
+from mer_lightning.format_1 import migrated_recipe
 from mer_lightning.io.settings_files import flatten
-from mer_lightning.preprocess.faces.align import Align, resize
+from mer_lightning.names import subclass_named
+from mer_lightning.preprocess.faces.align import Align
 from mer_lightning.preprocess.faces.window import Window
-from mer_lightning.preprocess.format_1 import with_format_1_values
-from mer_lightning.preprocess.motion.flow import Flow, optical_flow
-from mer_lightning.preprocess.motion.magnify import Magnify, magnify
+from mer_lightning.preprocess.inputs.array import Array
+from mer_lightning.preprocess.inputs.base import Input, Shapes, Tensors
+from mer_lightning.preprocess.inputs.faces import Frames, Onset, Still
+from mer_lightning.preprocess.inputs.flow_map import FlowMap
+from mer_lightning.preprocess.inputs.streams import Streams
+from mer_lightning.preprocess.motion.flow import Flow
+from mer_lightning.preprocess.motion.magnify import Magnify
 
-Kind = Literal["streams", "map", "frames", "still"]
-Tensors = dict[str, Tensor]
+__all__ = ["INPUTS", "Recipe", "Tensors", "input_class"]
 
-MAP_SIZE = 28, 28
-STILL_SIZE = 48, 48  # FER2013's, so that faces pooled with it cannot be told apart by their sharpness
-_CLIP_STD = 0.25
-_UNUSED: dict[Kind, tuple[str, ...]] = {
-    "streams": (),
-    "map": ("video_size", "scale"),
-    "frames": ("video_size", "scale", "flow"),
-    "still": ("video_size", "scale", "flow", "window", "align.register", "align.exposure"),
+# An input that has settings is also the field of `Recipe` with its name.
+INPUTS: dict[str, type[Input]] = {
+    "streams": Streams,
+    "map": FlowMap,
+    "frames": Frames,
+    "still": Still,
+    "onset": Onset,
+    "array": Array,
 }
+_STEPS = {"align": Align, "window": Window, "magnify": Magnify, "flow": Flow}
+
+
+def input_class(name: str) -> type[Input]:
+    """By a shipped input's name, or by the import path of the user's own."""
+    require_setting(
+        name in INPUTS or "." in name,
+        f"preprocess.inputs has '{name}', but takes {', '.join(INPUTS)}, or the import path of your own Input.",
+    )
+    return INPUTS.get(name) or subclass_named(name, Input)
 
 
 @dataclass
@@ -36,132 +49,122 @@ class Recipe:
     """Preprocessing. It is stored in every checkpoint, so that prediction repeats it.
 
     Args:
-        inputs: What the model is given. `streams`: video and flow, for DS-3DCNN. `map`: a 28x28 picture of flow and
-            strain from the window's start to its end. `frames`: the aligned frames. `still`: a 48x48 face.
-        video_size: Height and width of the video stream in pixels.
+        inputs: What the model is given, or a list of several. `streams`: video and flow. `map`: one picture of flow
+            and strain. `frames`: the aligned frames. `still`: the face at the apex. `onset`: the face at the window's
+            start. `array`: each clip's .npy file. Or the import path of your own Input.
+        video_size: For `streams`, the height and width of the video in pixels.
         scale: For `streams`. `clip`: each clip's flow, and its frames minus the first, get a standard deviation of
             0.25. `none`: flow stays in pixels, and frames go from 0 to 1.
+        options: The arguments of your own inputs.
     """
 
-    inputs: Kind = "streams"
+    inputs: str | list[str] = "streams"
     align: Align = field(default_factory=Align)
     window: Window = field(default_factory=Window)
     magnify: Magnify | None = field(default_factory=Magnify)
     flow: Flow = field(default_factory=Flow)
     video_size: tuple[int, int] = (64, 64)
     scale: Literal["clip", "none"] = "clip"
+    map: FlowMap = field(default_factory=FlowMap)
+    frames: Frames = field(default_factory=Frames)
+    still: Still = field(default_factory=Still)
+    onset: Onset = field(default_factory=Onset)
+    array: Array = field(default_factory=Array)
+    options: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        require(self.inputs != "still" or not self.magnify, "A still has no motion. Set --preprocess.magnify null.")
-        require(min(self.video_size) > 0, "preprocess.video_size must be positive.")
-        require(
-            self.inputs != "streams" or self.flow.step < self.window.frames,
-            "preprocess.flow.step must be less than preprocess.window.frames.",
-        )
+        require_setting(min(self.video_size) > 0, "preprocess.video_size must be positive.")
+        require_setting(self.names, "preprocess.inputs is empty.")
+        taken = {name for one in self.names if one not in INPUTS for name in _parameters(input_class(one))}
+        unknown = ", ".join(set(self.options or ()) - taken)
+        require_setting(not unknown, f"preprocess.options has {unknown}, which none of the inputs takes.")
+        if self.magnify and self.names == ["still"]:
+            raise BadSetting("A still has no motion. Set --preprocess.magnify null.")
+
+    @property
+    def names(self) -> list[str]:
+        """Those of its inputs."""
+        return [self.inputs] if isinstance(self.inputs, str) else list(dict.fromkeys(self.inputs))
+
+    @cached_property
+    def parts(self) -> list[Input]:
+        """Its inputs, with their settings."""
+        return [self._input(name) for name in self.names]
+
+    def _input(self, name: str) -> Input:
+        if name in INPUTS:
+            return getattr(self, name, None) or INPUTS[name]()
+        cls = input_class(name)
+        return cls(**{key: value for key, value in (self.options or {}).items() if key in _parameters(cls)})
+
+    @property
+    def needs_window(self) -> bool:
+        return any(part.needs_window for part in self.parts)
 
     @classmethod
     def from_dict(cls, plain: Mapping[str, Any]) -> "Recipe":
-        plain = with_format_1_values(plain)
-        return cls(
-            inputs=plain["inputs"],
-            align=Align(**{**plain["align"], "size": tuple(plain["align"]["size"])}),
-            window=Window(**plain["window"]),
-            magnify=plain["magnify"] and Magnify(**plain["magnify"]),
-            flow=Flow(**plain["flow"]),
-            video_size=tuple(plain["video_size"]),
-            scale=plain["scale"],
-        )
+        """What `to_dict` gives, in this release or an earlier one."""
+        values = _with_tuples(migrated_recipe(plain))
+        for name, section in (_STEPS | INPUTS).items():
+            if values.get(name) is not None:
+                values[name] = section(**_with_tuples(values[name]))
+        return cls(**values)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
-    def differences(self, other: "Recipe") -> list[str]:
-        """The settings that make the other's inputs differ from these, such as `align.size`."""
-        ours, theirs = (flatten(Recipe.from_dict(one.to_dict()).to_dict()) for one in (self, other))
-        names = sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name))
-        return [name for name in names if not name.startswith(("align.yunet", *_UNUSED[self.inputs]))]
-
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        """The shape of each input, for one clip."""
-        frames = self.window.frames
-        shapes: dict[Kind, dict[str, tuple[int, ...]]] = {
-            "streams": {
-                "video": (1, frames, *self.video_size),
-                "flow": (1, (frames - 1) // self.flow.step * 2, *self.align.size),
-            },
-            "map": {"map": (3, *MAP_SIZE)},
-            "frames": {"frames": (1, frames, *self.align.size), "positions": (frames,)},
-            "still": {"still": (1, *STILL_SIZE)},
+    def used_settings(self) -> dict[str, Any]:
+        """Flat, such as `align.size`, and without those that cannot change its inputs."""
+        settings = flatten(Recipe.from_dict(self.to_dict()).to_dict()) | {"inputs": self.names}
+        of_others = tuple(f"{name}." for name in INPUTS if name not in self.names)
+        return {
+            key: value
+            for key, value in settings.items()
+            if not key.startswith(of_others) and not all(key.startswith(part.unused) for part in self.parts)
         }
-        return shapes[self.inputs]
+
+    def shapes(self) -> Shapes:
+        """Each batch key's shape, for one clip."""
+        shapes: Shapes = {}
+        for part in self.parts:
+            for key, shape in part.shapes(self).items():
+                require_setting(key not in shapes, f"Two of preprocess.inputs have the key '{key}'.")
+                require_setting(key not in _RESERVED_KEYS, f"An input has the key '{key}', which batches use already.")
+                shapes[key] = tuple(shape)
+        return shapes
+
+    def model_keys(self) -> list[str]:
+        """The batch keys that a plain module or an estimator gets, in order."""
+        return [key for part in self.parts for key in part.model_keys(self)]
+
+    def mirrored(self, batch: Tensors) -> Tensors:
+        """The inputs of the left-right mirror image, with horizontal motion reversed."""
+        return {key: tensor for part in self.parts for key, tensor in part.mirror(batch).items()}
+
+    def fitted_to(self, clips: Sequence[Clip]) -> "Recipe":
+        """With whatever only the data can say. See `Input.fitted_to`."""
+        fitted = {name: part.fitted_to(clips) for name, part in zip(self.names, self.parts, strict=True)}
+        return replace(self, **{name: part for name, part in fitted.items() if hasattr(self, name)})  # type: ignore[arg-type]
 
     def check(self, clip: Clip) -> None:
         """Refuses data from which these inputs cannot be made."""
-        if clip.flow_map:
-            require(
-                self.inputs == "map" and not self.magnify,
-                "The data is ready-made flow maps, which suit only preprocess.inputs 'map' with no magnification, "
-                "as in the maps_ presets.",
-            )
-        elif clip.still:
-            require(
-                self.inputs == "still",
-                f"{clip.name} is a single picture, and optical flow needs at least two frames. Use a model of "
-                "stills, as in the inception_fer2013 preset.",
-            )
+        for part in self.parts:
+            part.check(clip)
+        require(
+            not (clip.flow_map and self.magnify),
+            "The data is ready-made flow maps, which cannot be magnified. Set --preprocess.magnify null.",
+        )
 
 
-def model_inputs(recipe: Recipe, frames: Tensor, times: Tensor, positions: Tensor) -> Tensors:
-    """A batch of inputs from aligned frames (B, 1, T, H, W), with their times and positions (B, T)."""
-    if recipe.inputs == "still":
-        return {"still": resize(frames[:, :, 0], STILL_SIZE).round().byte()}
-    if recipe.magnify:
-        frames = magnify(frames, times, recipe.magnify)
-    if recipe.inputs == "frames":
-        return {"frames": frames.half(), "positions": positions}
-    if recipe.inputs == "map":
-        start, end = _start(frames, recipe.flow), _start(frames.flip(2), recipe.flow)
-        return {"map": _flow_map(optical_flow(start, end, recipe.flow))}
-    video, flow = resize(frames, recipe.video_size), flow_stream(frames, recipe.flow)
-    if recipe.scale == "none":
-        return {"video": video / 255, "flow": flow}
-    return {"video": _standardise(video - video[:, :, :1]), "flow": _standardise(flow)}
+_RESERVED_KEYS = "label", "row", "domain", "weight", "share", "units", "units_weight", "draw"
 
 
-def _start(frames: Tensor, settings: Flow) -> Tensor:
-    """The mean (B, 1, H, W) of the first frames. Of equal frames it is exactly that frame."""
-    first, count = frames[:, :, :1], settings.averaged(frames.shape[2])
-    return first[:, :, 0] + (frames[:, :, :count] - first).mean(2)
+def _parameters(cls: type) -> Mapping[str, object]:
+    return inspect.signature(cls).parameters
 
 
-def flow_stream(frames: Tensor, settings: Flow) -> Tensor:
-    """Flow up to every `step`th frame, interleaved in time as u0, v0, u1, v1, ...: (B, 1, 2·N, H, W)."""
-    chosen = frames[:, 0, :: settings.step]
-    starts = _start(frames, settings).expand_as(chosen[:, 1:]) if settings.from_first else chosen[:, :-1]
-    first, second = (part.flatten(0, 1)[:, None] for part in (starts, chosen[:, 1:]))
-    # Farneback leaves a trace of flow at the border even between equal frames, which scaling would blow up.
-    flow = optical_flow(first, second, settings) * (first != second).flatten(1).any(1).view(-1, 1, 1, 1)
-    return (centred(flow) if settings.centre else flow).reshape(len(frames), 1, -1, *frames.shape[-2:])
-
-
-def centred(fields: Tensor) -> Tensor:
-    """Fields (N, C, H, W) less each channel's median. Most of a face is still, so that is where zero belongs."""
-    step = max(1, fields.shape[-2] // MAP_SIZE[0])  # flow is smooth, and sorting every pixel is slow
-    return fields - fields[..., ::step, ::step].flatten(2).quantile(0.5, 2)[..., None, None]
-
-
-def to_unit_range(fields: Tensor) -> Tensor:
-    """Fields (N, C, H, W) with each channel scaled to run from 0 to 1, like the published maps."""
-    low, high = fields.amin((2, 3), keepdim=True), fields.amax((2, 3), keepdim=True)
-    return (fields - low) / (high - low).clamp(min=1e-6)
-
-
-def _standardise(batch: Tensor) -> Tensor:
-    return batch * (_CLIP_STD / batch.std((1, 2, 3, 4), keepdim=True).clamp(min=1e-6))
-
-
-def _flow_map(flow: Tensor) -> Tensor:
-    """Horizontal flow, vertical flow and optical strain: (B, 3, 28, 28)."""
-    (ux, uy), (vx, vy) = (component.unbind(1) for component in spatial_gradient(flow).unbind(1))
-    strain = torch.sqrt(ux**2 + vy**2 + (uy + vx) ** 2 / 2)
-    return to_unit_range(resize(torch.cat([flow, strain[:, None]], 1), MAP_SIZE))
+def _with_tuples(section: Mapping[str, Any]) -> dict[str, Any]:
+    """YAML and JSON have made its sizes lists."""
+    return {
+        name: tuple(value) if isinstance(value, list) and name != "inputs" else value for name, value in section.items()
+    }

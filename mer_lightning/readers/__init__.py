@@ -1,41 +1,27 @@
-"""One plain function a dataset: its root -> clips and problems."""
+"""A file a dataset, with all its facts: its layout, labels, published counts and left-out clips. No torch."""
 
-from collections.abc import Callable
-from pathlib import Path
+from mer_lightning.errors import BadSetting
+from mer_lightning.names import locate
+from mer_lightning.readers.casme2 import CASME2
+from mer_lightning.readers.ckplus import CKPlus
+from mer_lightning.readers.dataset import Counts, Dataset, list_clips
+from mer_lightning.readers.fer2013 import FER2013
+from mer_lightning.readers.manifest import Manifest
+from mer_lightning.readers.maps import Maps
+from mer_lightning.readers.meview import MEVIEW
+from mer_lightning.readers.samm import SAMM
+from mer_lightning.readers.smic import SMIC
 
-from mer_lightning.clip import Listing
-from mer_lightning.errors import UserError, require
-from mer_lightning.labels import Scheme
-from mer_lightning.readers import casme2, ckplus, fer2013, manifest, maps, meview, samm, smic
+__all__ = ["DATASETS", "Counts", "Dataset", "dataset_class", "list_clips"]
 
-Reader = Callable[[Path], Listing]
-
-READERS: dict[str, Reader] = {
-    "samm": samm.read,
-    "smic": smic.read,
-    "ckplus": ckplus.read,
-    "casme2": casme2.read,
-    "meview": meview.read,
-    "fer2013": fer2013.read,
-    "maps": maps.read,
-    "manifest": manifest.read,
+DATASETS: dict[str, type[Dataset]] = {
+    dataset.kind: dataset for dataset in (SAMM, SMIC, CKPlus, CASME2, MEVIEW, FER2013, Maps, Manifest)
 }
 
 
-def default_labels(kind: str) -> Scheme:
-    return "megc2019" if kind in ("samm", "smic", "ckplus", "casme2", "meview", "maps") else "original"
-
-
-def read(reader: Reader, root: str | Path) -> Listing:
-    """Runs a reader, with the checks that hold for all. Clips come sorted, so that row order never matters."""
-    path = Path(root).expanduser().absolute()
-    require(path.exists(), f"{path} does not exist. Give the folder or file that holds the dataset.")
-    listing = reader(path)
-    if not listing.clips:
-        reasons = "".join(f"\n  {problem.clip}: {problem.message}" for problem in listing.problems[:10])
-        raise UserError(f"No usable clip was found in {path}.{reasons}")
-    listing.clips.sort(key=lambda clip: clip.name)
-    listing.problems.sort(key=lambda problem: problem.clip)
-    for clip, following in zip(listing.clips, listing.clips[1:], strict=False):
-        require(clip.name != following.name, f"{path} has the clip {clip.name} twice. Remove or rename one.")
-    return listing
+def dataset_class(name: str) -> type[Dataset]:
+    """By a shipped dataset's kind, or by the import path of the user's own."""
+    found = DATASETS.get(name.lower()) or ("." in name and locate(name))
+    if not (isinstance(found, type) and issubclass(found, Dataset)):
+        raise BadSetting(f"'{name}' is no dataset. Name one of {', '.join(DATASETS)}, or your own, as my_data.MyLab.")
+    return found

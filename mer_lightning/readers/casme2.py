@@ -1,10 +1,32 @@
 """CASME II: `Cropped/sub01/EP02_01f/reg_img46.jpg` or a raw tree, with either edition of its coding sheet."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from mer_lightning.clip import Clip, Listing
 from mer_lightning.io import folders
+from mer_lightning.labels import Scheme
 from mer_lightning.readers.annotations import read_coded_clips
+from mer_lightning.readers.dataset import Counts, Dataset
+
+# Two clips without a usable apex, and three that only the 2019 sheet calls surprise.
+_NOT_IN_MEGC2019 = {"sub04/EP12_01f", "sub05/EP09_05f", "sub24/EP07_01", "sub24/EP07_04f", "sub24/EP10_03"}
+
+
+class CASME2(Dataset):
+    kind = "casme2"
+    default_labels = "megc2019"
+    other_names = "casme(2|ii)"
+
+    def read(self, root: Path) -> Listing:
+        return read(root)
+
+    def published(self, scheme: Scheme, clips: Sequence[Clip]) -> Counts | None:
+        return {"megc2019": Counts(145, 24), "original": Counts(255, 26)}.get(scheme)
+
+    def left_out(self, clip: Clip, scheme: Scheme) -> str | None:
+        is_left_out = clip.emotion in ("fear", "sadness") or f"{clip.subject}/{clip.id}" in _NOT_IN_MEGC2019
+        return "MEGC2019 leaves this clip out" if is_left_out and scheme == "megc2019" else None
 
 
 def _is_tree(folder: Path) -> bool:

@@ -1,18 +1,33 @@
 """CK+: the official trees of images, emotion labels and FACS codes, or the 48x48 stills known as CK+48."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from mer_lightning.clip import Clip, Listing, Problem
 from mer_lightning.errors import UnusableClip, require
 from mer_lightning.io import folders
-from mer_lightning.labels import emotion_name
+from mer_lightning.labels import Scheme, emotion_name
 from mer_lightning.readers.annotations import add_frames
+from mer_lightning.readers.dataset import Counts, Dataset
 
 _EMOTIONS = ("neutral", "anger", "contempt", "disgust", "fear", "happiness", "sadness", "surprise")
 _SUBJECT = r"S\d+"
+
+
+class CKPlus(Dataset):
+    kind = "ckplus"
+    default_labels = "megc2019"
+    other_names = r"ck(plus|\+)(48)?"
+
+    def read(self, root: Path) -> Listing:
+        return read(root)
+
+    def published(self, scheme: Scheme, clips: Sequence[Clip]) -> Counts | None:
+        if scheme == "basic":
+            return None
+        return Counts(981) if clips[0].still else Counts(327)
 
 
 def read(root: Path) -> Listing:

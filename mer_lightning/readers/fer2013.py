@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from mer_lightning.errors import UnusableClip, UserError, require
 from mer_lightning.io import folders
 from mer_lightning.io.pictures import read_image
 from mer_lightning.io.sheets import column_key, read_table, whole_number
-from mer_lightning.labels import BASIC, emotion_name
+from mer_lightning.labels import BASIC, Scheme, emotion_name
+from mer_lightning.readers.dataset import Counts, Dataset
 
 _SIDE = 48
 _TABLES = ("fer2013.csv", "icml_face_data.csv", "train.csv")
@@ -29,6 +30,17 @@ _SPLITS: dict[str, Split] = {
     "test": "test",
 }
 _VOTES = ("neutral", "happiness", "surprise", "sadness", "anger", "disgust", "fear", "contempt", "unknown", "nf")
+
+
+class FER2013(Dataset):
+    kind = "fer2013"
+    ferplus: str | None = None
+
+    def read(self, root: Path) -> Listing:
+        return read(root, Path(self.ferplus) if self.ferplus else None)
+
+    def published(self, scheme: Scheme, clips: Sequence[Clip]) -> Counts | None:
+        return None if scheme == "megc2019" else Counts(35_887)
 
 
 def read(root: Path, ferplus: Path | None = None) -> Listing:

@@ -1,4 +1,4 @@
-"""A table of the user's own video files, frame folders or pictures."""
+"""A table of the user's own video files, frame folders, pictures or arrays."""
 
 import os
 import re
@@ -11,12 +11,14 @@ from mer_lightning.errors import require
 from mer_lightning.io import folders
 from mer_lightning.io.columns import unused_columns
 from mer_lightning.io.sheets import SUFFIXES, Row, read_table
-from mer_lightning.labels import emotion_name
+from mer_lightning.labels import Scheme, emotion_name
 from mer_lightning.readers.annotations import action_units, add_frames, add_video
+from mer_lightning.readers.dataset import Dataset
 
-_OPTIONAL = ("label", "clip", "dataset", "fps", "onset", "apex", "offset", "units", "cropped", "macro")
+_OPTIONAL = ("label", "clip", "dataset", "fps", "onset", "apex", "offset", "units", "cropped", "macro", "flow_map")
 _ALIASES = {name: name for name in _OPTIONAL} | {
     "file": "path",
+    "flowmap": "flow_map",
     "video": "path",
     "emotion": "label",
     "actionunits": "units",
@@ -24,6 +26,21 @@ _ALIASES = {name: name for name in _OPTIONAL} | {
     **{mark + unit: mark for mark in ("onset", "apex", "offset") for unit in ("frame", "frames", "f")},
 }
 _FLAGS = dict.fromkeys(("true", "yes", "y", "1", "1.0"), True) | dict.fromkeys(("false", "no", "n", "0", "0.0"), False)
+
+
+class Manifest(Dataset):
+    kind = "manifest"
+
+    def read(self, root: Path) -> Listing:
+        return read(root)
+
+    def left_out(self, clip: Clip, scheme: Scheme) -> str | None:
+        """Rows of a shipped dataset follow its rules."""
+        from mer_lightning.readers import DATASETS  # which lists this class too
+
+        if clip.dataset == self.kind or clip.dataset not in DATASETS:
+            return None
+        return DATASETS[clip.dataset]().left_out(clip, scheme)
 
 
 def read(root: Path) -> Listing:
@@ -52,7 +69,12 @@ def read(root: Path) -> Listing:
             units=action_units(row["units"]),
             cropped=_flag(row, "cropped"),
             macro=_flag(row, "macro"),
+            flow_map=_flag(row, "flow_map"),
             from_manifest=True,
+        )
+        require(
+            not clip.flow_map or path.suffix.lower() in folders.IMAGE_SUFFIXES,
+            f"{row.place}: flow_map marks a picture as a ready-made map, but {path.name} is no picture.",
         )
         if row["units"] and clip.units is None:
             message = f"its units '{row['units']}' name none for certain, so it counts as not coded"
@@ -63,8 +85,10 @@ def read(root: Path) -> Listing:
         elif not path.exists():
             hint = "; write paths relative to the manifest" if re.match(r"[A-Za-z]:|\\\\", row["path"]) else ""
             listing.problems.append(Problem(clip.name, f"{path} does not exist{hint}", "unusable"))
-        elif path.suffix.lower() in folders.IMAGE_SUFFIXES:
-            listing.clips.append(replace(clip, frames=(path,)))
+        elif path.suffix.lower() in (*folders.IMAGE_SUFFIXES, ".npy"):
+            listing.clips.append(replace(clip, frames=(path,), cropped=clip.cropped or clip.flow_map))
+        elif path.suffix.lower() in (".npz", ".pt", ".pth", ".pkl", ".mat"):
+            listing.problems.append(Problem(clip.name, f"{path} is not read; save each array as .npy", "unusable"))
         else:
             add_video(listing, clip, path, onset, apex, offset)
     return listing

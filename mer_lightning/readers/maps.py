@@ -1,15 +1,28 @@
 """The MEGC2019 flow maps of Liong et al.: `norm_u_v_os/`, flat or per subject, with `combined_3class_gt.csv`."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from mer_lightning.clip import Clip, Listing, Problem, spelling_key
 from mer_lightning.errors import UserError, require
 from mer_lightning.io import folders
 from mer_lightning.io.sheets import Row, grids
-from mer_lightning.labels import MEGC2019
+from mer_lightning.labels import MEGC2019, Scheme
+from mer_lightning.readers.dataset import Counts, Dataset
 
 _SPELLING = {"samm": "{:03}", "smic": "s{}", "casme2": "sub{:02}"}  # as each dataset's own reader spells subjects
+
+
+class Maps(Dataset):
+    kind = "maps"
+    default_labels = "megc2019"
+
+    def read(self, root: Path) -> Listing:
+        return read(root)
+
+    def published(self, scheme: Scheme, clips: Sequence[Clip]) -> Counts | None:
+        return None if scheme == "basic" else Counts(442, 68)
 
 
 def _rows(sheet: Path) -> list[Row]:

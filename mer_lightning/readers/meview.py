@@ -8,10 +8,19 @@ from mer_lightning.errors import UserError
 from mer_lightning.io import folders
 from mer_lightning.io.sheets import Row, column_key, grids, whole_number
 from mer_lightning.labels import emotion_name
+from mer_lightning.readers.dataset import Dataset
 
 _CUT = r"sub(\d+)-(\d+)\.(?:mp4|avi|mov)"
 # The sheet's two header rows repeat their titles for each annotator, so columns go by position: A, B, N, O and T.
 _COLUMNS = {"subject": 0, "clip": 1, "onset": 13, "offset": 14, "emotion": 19}
+
+
+class MEVIEW(Dataset):
+    kind = "meview"
+    default_labels = "megc2019"
+
+    def read(self, root: Path) -> Listing:
+        return read(root)
 
 
 def _rows(sheet: Path) -> list[Row]:

@@ -1,10 +1,25 @@
 """SAMM: `SAMM/006/006_1_2/006_05562.jpg`, with its FACS sheet inside or beside it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from mer_lightning.clip import Clip, Listing
 from mer_lightning.io import folders
+from mer_lightning.labels import Scheme
 from mer_lightning.readers.annotations import read_coded_clips
+from mer_lightning.readers.dataset import Counts, Dataset
+
+
+class SAMM(Dataset):
+    kind = "samm"
+    default_labels = "megc2019"
+    other_names = "samm(lv|long|longvideos?|micro|macro)?"
+
+    def read(self, root: Path) -> Listing:
+        return read(root)
+
+    def published(self, scheme: Scheme, clips: Sequence[Clip]) -> Counts | None:
+        return {"megc2019": Counts(133, 28), "original": Counts(159, 29)}.get(scheme)
 
 
 def _is_tree(folder: Path) -> bool:

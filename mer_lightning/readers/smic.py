@@ -1,16 +1,33 @@
 """SMIC: `SMIC_all_cropped/HS/s1/micro/negative/s1_ne_01/reg_image559740.bmp`. It has no sheet and no apex."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 from mer_lightning.clip import Clip, Listing, Problem
 from mer_lightning.errors import require
 from mer_lightning.io import folders
-from mer_lightning.labels import MEGC2019
+from mer_lightning.labels import MEGC2019, Scheme
 from mer_lightning.readers.annotations import add_frames
+from mer_lightning.readers.dataset import Counts, Dataset
 
 Camera = Literal["HS", "VIS", "NIR"]
 _FPS = {"HS": 100, "VIS": 25, "NIR": 25}
+
+
+class SMIC(Dataset):
+    kind = "smic"
+    default_labels = "megc2019"
+    other_names = "smice?(hs|vis|nir)?e?"
+    camera: Camera | None = None
+
+    def read(self, root: Path) -> Listing:
+        return read(root, self.camera)
+
+    def published(self, scheme: Scheme, clips: Sequence[Clip]) -> Counts | None:
+        if scheme == "basic":
+            return None
+        return Counts(164, 16) if clips[0].fps == _FPS["HS"] else Counts(71, 8)
 
 
 def _is_tree(folder: Path) -> bool:

@@ -6,29 +6,16 @@ from typing import Any
 
 from mer_lightning.clip import Listing
 from mer_lightning.labels import Scheme
-
-# Clips and subjects; None where the makers give no figure.
-_PUBLISHED: dict[tuple[str, Scheme], tuple[int, int | None]] = {
-    ("samm", "megc2019"): (133, 28),
-    ("samm", "original"): (159, 29),
-    ("smic", "megc2019"): (164, 16),
-    ("smic", "original"): (164, 16),
-    ("casme2", "megc2019"): (145, 24),
-    ("casme2", "original"): (255, 26),
-    ("ckplus", "megc2019"): (327, None),
-    ("ckplus", "original"): (327, None),
-    ("maps", "megc2019"): (442, 68),
-    ("maps", "original"): (442, 68),
-    ("fer2013", "original"): (35_887, None),
-    ("fer2013", "basic"): (35_887, None),
-}
+from mer_lightning.readers.dataset import Dataset
 
 
-def summarise(kind: str, scheme: Scheme, listing: Listing) -> dict[str, Any]:
+def summarise(dataset: Dataset, scheme: Scheme, listing: Listing) -> dict[str, Any]:
+    """What `mer inspect --json` prints."""
     clips = listing.clips
+    subjects = len({clip.person for clip in clips} - {None})
     summary: dict[str, Any] = {
         "clips": len(clips),
-        "subjects": len({clip.person for clip in clips} - {None}),
+        "subjects": subjects,
         "classes": dict(sorted(Counter(clip.emotion or "(no label)" for clip in clips).items())),
         "labels": scheme,
         "cropped": sum(clip.cropped for clip in clips),
@@ -36,11 +23,7 @@ def summarise(kind: str, scheme: Scheme, listing: Listing) -> dict[str, Any]:
     }
     if splits := Counter(clip.split for clip in clips if clip.split):
         summary["splits"] = dict(splits)
-    if published := _PUBLISHED.get((kind, scheme)):
-        if kind == "smic" and clips[0].fps != 100:
-            published = 71, 8
-        elif kind == "ckplus" and clips[0].still:
-            published = 981, None
-        matches = published[0] == len(clips) and published[1] in (None, summary["subjects"])
-        summary["published"] = {"clips": published[0], "subjects": published[1], "matches": matches}
+    if clips and (published := dataset.published(scheme, clips)):
+        matches = published.clips == len(clips) and published.subjects in (None, subjects)
+        summary["published"] = published._asdict() | {"matches": matches}
     return summary

@@ -1,17 +1,17 @@
 """Self-contained HTML pages, which open offline and request nothing."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import mode
 from typing import Any
 
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
+from mer_lightning.evaluation.tasks import TASK
 from mer_lightning.io.files import write_text
 from mer_lightning.report import tables
-from mer_lightning.runs.comparison import Entry, Group
+from mer_lightning.runs.comparison import Entry, Group, labels_of
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
@@ -22,13 +22,17 @@ def write_page(path: Path, template: str, **values: Any) -> None:
 
 def write_comparison(path: Path, groups: Sequence[Group]) -> None:
     exports = {suffix: export(groups) for suffix, export in tables.FORMATS.items()}
-    write_page(path, "compare.html", data={"groups": list(map(_group, groups)), "exports": exports})
+    write_page(
+        path,
+        "compare.html",
+        data={"groups": list(map(_group, groups)), "exports": exports, "score": TASK.titles[TASK.main]},
+    )
 
 
 def _group(group: Group) -> dict[str, Any]:
     header, cells = tables.leaderboard(group, every_setting=True)
-    labels = {row.name: row.label for row in group.entries[0].predictions} if group.ranked else {}
-    names = sorted({row.prediction for entry in group.entries for row in entry.predictions})
+    labels = labels_of(group.entries[0]) if group.ranked else {}
+    names = sorted({name for entry in group.entries for name in entry.predictions["prediction"].unique()})
     differing = group.differing
     return {
         "title": group.title,
@@ -47,15 +51,28 @@ def _group(group: Group) -> dict[str, Any]:
 
 
 def _run(entry: Entry, clips: list[str], names: list[str]) -> dict[str, Any]:
-    answers = defaultdict(list)
-    for row in sorted(entry.predictions):
-        answers[row.name].append(row.prediction)
-    shown = ("uf1", "intervals", "majority", "classes", "confusion", "per_subject")
+    answers = _commonest_answers(entry.predictions)
     return {
         "name": entry.name,
         "marks": entry.marks,
-        "metrics": entry.metrics and {key: entry.metrics[key] for key in shown},
+        "metrics": entry.metrics and _shown(entry.metrics),
         "resampled": None if entry.resampled is None else entry.resampled.round(4).tolist(),
-        "answers": [names.index(mode(answers[clip])) for clip in clips],
+        "answers": [names.index(answers[clip]) for clip in clips],
         "curves": {key: [float(f"{row[key]:.4g}") for row in entry.curves] for key in (entry.curves or [{}])[0]},
     }
+
+
+def _shown(metrics: dict[str, Any]) -> dict[str, Any]:
+    """The main score, with its interval and floor; and what the charts need."""
+    interval = metrics["intervals"] and metrics["intervals"][TASK.main]
+    main = {"score": metrics[TASK.main], "interval": interval, "floor": metrics["majority"][TASK.main]}
+    return main | {key: metrics[key] for key in ("classes", "confusion", "per_subject")}
+
+
+def _commonest_answers(predictions: pd.DataFrame) -> dict[str, str]:
+    """Each clip's over the seeds; of equally common ones, the earliest seed's."""
+    table = predictions.sort_values("seed", kind="stable")
+    if table["name"].duplicated().any():
+        votes = table.groupby(["name", "prediction"])["seed"].transform("size")
+        table = table.assign(votes=votes).sort_values("votes", ascending=False, kind="stable").drop_duplicates("name")
+    return dict(zip(table["name"].tolist(), table["prediction"].tolist(), strict=True))

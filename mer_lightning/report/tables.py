@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mer_lightning.evaluation.selection import verdict
+from mer_lightning.evaluation.tasks import TASK
 from mer_lightning.io.files import as_cell
 from mer_lightning.runs.comparison import Entry, Group
 
@@ -23,12 +24,33 @@ def setting_text(entry: Entry, key: str) -> str:
         return "on" if any(other.startswith(f"{key}.") for other in entry.settings) else ""
     value = entry.settings[key]
     if isinstance(value, str):
-        return value.rpartition(".")[2] if key in _CLASSES else value
+        return value.rpartition(".")[2] if key in _CLASSES and "/" not in value else value
     return f"{value:.4g}" if isinstance(value, float) else json.dumps(value)
 
 
 def _signed(value: float) -> str:
     return f"{value:+.3f}".replace("-", "−")
+
+
+def _score_cells(entry: Entry) -> dict[str, str]:
+    metrics: dict[str, Any] = entry.metrics or {}
+    main, *others = TASK.titles
+
+    def cell(scores: dict[str, Any] | None, name: str) -> str:
+        return f"{scores[name]:.3f}" if scores else ""
+
+    gap = entry.against_first
+    intervals = metrics.get("intervals")
+    return {
+        f"validation {TASK.titles[TASK.validation_score]}": cell(metrics.get("validation"), TASK.validation_score),
+        TASK.titles[main]: cell(metrics, main),
+        "note": ", ".join(entry.marks),
+        "95% interval": "{:.3f} to {:.3f}".format(*intervals[main]) if intervals else "",
+        **{TASK.titles[name]: cell(metrics, name) for name in others},
+        f"LEAKED {TASK.titles[main]} (not a result)": cell(metrics.get("leaked"), main),
+        "seeds": str(len(metrics["per_seed"])) if metrics else "",
+        "against the first": f"{verdict(gap)} ({_signed(gap.low)} to {_signed(gap.high)})" if gap else "",
+    }
 
 
 def leaderboard(group: Group, every_setting: bool = False) -> tuple[list[str], list[list[str]]]:
@@ -40,24 +62,10 @@ def leaderboard(group: Group, every_setting: bool = False) -> tuple[list[str], l
     crowded = len(differing) > _FEW_SETTINGS and not every_setting
     counted = set(differing) - group.swept - set(_CLASSES) if crowded else set()
     for rank, entry in enumerate(group.entries, 1):
-        metrics: dict[str, Any] = entry.metrics or {}
-        gap, intervals = entry.against_first, metrics.get("intervals")
-        row = {
-            "rank": str(rank) * group.ranked,
-            "run": entry.name,
-            "validation accuracy": f"{metrics['validation']['accuracy']:.3f}" if "validation" in metrics else "",
-            "UF1": f"{metrics['uf1']:.3f}" if metrics else "",
-            "note": ", ".join(entry.marks),
-            "95% interval": "{:.3f} to {:.3f}".format(*intervals["uf1"]) if intervals else "",
-            "UAR": f"{metrics['uar']:.3f}" if metrics else "",
-            "accuracy": f"{metrics['accuracy']:.3f}" if metrics else "",
-            "LEAKED UF1 (not a result)": f"{metrics['leaked']['uf1']:.3f}" if "leaked" in metrics else "",
-            "seeds": str(len(metrics["per_seed"])) if metrics else "",
-            "against the first": f"{verdict(gap)} ({_signed(gap.low)} to {_signed(gap.high)})" if gap else "",
-        }
+        row = {"rank": str(rank) if group.ranked else "", "run": entry.name} | _score_cells(entry)
         row |= {key: setting_text(entry, key) for key in differing if key not in counted}
         others = sum(setting_text(entry, key) != setting_text(group.entries[0], key) for key in counted)
-        rows.append(row | {"other settings": f"{others} unlike the first" * bool(others)})
+        rows.append(row | {"other settings": f"{others} differ from the first" if others else ""})
     header = [column for column in rows[0] if any(row[column] for row in rows)]
     return header, [[row[column] for column in header] for row in rows]
 
@@ -86,11 +94,9 @@ def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list
 def to_markdown(groups: Sequence[Group]) -> str:
     lines = []
     for group in groups:
-        lines += [
-            f"**{markdown_text(group.title)}**",
-            "",
-            *[markdown_text(" ".join(group.findings)), ""] * group.ranked,
-        ]
+        lines += [f"**{markdown_text(group.title)}**", ""]
+        if group.ranked:
+            lines += [markdown_text(" ".join(group.findings)), ""]
         lines += [*markdown_table(*leaderboard(group)), ""]
     return "\n".join(lines)
 

@@ -6,6 +6,7 @@ import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
 from mer_lightning.errors import UserError, require
+from mer_lightning.evaluation.tasks import TASK
 
 _SWEPT = ("preprocess.magnify.alpha", "model.domain_weight")
 _COLONY = ("model.colony_size", "model.limit", "model.cycles", "model.frames", "model.feedback")
@@ -14,6 +15,7 @@ _CURVES = ("train/emotion_loss", "train/accuracy", "train/domain_loss", "train/d
 
 def workspace(entity: str, project: str) -> workspaces.Workspace:
     objective = panels.SummaryMetric("objective")
+    main, *others = TASK.titles
 
     def parallel(keys: tuple[str, ...]) -> panels.ParallelCoordinatesPlot:
         columns: list[Any] = [*map(panels.Config, keys), objective]
@@ -22,9 +24,12 @@ def workspace(entity: str, project: str) -> workspaces.Workspace:
     sections: dict[str, list[Any]] = {
         "Pooled scores": [
             panels.BarPlot(
-                title="UF1, its 95% interval, and the floor", metrics=["uf1", "uf1_low", "uf1_high", "majority/uf1"]
+                title=f"{TASK.titles[main]}, its 95% interval, and the floor",
+                metrics=[main, f"{main}_low", f"{main}_high", f"majority/{main}"],
             ),
-            panels.BarPlot(title="UAR and accuracy", metrics=["uar", "accuracy", "subject_mean_accuracy"]),
+            panels.BarPlot(
+                title=" and ".join(map(TASK.titles.__getitem__, others)), metrics=[*others, "subject_mean_accuracy"]
+            ),
             panels.CustomChart.from_table(
                 "confusion_table",
                 {name: name for name in ("Actual", "Predicted", "nPredictions")},

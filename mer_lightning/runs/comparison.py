@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mer_lightning.config.defining import defining
 from mer_lightning.errors import require
 from mer_lightning.evaluation import bootstrap
-from mer_lightning.evaluation.predictions import Prediction, classes_of, confusions, from_rows
+from mer_lightning.evaluation.predictions import as_predictions, classes_of, counts_by_person
 from mer_lightning.evaluation.selection import Estimate, corrected_for_selection
+from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.io import layout
 from mer_lightning.io.folders import search
 from mer_lightning.runs import pooling
 from mer_lightning.runs.run import Run
@@ -23,15 +26,22 @@ from mer_lightning.runs.sweep_folder import read_sweep
 
 @dataclass
 class Entry:
-    """One run. `data` has hashes of its data's parts. `resampled` is its UF1 on each bootstrap sample, and
-    those of a group are paired."""
+    """One run.
+
+    Attributes:
+        data: Hashes of its data's parts.
+        marks: What must be said beside its score.
+        resampled: Its main score on each bootstrap sample; those of a group are paired.
+        against_first: Its main score less that of its group's best.
+    """
 
     name: str
     settings: dict[str, Any]
     sweep: dict[str, Any] | None
     data: dict[str, str]
+    protocol: str
     metrics: dict[str, Any] | None = None
-    predictions: list[Prediction] = field(default_factory=list)
+    predictions: pd.DataFrame = field(default_factory=lambda: as_predictions([]))
     curves: list[dict[str, float]] = field(default_factory=list)
     marks: list[str] = field(default_factory=list)
     resampled: np.ndarray | None = None
@@ -46,6 +56,7 @@ class Group:
     entries: list[Entry]
     ranked: bool
     findings: list[str] = field(default_factory=list)
+    corrected: Estimate | None = None
 
     @property
     def differing(self) -> list[str]:
@@ -78,29 +89,31 @@ def compare(paths: Sequence[Path]) -> list[Group]:
     for folder in folders:
         entry = _read(Run(folder), folder.relative_to(common).as_posix())
         if entry.metrics and entry.metrics["complete"]:
-            clips = frozenset((row.name, row.label, row.person) for row in entry.predictions)
+            clips = frozenset(map(tuple, entry.predictions[["name", "label", "person"]].to_numpy().tolist()))
             comparable[clips, _protocol(entry)].append(entry)
         else:
             unranked.append(entry)
     groups = [_ranked(entries) for entries in sorted(comparable.values(), key=len, reverse=True)]
     for group in groups[1:]:
         group.findings.insert(0, f"Not comparable with the first group: {_difference(groups[0], group)}.")
-    return groups + [Group("Not ranked: partial or without a score", unranked, ranked=False)] * bool(unranked)
+    if unranked:
+        groups.append(Group("Not ranked: partial or without a score", unranked, ranked=False))
+    return groups
 
 
 def _read(run: Run, name: str) -> Entry:
     code = {f"code.{part}": value[:10] for part, value in run.record.get("code", {}).items()}
     data = {"opening": run.record["data_id"], **run.record.get("data", {})}
-    entry = Entry(name, defining(run.settings) | code, read_sweep(run.folder.parent), data)
+    entry = Entry(name, defining(run.settings) | code, read_sweep(run.folder.parent), data, run.protocol["title"])
     if found := pooling.results(run):
         entry.metrics = found.metrics
         entry.curves = found.curves
-        entry.predictions = from_rows(found.rows)
+        entry.predictions = as_predictions(found.rows)
     scored = found.metrics["folds"]["scored"] if found else 0
     if run.settings["final"]:
         entry.marks.append("final model")
     elif scored < len(run.jobs):
-        failed = any((job.folder / "error.txt").exists() for job in run.jobs)
+        failed = any((job.folder / layout.ERROR).exists() for job in run.jobs)
         entry.marks.append(f"{'failed' if failed else 'partial'}: {scored} of {len(run.jobs)} folds")
     if caveat := pooling.caveats(entry.metrics or {}):
         entry.marks.append(caveat)
@@ -109,8 +122,9 @@ def _read(run: Run, name: str) -> Entry:
 
 def _protocol(entry: Entry) -> str:
     """Runs are ranked by their validation clips where they have an official split's, so those must be the same."""
-    names = {"loso": "leave one subject out", "kfold": f"{entry.settings['protocol.k']} subject folds"}
-    name = names.get(entry.settings["protocol.name"], "official split")
+    name = entry.protocol
+    if options := {key: value for key, value in entry.settings.items() if key.startswith("protocol.options.")}:
+        name += f" ({', '.join(f'{key} {value}' for key, value in options.items())})"
     if entry.metrics and "validation" in entry.metrics:
         return f"{name} with {entry.metrics['validation']['n']} validation clips"
     return name
@@ -122,9 +136,9 @@ def _other_data(entry: Entry, first: Entry) -> Iterator[str]:
     def differs(part: str) -> bool:
         return part in entry.data and part in first.data and entry.data[part] != first.data[part]
 
-    def frames_chosen_by(one: Entry) -> tuple[bool, list[Any]]:
+    def frames_chosen_by(one: Entry) -> tuple[Any, list[Any]]:
         window = [value for key, value in sorted(one.settings.items()) if key.startswith("preprocess.window.")]
-        return one.settings["preprocess.inputs"] == "still", window
+        return one.settings["preprocess.inputs"], window
 
     if differs("marks"):
         yield "other onsets, apexes, offsets or rates than the first"
@@ -132,51 +146,109 @@ def _other_data(entry: Entry, first: Entry) -> Iterator[str]:
         yield "other pixels than the first"
 
 
+def labels_of(entry: Entry) -> dict[str, str]:
+    """By clip."""
+    return dict(zip(entry.predictions["name"], entry.predictions["label"], strict=True))
+
+
 def _difference(one: Group, other: Group) -> str:
-    first, second = ({row.name: row.label for row in group.entries[0].predictions} for group in (one, other))
+    first, second = (labels_of(group.entries[0]) for group in (one, other))
     if first.keys() != second.keys():
         return "other clips"
     return "other labels" if first != second else "another protocol"
 
 
 def _ranked(entries: list[Entry]) -> Group:
-    entries.sort(key=lambda entry: (-pooling.objective(entry.metrics or {}), entry.name))
-    best, metrics = entries[0], entries[0].metrics or {}
-    classes = classes_of([row for entry in entries for row in entry.predictions])
-    counts, sizes = confusions([entry.predictions for entry in entries], classes)
+    entries.sort(key=lambda entry: (-TASK.objective(entry.metrics or {}), entry.name))
+    best = entries[0]
+    metrics = best.metrics or {}
+    tables = [entry.predictions for entry in entries]
+    counts, sizes = counts_by_person(tables, classes_of(*tables))
     if metrics["intervals"]:
-        draws = bootstrap.draw_subjects(counts[0][0].sum(-1), sizes)
-        for entry, own in zip(entries, counts, strict=True):
-            entry.resampled = bootstrap.resampled(own, draws)["uf1"]
-            if entry is not best and entry.metrics and best.resampled is not None:
-                interval = bootstrap.interval(entry.resampled - best.resampled)
-                entry.against_first = Estimate(entry.metrics["uf1"] - metrics["uf1"], *interval)
+        _pair_with_the_best(entries, counts, sizes)
+    is_chosen_on_test_clips = "validation" not in metrics
     for entry in entries:
-        if "validation" not in metrics and (entry.sweep or (entry is best and len(entries) > 1)):
+        if is_chosen_on_test_clips and (entry.sweep or (entry is best and len(entries) > 1)):
             entry.marks.append("tuned")
         entry.marks += _other_data(entry, best)
-    people = f", {len(metrics['per_subject'])} subjects" * bool(metrics["per_subject"])
-    title = f"{' + '.join(metrics['per_dataset'])}: {metrics['n']} clips{people}, {_protocol(best)}"
-    return Group(title, entries, ranked=True, findings=list(_findings(entries, counts, sizes)))
+    clips = f"{metrics['n']} clips"
+    if metrics["per_subject"]:
+        clips += f", {len(metrics['per_subject'])} subjects"
+    group = Group(f"{' + '.join(metrics['per_dataset'])}: {clips}, {_protocol(best)}", entries, ranked=True)
+    if is_chosen_on_test_clips and len(entries) > 1:
+        group.corrected = corrected_for_selection(counts, sizes)
+    group.findings = list(_findings(group))
+    return group
 
 
-def _findings(entries: list[Entry], counts: list[np.ndarray], sizes: np.ndarray) -> Iterator[str]:
-    best, count = entries[0].metrics or {}, len(entries)
+def _pair_with_the_best(entries: list[Entry], counts: list[np.ndarray], sizes: np.ndarray) -> None:
+    draws = bootstrap.draw_subjects(TASK.support(counts[0][0]), sizes)
+    samples = [bootstrap.resampled(of_run, draws)[TASK.main] for of_run in counts]
+    scores = [(entry.metrics or {})[TASK.main] for entry in entries]
+    for rank, entry in enumerate(entries):
+        entry.resampled = samples[rank]
+        if rank:
+            entry.against_first = Estimate(scores[rank] - scores[0], *bootstrap.interval(samples[rank] - samples[0]))
+
+
+def _findings(group: Group) -> Iterator[str]:
+    best = group.entries[0].metrics or {}
+    count = len(group.entries)
+    main = TASK.titles[TASK.main]
+    second = TASK.titles[TASK.validation_score]
     if count > 1 and "validation" in best:
         yield (
-            f"Ranked by validation accuracy. The best of {count} on validation has a test accuracy of "
-            f"{best['accuracy']:.3f}, which played no part in the choice."
+            f"Ranked by validation {second}. The best of {count} on validation has a test {second} of "
+            f"{best[TASK.validation_score]:.3f}, which played no part in the choice."
         )
     elif count > 1:
-        raw = f"The best of the {count} has {best['uf1']:.3f}, which is tuned: it was picked on these same subjects."
-        if corrected := corrected_for_selection(counts, sizes):
+        raw = (
+            f"The best of the {count} has {best[TASK.main]:.3f}, which is tuned: it was picked on these same subjects."
+        )
+        if corrected := group.corrected:
             interval = f"95% interval {corrected.low:.3f} to {corrected.high:.3f}"
-            yield f"UF1 corrected for selection: {corrected.value:.3f} ({interval}). {raw}"
+            yield f"{main} corrected for selection: {corrected.value:.3f} ({interval}). {raw}"
         else:
             yield f"{raw} There are too few subjects to correct for that."
-        methods = {entry.sweep["method"] for entry in entries if entry.sweep}
-        if corrected and methods & {"bayes", None}:
-            search_was = "The search was Bayesian" if "bayes" in methods else "If the search was Bayesian"
-            yield f"{search_was}, {'so ' * ('bayes' in methods)}even the corrected figure is somewhat optimistic."
+        methods = {entry.sweep["method"] for entry in group.entries if entry.sweep}
+        if corrected and "bayes" in methods:
+            yield "The search was Bayesian, so even the corrected figure is somewhat optimistic."
+        elif corrected and None in methods:
+            yield "If the search was Bayesian, even the corrected figure is somewhat optimistic."
     floor = best["majority"]
-    yield f"Always answering '{floor['class']}' gives UF1 {floor['uf1']:.3f} and accuracy {floor['accuracy']:.3f}."
+    scores = f"{main} {floor[TASK.main]:.3f} and {second} {floor[TASK.validation_score]:.3f}"
+    yield f"Always answering '{floor['class']}' gives {scores}."
+
+
+def as_table(groups: Sequence[Group]) -> pd.DataFrame:
+    """A row a run, in numbers; docs/api.md lists the columns. `attrs["findings"]` has the sentences."""
+    rows = []
+    for group in groups:
+        differing = group.differing
+        for rank, entry in enumerate(group.entries, 1):
+            row = _numbers(entry) | {"rank": rank if group.ranked else None, "group": group.title}
+            row["corrected"] = group.corrected.value if group.corrected and rank == 1 else None
+            rows.append(row | {key: entry.settings.get(key) for key in differing})
+    table = pd.DataFrame(rows)
+    numbers = [*TASK.titles, "low", "high", "difference", "difference_low", "difference_high", "corrected"]
+    table = table.astype(dict.fromkeys(numbers, float) | dict.fromkeys(("clips", "seeds", "rank"), "Int64"))
+    table.attrs["findings"] = [finding for group in groups for finding in group.findings]
+    return table
+
+
+def _numbers(entry: Entry) -> dict[str, Any]:
+    metrics = entry.metrics or {}
+    low, high = (metrics.get("intervals") or {}).get(TASK.main, (None, None))
+    gap = entry.against_first
+    return {
+        "run": entry.name,
+        **{name: metrics.get(name) for name in TASK.titles},
+        "low": low,
+        "high": high,
+        "note": ", ".join(entry.marks),
+        "difference": gap and gap.value,
+        "difference_low": gap and gap.low,
+        "difference_high": gap and gap.high,
+        "clips": metrics.get("n"),
+        "seeds": len(metrics.get("per_seed", ())),
+    }

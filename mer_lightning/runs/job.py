@@ -3,10 +3,12 @@
 import zipfile
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
 from mer_lightning.errors import UserError
+from mer_lightning.io import layout
 from mer_lightning.io.files import (
     checksums,
     claim,
@@ -20,7 +22,7 @@ from mer_lightning.io.files import (
 )
 
 CLIP_COLUMNS = ("dataset", "subject", "clip")
-_TABLES = ("test.csv", "predictions.csv", "curves.csv", "validation_predictions.csv", "leaked_predictions.csv")
+_TABLES = (layout.CLIPS["test"], layout.PREDICTIONS, layout.CURVES, *layout.OTHER_PREDICTIONS.values())
 
 
 @dataclass(frozen=True)
@@ -48,20 +50,31 @@ class Job:
     def record(self) -> dict[str, Any]:
         """What `fold.json` holds; nothing if it is missing or damaged."""
         try:
-            return read_json(self.folder / "fold.json")
+            return read_json(self.folder / layout.FOLD)
         except (OSError, UserError):
             return {}
 
     def begin(self) -> None:
-        write_json(self.folder / "fold.json", {"identity": self.identity})
+        """Marks the fold as this run's and unfinished, and clears all that an earlier try left but its checkpoint."""
+        write_json(self.folder / layout.FOLD, {"identity": self.identity})
+        names = layout.ERROR, layout.WEIGHTS, layout.PREDICTIONS, *layout.OTHER_PREDICTIONS.values()
+        for stale in (*(self.folder / name for name in names), *self.folder.glob(".*.partial")):
+            stale.unlink(missing_ok=True)
+
+    def note(self, text: str) -> None:
+        """Adds a line to the fold's log."""
+        with (self.folder / layout.LOG).open("a", encoding="utf-8") as file:
+            file.write(f"{datetime.now():%Y-%m-%d %H:%M:%S}  {text}\n")
 
     def finish(self, **record: Any) -> None:
         """The last step, which marks the fold finished."""
         tables = checksums(self.folder, [name for name in _TABLES if (self.folder / name).exists()])
-        weights = self.folder / "model.ckpt"
+        weights = self.folder / layout.WEIGHTS
         if weights.exists():
             record["weights"] = {"hash": file_hash(weights).hex(), "stamp": stamp(weights)[:2]}
-        write_json(self.folder / "fold.json", {"identity": self.identity, **record, "checksums": tables})
+        write_json(self.folder / layout.FOLD, {"identity": self.identity, **record, "checksums": tables})
+        (self.folder / layout.RESUME).unlink(missing_ok=True)
+        self.note("finished")
 
     def owns(self, identity: str | None) -> bool:
         """Whether a fold or checkpoint that records this identity is this one. Format 1 recorded none."""
@@ -76,7 +89,7 @@ class Job:
     @property
     def finished(self) -> bool:
         """Deleting the weights leaves a fold finished, and damage to them does not."""
-        record, weights = self.record(), self.folder / "model.ckpt"
+        record, weights = self.record(), self.folder / layout.WEIGHTS
         if not record or not self.owns(record.get("identity")):
             return False
         if weights.exists() and not _are_intact(weights, record.get("weights")):
@@ -90,28 +103,28 @@ class Job:
             tables = {name: read_csv(self.folder / name) for name in _TABLES if (self.folder / name).exists()}
             listed, expected = (
                 [[row[name] for name in CLIP_COLUMNS] for row in tables[table]]
-                for table in ("predictions.csv", "test.csv")
+                for table in (layout.PREDICTIONS, layout.CLIPS["test"])
             )
-            return listed == expected and len(tables["curves.csv"]) >= record["epoch"]
+            return listed == expected and len(tables[layout.CURVES]) >= record["epoch"]
         except (UserError, KeyError):
             return False
 
     def claim(self) -> AbstractContextManager[bool]:
         """Yields whether this process now has the fold to itself."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        return claim(self.folder / ".lock")
+        return claim(self.folder / layout.LOCK)
 
     def state(self) -> Literal["done", "foreign", "running", "failed", "damaged", "interrupted", "waiting"]:
         if self.finished:
             return "done"
         if self.foreign:
             return "foreign"
-        if not (self.folder / "log.txt").exists():
+        if not (self.folder / layout.LOG).exists():
             return "waiting"
         with self.claim() as free:
             if not free:
                 return "running"
-        if (self.folder / "error.txt").exists():
+        if (self.folder / layout.ERROR).exists():
             return "failed"
         return "damaged" if "checksums" in self.record() else "interrupted"
 

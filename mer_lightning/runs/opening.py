@@ -8,15 +8,16 @@ from typing import Any
 from filelock import FileLock
 
 from mer_lightning.config.identity import Identity, changed_recipe
-from mer_lightning.errors import Damaged, UserError, require
+from mer_lightning.errors import Damaged, OtherRun
+from mer_lightning.io import layout
 from mer_lightning.io.files import replacing, write_json, write_text
 from mer_lightning.io.settings_files import to_yaml
 from mer_lightning.own_code import Code
 from mer_lightning.runs.job import Job
-from mer_lightning.runs.run import CODE_FOLDER, FORMAT_VERSION, Run, environment
+from mer_lightning.runs.run import FORMAT_VERSION, Run, environment
 from mer_lightning.runs.sweep_folder import is_sweep
 
-_FILES = ("config.yaml", "metrics.json", "predictions.csv", "problems.csv", "curves.csv", "report.html")
+_FILES = (layout.CONFIG, layout.METRICS, layout.PREDICTIONS, layout.PROBLEMS, layout.CURVES, layout.REPORT)
 
 
 def readable_run(folder: Path) -> Run | None:
@@ -29,16 +30,16 @@ def readable_run(folder: Path) -> Run | None:
 
 def check_early(folder: Path, settings: dict[str, Any], code: Code) -> None:
     """Refuses what it can before any clip is read."""
-    require(not folder.is_file(), f"--out {folder} is a file, but must be a folder.")
-    require(not is_sweep(folder), f"{folder} holds a sweep, whose report would be lost. Use another --out.")
+    _require(not folder.is_file(), f"--out {folder} is a file, but must be a folder.")
+    _require(not is_sweep(folder), f"{folder} holds a sweep, whose report would be lost. Use another --out.")
     if run := readable_run(folder):
         _refuse_changes(run, changed_recipe(run.record, settings, code))
         refuse_edits_since_format_1(run, code)
-    elif not (folder / ".lock").exists() and not any(folder.glob("seed_*/*/fold.json")):
-        taken = [name for name in (*_FILES, "run.json") if (folder / name).exists()]
-        if code.files and (folder / CODE_FOLDER).exists():
-            taken.append(CODE_FOLDER)
-        require(not taken, f"{folder} is not a run, and its {', '.join(taken)} would be lost. Use another --out.")
+    elif not (folder / layout.LOCK).exists() and not any(folder.glob(layout.FOLD_FOLDERS + layout.FOLD)):
+        taken = [name for name in (*_FILES, layout.RUN) if (folder / name).exists()]
+        if code.files and (folder / layout.CODE).exists():
+            taken.append(layout.CODE)
+        _require(not taken, f"{folder} is not a run, and its {', '.join(taken)} would be lost. Use another --out.")
 
 
 def check(folder: Path, identity: Identity) -> None:
@@ -51,39 +52,41 @@ def check(folder: Path, identity: Identity) -> None:
     jobs = [Job(folder, seed, fold, *owner) for seed, fold in _folds_in(folder)]
     foreign = ", ".join(job.name for job in jobs if job.foreign)
     if foreign and run:
-        raise UserError(f"{folder} holds folds of another run: {foreign}. Move them away, and they are trained again.")
-    require(
+        raise OtherRun(f"{folder} holds folds of another run: {foreign}. Move them away, and they are trained again.")
+    _require(
         not foreign,
         f"{folder} has no readable run.json, and holds folds that these settings, data and code did not make: "
         f"{foreign}. Use another --out.",
     )
-    require(
-        run or any(job.record() for job in jobs) or not (folder / "metrics.json").exists(),
+    _require(
+        run or any(job.record() for job in jobs) or not (folder / layout.METRICS).exists(),
         f"{folder} has no readable run.json and no fold, so its scores may be another run's. Use another --out.",
     )
 
 
 def _folds_in(folder: Path) -> list[tuple[int, str]]:
-    found = [(path.parent.name.removeprefix("seed_"), path.name) for path in sorted(folder.glob("seed_*/*/"))]
+    found = [(path.parent.name.removeprefix("seed_"), path.name) for path in sorted(folder.glob(layout.FOLD_FOLDERS))]
     return [(int(seed), fold) for seed, fold in found if seed.isdigit()]
 
 
 def _refuse_changes(run: Run, changes: list[str]) -> None:
-    ways = f"Use another --out, or resume that run with --config {run.folder / 'config.yaml'}."
-    if (run.folder / CODE_FOLDER).is_dir():
-        ways += f" Its code is in {run.folder / CODE_FOLDER}."
+    ways = f"Use another --out, or resume that run with --config {run.folder / layout.CONFIG}."
+    if (run.folder / layout.CODE).is_dir():
+        ways += f" Its code is in {run.folder / layout.CODE}."
     lines = "".join(f"\n  {line}" for line in changes)
-    require(not changes, f"{run.folder} holds another experiment:{lines}\n{ways}")
+    _require(not changes, f"{run.folder} holds another experiment:{lines}\n{ways}")
 
 
 def refuse_edits_since_format_1(run: Run, code: Code) -> None:
     """Such a run recorded no code, so only the files' dates can tell."""
-    fold_files = sorted(run.folder.glob("seed_*/*/test.csv"), key=lambda path: path.stat().st_mtime)
+    fold_files = sorted(
+        run.folder.glob(layout.FOLD_FOLDERS + layout.CLIPS["test"]), key=lambda path: path.stat().st_mtime
+    )
     if "code" in run.record or not fold_files:
         return
     for file in code.files.values():
         touch = shlex.join(["touch", "-r", str(fold_files[0]), str(file.path)])
-        require(
+        _require(
             file.path.stat().st_mtime <= fold_files[0].stat().st_mtime,
             f"{file.path} is newer than {run.folder}, which an earlier release began without recording its code. Use "
             f"another --out or, if the code is the same: {touch}",
@@ -94,7 +97,7 @@ def open_run(folder: Path, identity: Identity, plan: dict[str, Any]) -> Run:
     """`plan` is the rest of `run.json`, with the seeds, folds and classes."""
     check_early(folder, identity.settings, identity.code)
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
+    with FileLock(folder / layout.LOCK):
         check(folder, identity)
         settings: dict[str, Any] = identity.settings | {"out": None}  # the folder may move
         record = {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex[:10], **identity.record(), **plan}
@@ -106,9 +109,9 @@ def open_run(folder: Path, identity: Identity, plan: dict[str, Any]) -> Run:
             before, now = earlier.settings["protocol"]["only"], settings["protocol"]["only"]
             settings["protocol"] = settings["protocol"] | {"only": before and now and list(dict.fromkeys(before + now))}
         settings["repeats"] = len(seeds)
-        _copy_code(folder / CODE_FOLDER, identity.code)
-        write_text(folder / "config.yaml", to_yaml(settings))
-        write_json(folder / "run.json", environment() | record | {"seeds": sorted(seeds), "settings": settings})
+        _copy_code(folder / layout.CODE, identity.code)
+        write_text(folder / layout.CONFIG, to_yaml(settings))
+        write_json(folder / layout.RUN, environment() | record | {"seeds": sorted(seeds), "settings": settings})
     return Run(folder)
 
 
@@ -116,3 +119,8 @@ def _copy_code(folder: Path, code: Code) -> None:
     for name, file in code.files.items():
         with replacing(folder / name) as partial:
             partial.write_bytes(file.text)
+
+
+def _require(condition: object, message: str) -> None:
+    if not condition:
+        raise OtherRun(message)

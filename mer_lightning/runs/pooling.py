@@ -1,21 +1,23 @@
 """From finished folds to the run's predictions and score."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from filelock import FileLock
 
 from mer_lightning.errors import Damaged
 from mer_lightning.evaluation.metrics import score, unlearnable_scores
-from mer_lightning.evaluation.predictions import from_rows
+from mer_lightning.evaluation.predictions import as_predictions
+from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.io import layout
 from mer_lightning.io.files import checksums, is_intact, read_csv, read_json, write_csv, write_json
 from mer_lightning.runs.job import Job
 from mer_lightning.runs.run import Run
 
-_POOLED = ("metrics.json", "predictions.csv", "curves.csv")
+_POOLED = (layout.METRICS, layout.PREDICTIONS, layout.CURVES)
 
 
 def _folds_to_score(run: Run) -> list[Job]:
@@ -33,32 +35,32 @@ def about_run(run: Run, jobs: Sequence[Job], rows: Sequence[Mapping[str, str]]) 
         "folds": {"scored": len(jobs), "total": len(run.jobs)},
         "protocol": run.settings["protocol"]["name"],
     }
-    # The validation clips of subject folds overlap, so only an official split's are pooled.
-    validation = _other_rows("validation", [job for job in jobs if job.fold == "official"])
-    others: dict[str, Any] = {"validation": validation, "test_with_validation": validation and [*rows, *validation]}
-    for key, own in (others | {"leaked": _other_rows("leaked", jobs)}).items():
-        if own:
-            scores = score(from_rows(own))
-            result[key] = {name: scores[name] for name in ("uf1", "uar", "accuracy", "n", "intervals")}
+    others = {"leaked": _other_rows("leaked", jobs)}
+    # The validation clips of subject folds overlap, so only a protocol's own are pooled.
+    if run.protocol["has_own_validation"] and (validation := _other_rows("validation", jobs)):
+        others = {"validation": validation, "test_with_validation": [*map(dict, rows), *validation]} | others
+    for key, other_rows in others.items():
+        if other_rows:
+            scores = score(as_predictions(other_rows))
+            result[key] = {name: scores[name] for name in (*TASK.titles, "n", "intervals")}
     return result
 
 
 def _other_rows(name: str, jobs: Sequence[Job]) -> list[dict[str, str]]:
-    paths = [job.folder / f"{name}_predictions.csv" for job in jobs]
+    paths = [job.folder / layout.OTHER_PREDICTIONS[name] for job in jobs]
     return [row for path in paths if path.exists() for row in read_csv(path)]
 
 
 def run_metrics(run: Run, jobs: Sequence[Job], rows: Sequence[Mapping[str, str]]) -> dict[str, Any]:
-    return score(from_rows(rows), run.record.get("unlearnable")) | about_run(run, jobs, rows)
+    return score(as_predictions(rows), run.record.get("unlearnable")) | about_run(run, jobs, rows)
 
 
 def mean_curves(jobs: Sequence[Job]) -> list[dict[str, float]]:
     """Each epoch's logged values, averaged over folds and seeds."""
-    epochs = defaultdict(list)
-    for job in jobs:
-        for row in read_csv(job.folder / "curves.csv"):
-            epochs[row["epoch"]].append(row)
-    return [{name: fmean(float(row[name]) for row in rows) for name in rows[0]} for rows in epochs.values()]
+    table = pd.DataFrame([row for job in jobs for row in read_csv(job.folder / layout.CURVES)])
+    means = table.apply(pd.to_numeric).astype(float).groupby("epoch", as_index=False).mean()
+    # A fold that an earlier release trained may have logged other values.
+    return means.dropna(axis="columns").to_dict("records")
 
 
 @dataclass(frozen=True)
@@ -84,8 +86,8 @@ def _stored(run: Run) -> Results | None:
     if not is_intact(run.folder, run.record.get("checksums", {})):
         return None
     try:
-        metrics, rows = read_json(run.folder / "metrics.json"), read_csv(run.folder / "predictions.csv")
-        curves = [{name: float(row[name]) for name in row} for row in read_csv(run.folder / "curves.csv")]
+        metrics, rows = read_json(run.folder / layout.METRICS), read_csv(run.folder / layout.PREDICTIONS)
+        curves = [{name: float(row[name]) for name in row} for row in read_csv(run.folder / layout.CURVES)]
         # Format 1 has no checksums, so its files can only be counted.
         is_whole = len(rows) == metrics["n"] * len(run.record["seeds"]) and metrics["folds"]["scored"] == len(run.jobs)
     except (FileNotFoundError, Damaged, KeyError, ValueError):
@@ -93,7 +95,7 @@ def _stored(run: Run) -> Results | None:
     if not is_whole or ("checksums" not in run.record and run.record["format_version"] > 1):
         return None
     if "unlearnable" not in metrics:
-        metrics |= unlearnable_scores(from_rows(rows))
+        metrics |= unlearnable_scores(as_predictions(rows))
     return Results(metrics, rows, curves)
 
 
@@ -103,23 +105,23 @@ def _from_folds(run: Run) -> Results | None:
 
 def of_folds(run: Run, jobs: Sequence[Job]) -> Results | None:
     """`jobs` are finished."""
-    rows = [row for job in jobs for row in read_csv(job.folder / "predictions.csv")]
+    rows = [row for job in jobs for row in read_csv(job.folder / layout.PREDICTIONS)]
     return Results(run_metrics(run, jobs, rows), rows, mean_curves(jobs)) if rows else None
 
 
 def pool(run: Run) -> dict[str, Any] | None:
     """Writes the run's `Results` from its folds, and returns the metrics; None if no fold has a prediction."""
-    with FileLock(run.folder / ".lock"):
+    with FileLock(run.folder / layout.LOCK):
         run = Run(run.folder)  # another job may have added seeds
         pooled = _from_folds(run)
         if pooled is None:
             for name in _POOLED:
                 (run.folder / name).unlink(missing_ok=True)
             return None
-        write_csv(run.folder / "predictions.csv", pooled.rows)
-        write_csv(run.folder / "curves.csv", pooled.curves)
-        write_json(run.folder / "metrics.json", pooled.metrics)
-        write_json(run.folder / "run.json", run.record | {"checksums": checksums(run.folder, _POOLED)})
+        write_csv(run.folder / layout.PREDICTIONS, pooled.rows)
+        write_csv(run.folder / layout.CURVES, pooled.curves)
+        write_json(run.folder / layout.METRICS, pooled.metrics)
+        write_json(run.folder / layout.RUN, run.record | {"checksums": checksums(run.folder, _POOLED)})
     return pooled.metrics
 
 
@@ -133,6 +135,24 @@ def caveats(metrics: Mapping[str, Any]) -> str:
     return "; ".join(found)
 
 
-def objective(metrics: Mapping[str, Any]) -> float:
-    """What sweeps maximise and runs are ranked by: pooled UF1 or, with an official validation split, its accuracy."""
-    return metrics["validation"]["accuracy"] if "validation" in metrics else metrics["uf1"]
+def metrics_of_table(path: Path) -> dict[str, Any] | None:
+    """If `path` is a run's or a fold's own predictions, which must hide neither missing folds nor lost rows."""
+    if path.name != layout.PREDICTIONS:
+        return None
+    if Run.exists(path.parent):
+        found = results(Run(path.parent))
+    elif any(map(Run.exists, path.parents[2:3])):
+        run = Run(path.parents[2])
+        found = of_folds(run, [job for job in run.jobs if job.folder == path.parent and job.finished])
+    else:
+        return None
+    if found is None or _sorted(found.rows) != _sorted(read_csv(path)):
+        raise Damaged(
+            f"{path} is not what its run's folds predicted: it is damaged, edited or out of date. The run's mer train "
+            "command writes it again; to score it as it is, copy it out of the run folder."
+        )
+    return found.metrics
+
+
+def _sorted(rows: Sequence[Mapping[str, str]]) -> list[list[str]]:
+    return sorted(as_predictions(rows)[["seed", "name", "label", "prediction"]].to_numpy().tolist())

@@ -1,30 +1,103 @@
 """The run folder, which is the record of an experiment. docs/runs.md describes its files."""
 
+import os
 import platform
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from mer_lightning.errors import require
-from mer_lightning.io.files import read_json, require_format
-from mer_lightning.runs.job import Job
+from mer_lightning.evaluation.folds import Protocol
+from mer_lightning.io import layout
+from mer_lightning.io.files import read_csv, read_json, require_format
+from mer_lightning.runs.job import CLIP_COLUMNS, Job
+
+if TYPE_CHECKING:
+    from mer_lightning.runs.pooling import Results
 
 FORMAT_VERSION = 2
-CODE_FOLDER = "code"
 _KEYS = {"id", "fingerprint", "seeds", "folds", "classes", "data_id", "settings"}
-_PACKAGES = ("mer-lightning", "torch", "lightning", "kornia", "av", "numpy", "torchvision", "wandb")
+_PACKAGES = (
+    "mer-lightning",
+    "torch",
+    "lightning",
+    "kornia",
+    "av",
+    "numpy",
+    "torchvision",
+    "timm",
+    "scikit-learn",
+    "wandb",
+)
 
 
 class Run:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    """A run folder. It can stand wherever its path can.
+
+    Example:
+        >>> run = Run("runs/a")
+        >>> run.metrics["uf1"], run.predictions.groupby("subject").size()
+    """
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = folder = Path(folder).expanduser().absolute()
         require(self.exists(folder), f"{folder} is not a run folder: it has no run.json.")
-        self.record = read_json(folder / "run.json")
-        require_format(folder / "run.json", self.record, FORMAT_VERSION, _KEYS)
+        self.record = read_json(folder / layout.RUN)
+        require_format(folder / layout.RUN, self.record, FORMAT_VERSION, _KEYS)
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r})"
+
+    @property
+    def metrics(self) -> dict[str, Any] | None:
+        """The dictionary of `metrics.json`, whose `complete` says whether all folds are in it; None without a score."""
+        found = self._results()
+        return found.metrics if found else None
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """A row a test clip and seed. Subjects, clips and classes stay text."""
+        found = self._results()
+        table = pd.DataFrame(found.rows if found else {name: [] for name in (*CLIP_COLUMNS, "label", "prediction")})
+        numbers = [name for name in table if name == "seed" or name.startswith("p_")]
+        table[numbers] = table[numbers].apply(pd.to_numeric)
+        for name in table.columns.intersection(["duplicate", "collapsed"]):
+            table[name] = table[name] == "True"
+        return table
+
+    @property
+    def curves(self) -> pd.DataFrame:
+        """A row an epoch, with its logged values averaged over folds and seeds."""
+        found = self._results()
+        return pd.DataFrame(found.curves if found else [])
+
+    @property
+    def problems(self) -> pd.DataFrame:
+        """A row for each clip that was left out or repaired: `clip`, `kind` and `message`."""
+        return pd.DataFrame(read_csv(self.folder / layout.PROBLEMS), columns=["clip", "kind", "message"])
+
+    def _results(self) -> "Results | None":
+        from mer_lightning.runs.pooling import results  # which is written in terms of this class
+
+        return results(Run(self.folder))  # it may have been trained further since
+
+    @property
+    def protocol(self) -> dict[str, Any]:
+        """Its `title`, and whether it `has_own_validation`. Format 1 stored neither."""
+        if "protocol" in self.record:
+            return self.record["protocol"]
+        splitter = Protocol(**self.settings["protocol"]).splitter()
+        return {"title": splitter.title, "has_own_validation": splitter.has_own_validation}
 
     @staticmethod
     def exists(folder: Path) -> bool:
-        return (folder / "run.json").is_file()
+        return (folder / layout.RUN).is_file()
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -45,15 +118,21 @@ class Run:
 
     def slurm_jobs(self) -> dict[str, dict[str, str]]:
         """The SLURM `job` and its `log` for each fold of the latest submission."""
-        path = self.folder / "slurm.json"
+        path = self.folder / layout.SLURM
         return read_json(path) if path.exists() else {}
 
 
+@cache
+def _versions() -> dict[str, str]:
+    return {name: version(name) for name in _PACKAGES}
+
+
 def environment() -> dict[str, Any]:
+    """The versions and the hardware of this process."""
     import cv2
     import torch
 
-    versions = {"python": platform.python_version(), "opencv": cv2.__version__} | {n: version(n) for n in _PACKAGES}
+    versions = {"python": platform.python_version(), "opencv": cv2.__version__} | _versions()
     hardware = {
         "system": platform.platform(),
         "cpu": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",

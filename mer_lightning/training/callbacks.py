@@ -17,6 +17,7 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from torch import nn
 
 from mer_lightning.io.files import derived_seed, replacing
+from mer_lightning.models import Classifier
 
 
 def save(checkpoint: dict[str, Any], path: Path) -> None:
@@ -39,6 +40,14 @@ def seed_generators(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed)
     torch.manual_seed(seed)
+
+
+class TrainingSideOnly(Callback):
+    """Begins the model's fold before any other callback runs. From then on the Trainer has only the training side."""
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        assert isinstance(pl_module, Classifier)
+        pl_module.begin(trainer.datamodule)  # type: ignore[attr-defined]
 
 
 class Reseed(Callback):
@@ -148,11 +157,13 @@ class Curves(Checkpoint):
 class Resumable(Checkpoint):
     """Saves all training state at an epoch's end, since resuming within an epoch would replay its first batches."""
 
-    def __init__(self, path: Path, seconds: float) -> None:
+    def __init__(self, path: Path, seconds: float, holds_all_state: Callable[[], bool]) -> None:
         self.path, self.seconds, self.saved = path, seconds, time.monotonic()
+        self.holds_all_state = holds_all_state
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         last = trainer.current_epoch + 1 == trainer.max_epochs or trainer.global_step == trainer.max_steps
-        if not last and trainer.strategy.broadcast(time.monotonic() - self.saved >= self.seconds):
+        is_due = time.monotonic() - self.saved >= self.seconds and self.holds_all_state()
+        if not (last or trainer.should_stop) and trainer.strategy.broadcast(is_due):
             trainer.save_checkpoint(self.path, weights_only=False)
             self.saved = time.monotonic()

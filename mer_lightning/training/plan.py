@@ -1,9 +1,6 @@
-"""Taking up a run in one process, and training its folds there."""
+"""All that is checked and decided before a run's first fold: its data, folds, identity and folder."""
 
-import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -13,147 +10,138 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 
 from mer_lightning.config.config import Config
 from mer_lightning.config.identity import Identity, code_named_by
-from mer_lightning.data import ClipDataModule
-from mer_lightning.data.corpus import Corpus, require_labels
-from mer_lightning.errors import Diverged, UserError
-from mer_lightning.evaluation import leaks
+from mer_lightning.data.corpus import require_labels
+from mer_lightning.errors import BadSetting, require, require_setting
 from mer_lightning.evaluation.folds import make_folds, select
+from mer_lightning.io import layout
 from mer_lightning.io.files import digest, file_hash, write_csv
 from mer_lightning.labels import fixed_classes
-from mer_lightning.models.checkpoint import read_checkpoint, seen_by, the_checkpoint_in
+from mer_lightning.models import Classifier, Model
+from mer_lightning.models.checkpoint import checkpoints_in, read_checkpoint, seen_by, the_checkpoint_in
 from mer_lightning.own_code import Code
-from mer_lightning.progress import bar, log
+from mer_lightning.progress import log
 from mer_lightning.runs.default_folder import free_folder
-from mer_lightning.runs.job import Job
 from mer_lightning.runs.opening import check, check_early, open_run
 from mer_lightning.runs.pooling import pool
 from mer_lightning.runs.run import Run
-from mer_lightning.training.fold import train_fold
 from mer_lightning.training.ranks import Ranks
-from mer_lightning.training.tracking import Tracker
-
-_POLL_SECONDS = 2
+from mer_lightning.training.user_callbacks import named_callbacks
 
 
-class Runner:
-    """One process's hold on a run: its data, its ranks and its tracker. Creating it checks and preprocesses."""
+class Plan:
+    """Creating it checks the settings, preprocesses the clips and takes up the run folder.
+
+    Attributes:
+        config: With the folder that the run has in the end.
+        folds: All those of the protocol, by name.
+        jobs: The folds and seeds that the settings ask for.
+    """
 
     def __init__(self, config: Config, ranks: Ranks, opened: bool = False) -> None:
-        """With `opened`, another process has set up the folder, and this one only checks that it sees the same data."""
+        """With `opened`, another process has set up the folder, and this one only checks that it sees the same run."""
+        self.config = config
         self.ranks = ranks
         self.data = config.datamodule()
         code = code_named_by(config.settings)
         if not config.may_move:
             check_early(config.out, config.settings, code)
-        if not opened:
-            _check_early(config, self.data, ranks)
+        model = None if opened else self._check_without_pixels()
         corpus = self.data.load(ranks.device)
         folds = self.data.folds(config.protocol, config["final"])
         self.folds = {fold.name: fold for fold in folds}
         chosen = select(folds, corpus.clips, None if config["final"] else config.protocol.only)
-        _check_initial_weights(config, corpus, [row for fold in chosen for row in fold.test])
-        identity = identify(config, corpus, code)
-        if config.may_move:
-            out = ranks.agree(free_folder(config.out, identity))
-            config = replace(config.changed(out=str(out)), may_move=False)
-        self.config = config
-        check(config.out, identity)
-        if ranks.first and not opened:
-            run = open_run(config.out, identity, self._plan())
-            if (run.folder / "metrics.json").exists() and not all(job.finished for job in run.jobs):
-                pool(run)  # more seeds, or damage, make a finished run partial again
-            write_csv(config.out / "problems.csv", map(asdict, corpus.problems), ("clip", "kind", "message"))
-        ranks.agree(None)
-        self.run = Run(config.out)
+        # Each fold would refuse such weights too, but perhaps only after hours.
+        for path in self._initial_weights():
+            corpus.refuse_seen(seen_by(read_checkpoint(path)), [row for fold in chosen for row in fold.test])
+        self.run = self._take_folder(self._identity(code), model)
         self.jobs = [self.run.job(seed, fold.name) for seed in config.seeds for fold in chosen]
-        self.tracker = Tracker(self.run, config.tracking if ranks.first else replace(config.tracking, mode="disabled"))
 
-    def _plan(self) -> dict[str, Any]:
+    def _check_without_pixels(self) -> Model:
+        """Finds what mistakes it can before minutes go into preprocessing. Returns the model that it has tried."""
+        config = self.config
+        clips = self.data.listings[0].clips
+        for clip in clips:
+            self.data.recipe.check(clip)
+        require_labels(clips)
+        folds = make_folds(clips, config.protocol, config["final"])
+        callbacks = named_callbacks(config, has_validation=all(fold.validation for fold in folds))
+        try:
+            Trainer(**config["trainer"] | self.ranks.trainer_flags() | {"callbacks": callbacks}, logger=False)
+        except (MisconfigurationException, ValueError) as error:
+            raise BadSetting(f"The trainer's settings are not valid: {error}") from error
+        labels = sorted({str(clip.emotion) for clip in clips})
+        model = config.model(list(fixed_classes(self.data.scheme)) or labels, self.data.recipe)
+        require(
+            set(labels) & set(model.classes),
+            f"The model has the classes {', '.join(model.classes)}, and the data {', '.join(labels)}. Give both the "
+            "same with --data.labels.",
+        )
+        if isinstance(model, Classifier):
+            if path := model.hparams["initial_weights"]:
+                the_checkpoint_in(Path(path))
+            require_setting(all(fold.train for fold in folds), "The protocol leaves a network nothing to train on.")
+        else:
+            require_setting(not callbacks, "trainer.callbacks need a network; this model is fitted in one go.")
+        return model
+
+    def _initial_weights(self) -> list[Path]:
+        path = self.config["model"]["init_args"].get("initial_weights")
+        return checkpoints_in(Path(path)) if path else []
+
+    def _identity(self, code: Code) -> Identity:
         corpus = self.data.load()
+        files = self._initial_weights()
+        if detector := self.config.recipe.align.yunet:
+            files.append(Path(detector))
+        weights = [file_hash(path).hex() for path in files]
+        data = corpus.aspects() | {"initial or detector's weights": digest(weights)}
+        return Identity(self.config.settings, code, digest([corpus.fingerprint(), *weights]), data)
+
+    def _take_folder(self, identity: Identity, model: Model | None) -> Run:
+        """The first rank of the process that has tried the `model` creates the folder."""
+        if self.config.may_move:
+            out = self.ranks.agree(free_folder(self.config.out, identity))
+            self.config = replace(self.config.changed(out=str(out)), may_move=False)
+        folder = self.config.out
+        check(folder, identity)
+        if self.ranks.first and model is not None:
+            run = open_run(folder, identity, self._record(model))
+            if (folder / layout.METRICS).exists() and not all(job.finished for job in run.jobs):
+                pool(run)  # more seeds, or damage, make a finished run partial again
+            write_csv(folder / layout.PROBLEMS, map(asdict, self.data.load().problems), ("clip", "kind", "message"))
+        self.ranks.agree(None)
+        return Run(folder)
+
+    def _record(self, model: Model) -> dict[str, Any]:
+        """The rest of `run.json`."""
+        splitter = self.config.protocol.splitter()
+        folds = list(self.folds.values())
+        is_trained_here = any(fold.train for fold in folds)
+        classes = {*model.classes, *(str(clip.emotion) for clip in self.data.load().clips)}
         return {
             "seeds": self.config.seeds,
             "folds": list(self.folds),
-            "classes": sorted({*fixed_classes(self.data.scheme), *(str(clip.emotion) for clip in corpus.clips)}),
-            "unlearnable": self.data.unlearnable(list(self.folds.values())),
+            "protocol": {"title": splitter.title, "has_own_validation": splitter.has_own_validation},
+            "classes": sorted(classes),
+            "unlearnable": self.data.unlearnable(folds) if is_trained_here else sorted(classes - set(model.classes)),
             "data_id": self.data.data_id(),
         }
 
     def describe(self) -> None:
+        """Logs what is about to be trained, and what the user should know of the data."""
         corpus = self.data.load()
-        people = len({clip.person for clip in corpus.clips[: corpus.targets]} - {None})
-        source = len(corpus.clips) - corpus.targets
-        log.info(
-            "%s: %d clips%s%s; %d of %d folds to train, on %s.",
-            self.run.folder,
-            corpus.targets,
-            f" of {people} subjects" * bool(people),
-            f" and {source} source clips" * bool(source),
-            sum(not job.finished for job in self.jobs),
-            len(self.run.jobs),
-            "SLURM" if self.config.launch.slurm else self.ranks.device.type,
-        )
+        data = f"{corpus.targets} clips"
+        if people := {clip.person for clip in corpus.clips[: corpus.targets]} - {None}:
+            data += f" of {len(people)} subjects"
+        if sources := len(corpus.clips) - corpus.targets:
+            data += f" and {sources} source clips"
+        left = sum(not job.finished for job in self.jobs)
+        place = "SLURM" if self.config.launch.slurm else self.ranks.device.type
+        log.info("%s: %s; %d of %d folds to train, on %s.", self.run.folder, data, left, len(self.run.jobs), place)
         if self.run.record["format_version"] == 1:
             log.info("An earlier release began this run, so it keeps its defaults. A new --out gets today's.")
         for problem in corpus.problems:
             if problem.kind == "ignored":
                 log.warning("%s: %s.", problem.clip, problem.message)
         if kinds := Counter(problem.kind for problem in corpus.problems):
-            log.info("problems.csv lists: %s.", ", ".join(f"{count} {kind}" for kind, count in kinds.items()))
-
-    def train(self, jobs: Sequence[Job], wait: bool = True, go_on: Callable[[], bool] = lambda: True) -> None:
-        """Trains each job that is neither finished nor claimed, and with `wait`, sees the claimed ones through."""
-        ranks = self.ranks
-        todo = ranks.agree([job for job in jobs if not job.finished])
-        with bar("Folds", len(jobs), len(jobs) - len(todo)) as advance:
-            while todo:
-                for job in list(todo):
-                    with job.claim() if ranks.first else nullcontext(False) as claimed:
-                        finished, claimed = ranks.agree((job.finished, claimed))
-                        if claimed and not finished and go_on():
-                            self._train(job)
-                    if claimed or finished:
-                        todo.remove(job)
-                        advance()
-                if not wait:
-                    break
-                if todo:
-                    time.sleep(_POLL_SECONDS)
-
-    def _train(self, job: Job) -> None:
-        """Raises a divergence on all ranks, even one that only the first saw in scoring, to keep them in step."""
-        message = None
-        try:
-            train_fold(self.config, self.data, self.folds[job.fold], job, self.ranks, self.tracker)
-        except Diverged as error:
-            message = str(error)
-        if message := self.ranks.agree(message):
-            raise Diverged(message)
-
-
-def _check_early(config: Config, data: ClipDataModule, ranks: Ranks) -> None:
-    """Finds the mistakes that need no pixels, before minutes go into preprocessing."""
-    clips = data.listings[0].clips
-    for clip in clips:
-        data.recipe.check(clip)
-    require_labels(clips)
-    for fold in make_folds(clips, config.protocol, config["final"]):
-        trained = [clips[row] for row in fold.train + fold.validation]
-        leaks.refuse_leaky_fold(fold.name, trained, [clips[row] for row in fold.test])
-    try:
-        Trainer(**config["trainer"] | ranks.trainer_flags(), logger=False)
-    except (MisconfigurationException, ValueError) as error:
-        raise UserError(f"The trainer's settings are not valid: {error}") from error
-    config.model(list(fixed_classes(data.scheme)) or sorted({str(clip.emotion) for clip in clips}))
-
-
-def _check_initial_weights(config: Config, corpus: Corpus, tested: list[int]) -> None:
-    """Each fold would refuse them too, but perhaps only after hours."""
-    if path := config["model"]["init_args"].get("initial_weights"):
-        corpus.refuse_seen(seen_by(read_checkpoint(the_checkpoint_in(Path(path)))), tested)
-
-
-def identify(config: Config, corpus: Corpus, code: Code) -> Identity:
-    paths = config["model"]["init_args"].get("initial_weights"), config.recipe.align.yunet
-    weights = [file_hash(the_checkpoint_in(Path(path))).hex() for path in paths if path]
-    data = corpus.aspects() | {"initial or detector's weights": digest(weights)}
-    return Identity(config.settings, code, digest([corpus.fingerprint(), *weights]), data)
+            log.info("%s lists: %s.", layout.PROBLEMS, ", ".join(f"{count} {kind}" for kind, count in kinds.items()))

@@ -7,15 +7,17 @@ import os
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from mer_lightning.config.execution import Tracking
+from mer_lightning.evaluation.tasks import TASK
 from mer_lightning.io.files import digest
 from mer_lightning.io.settings_files import flatten
 from mer_lightning.progress import log
 from mer_lightning.runs.job import Job
-from mer_lightning.runs.pooling import objective
 from mer_lightning.runs.run import Run
+from mer_lightning.training.plan import Plan
 
 _CONNECT_SECONDS = 20
 _FINISH_SECONDS = 60
@@ -107,6 +109,12 @@ class Tracker:
         self._guarded(lambda: run.finish())
 
 
+def tracker_for(plan: Plan) -> Tracker:
+    """Only the first rank logs."""
+    settings = plan.config.tracking
+    return Tracker(plan.run, settings if plan.ranks.first else replace(settings, mode="disabled"))
+
+
 def _usable_mode() -> str:
     import wandb
 
@@ -123,9 +131,9 @@ def _usable_mode() -> str:
 
 def summary_values(metrics: dict[str, Any]) -> dict[str, Any]:
     """The summary run's numbers. A partial run's are named apart, so that no sweep or chart takes them as whole."""
-    names = ("uf1", "uar", "accuracy")
+    names = list(TASK.titles)
     values = {name: metrics[name] for name in (*names, "subject_mean_accuracy", "n")}
-    values["objective"] = objective(metrics)
+    values["objective"] = TASK.objective(metrics)
     for name, (low, high) in (metrics["intervals"] or {}).items():
         values |= {f"{name}_low": low, f"{name}_high": high}
     parts: dict[str, Any] = {

@@ -11,6 +11,7 @@ from filelock import FileLock
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from mer_lightning.errors import Damaged
+from mer_lightning.io import layout
 
 
 class _Unlocked:
@@ -26,8 +27,8 @@ class _Unlocked:
 @contextmanager
 def locked_study(folder: Path) -> Iterator[optuna.Study]:
     optuna.logging.set_verbosity(logging.ERROR)
-    path = folder / "trials.log"
-    with FileLock(folder / ".lock"):
+    path = folder / layout.TRIALS
+    with FileLock(folder / layout.LOCK):
         journal = JournalFileBackend(str(path), _Unlocked())  # type: ignore[arg-type]
         _drop_torn_line(path)
         try:

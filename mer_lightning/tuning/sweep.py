@@ -4,43 +4,66 @@ import json
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
+from mer_lightning.clip import Clip
 from mer_lightning.config.config import Config
-from mer_lightning.config.defining import as_flags, differing
-from mer_lightning.config.identity import code_named_by
-from mer_lightning.errors import Diverged, UserError, require
+from mer_lightning.config.defining import differing
+from mer_lightning.config.identity import code_named_by, require_importable
+from mer_lightning.config.layers import Layer
+from mer_lightning.config.resolve import resolve
+from mer_lightning.errors import Diverged, OtherRun, UserError, require
+from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.io import layout
 from mer_lightning.io.files import claim
-from mer_lightning.labels import MEGC2019
 from mer_lightning.launch import workers
 from mer_lightning.launch.local import started, train
 from mer_lightning.progress import log
+from mer_lightning.runs.configure import configure
 from mer_lightning.runs.opening import check_early, readable_run
-from mer_lightning.runs.pooling import caveats, is_complete, objective
+from mer_lightning.runs.pooling import caveats, is_complete
 from mer_lightning.runs.run import Run
 from mer_lightning.runs.sweep_folder import read_sweep, write_sweep
-from mer_lightning.training.parser import parse
 from mer_lightning.tuning.journal import locked_study
 from mer_lightning.tuning.sweep_file import SweepFile
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """`options` are the user's further arguments for `mer train`, and `count` the folder's trials in all."""
+    """`layers` are the settings that all trials share, and `count` the folder's trials in all."""
 
     file: SweepFile
     folder: Path
-    options: list[str]
+    layers: list[Layer]
     count: int
 
     def config(self, settings: Mapping[str, Any]) -> Config:
-        config = parse([*self.file.options, *self.options, *as_flags(settings)], "sweep", self.folder)
-        config.model(list(MEGC2019))  # a model checks its settings when it is built
+        """That of the trial with these swept settings."""
+        classes_first = dict(sorted(settings.items(), key=lambda item: "." in item[0]))
+        return configure([*self.file.layers, *self.layers, Layer(classes_first)], self.folder)
+
+    def _checked(self, settings: Mapping[str, Any]) -> Config:
+        """A model checks its settings when it is built."""
+        config = self.config(settings)
+        classes = sorted({str(clip.emotion) for clip in self._clips})
+        config.model(classes, config.recipe.fitted_to(self._clips))
         return config
+
+    @cached_property
+    def _clips(self) -> list[Clip]:
+        return resolve([*self.file.layers, *self.layers, Layer(self._first_classes)]).datamodule().listings[0].clips
+
+    @property
+    def _first_classes(self) -> dict[str, Any]:
+        """Of a swept model, so that the sweep needs no other."""
+        return {
+            key: spec["values"][0] for key, spec in self.file.parameters.items() if key == "model" and "values" in spec
+        }
 
     def study(self) -> AbstractContextManager[optuna.Study]:
         return locked_study(self.folder)
@@ -56,6 +79,7 @@ class Sweep:
         if count == 1:
             self.work(lambda: True, 0, 1)
         else:
+            require_importable(base.settings, "Workers")
             workers.run_in_processes(self.work, [(worker, count) for worker in range(count)], lambda: None)
 
     def _mend_finished_trials(self) -> None:
@@ -80,10 +104,10 @@ class Sweep:
             not Run.exists(self.folder), f"{self.folder} holds a run, whose report would be lost. Use another --out."
         )
         for key in self.file.parameters:
-            for flag in (word.partition("=")[0] for word in self.options):
-                inside = f"--{key}.".startswith(f"{flag}.") and flag not in ("--data", "--model")
-                require(not inside, f"{key} is swept by the file, so {flag} cannot also be fixed.")
-        base = self.config({})
+            for fixed in (name for layer in self.layers if layer.file is None for name in layer.values):
+                is_inside = f"{key}.".startswith(f"{fixed}.") and fixed not in ("data", "model")
+                require(not is_inside, f"{key} is swept by the file, so --{fixed} cannot also be fixed.")
+        base = self.config(self._first_classes)
         trainer, protocol = base["trainer"], base.protocol
         whole = not (protocol.only or base["final"])
         require(whole, "A trial is a whole cross-validation, so leave out --protocol.only and --final.")
@@ -92,25 +116,27 @@ class Sweep:
             "mer sweep runs each trial on one device. Use --launch.workers, or several jobs with one --out.",
         )
         for settings in self.file.extremes():  # a mistake must show before the folder is bound to this file
-            self.config(settings)
+            self._checked(settings)
         data_id = base.datamodule().data_id()
         self.folder.mkdir(parents=True, exist_ok=True)
         with self.study() as study:
             wanted = {"method": self.file.method, "parameters": self.file.parameters}
             wanted |= {"repeats": base["repeats"], "data": data_id}
-            stored = read_sweep(self.folder) if study.trials or any(self.folder.glob("*/run.json")) else None
+            stored = read_sweep(self.folder) if study.trials or any(self.folder.glob(f"*/{layout.RUN}")) else None
             changes = [f"other {key}" for key in wanted if stored and stored.get(key) != wanted[key]]
-            if stored and "settings" in stored and any(self.folder.glob("*/run.json")):
+            if stored and "settings" in stored and any(self.folder.glob(f"*/{layout.RUN}")):
                 lines = differing(stored["settings"], base.settings)
-                changes += [line for line in lines if line.partition(":")[0] not in self.file.parameters]
-            require(not changes, f"{self.folder} holds another sweep ({'; '.join(changes)}). Use another --out.")
+                changes += [str(line) for line in lines if line.key not in self.file.parameters]
+            require(
+                not changes, f"{self.folder} holds another sweep ({'; '.join(changes)}). Use another --out.", OtherRun
+            )
             if stored:  # its format tells which defaults its trials have
                 wanted["format_version"] = stored["format_version"]
             write_sweep(self.folder, **wanted, settings=base.settings)
         return base
 
     def work(self, go_on: Callable[[], bool], worker: int, count: int) -> None:
-        launch = workers.take_place(self.config({}), worker, count) if count > 1 else {"workers": 1}
+        launch = workers.take_place(self.config(self._first_classes), worker, count) if count > 1 else {"workers": 1}
         while go_on():
             with ExitStack() as held:
                 taken = self._take(held)
@@ -125,15 +151,15 @@ class Sweep:
     def _try(self, settings: Mapping[str, Any], launch: dict[str, Any]) -> tuple[float | None, str]:
         """The trial's objective, or None if it failed, and a sentence on how it went."""
         try:
-            config = self.config(settings)
+            config = self._checked(settings)
         except UserError as error:  # each value has been checked alone, so these are wrong only together
             return None, f"is marked failed: {error}"
         try:
             result = train(config.changed(launch=launch))
         except Diverged:
             return None, "diverged, and is marked failed."
-        assert result and result.metrics
-        value, caveat = objective(result.metrics), caveats(result.metrics)
+        assert result.metrics
+        value, caveat = TASK.objective(result.metrics), caveats(result.metrics)
         return value, f"scored {value:.4f} ({caveat})." if caveat else f"scored {value:.4f}."
 
     def _take(self, held: ExitStack) -> tuple[int, dict[str, Any]] | None:

@@ -1,31 +1,49 @@
 """W&B sweep files, read as an Optuna search space."""
 
+import json
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
+from mer_lightning.config.layers import Layer, from_flags
+from mer_lightning.config.presets import sweep_file
 from mer_lightning.errors import UserError, require
 from mer_lightning.io.settings_files import read_yaml
+from mer_lightning.names import name_of
 
 
 @dataclass(frozen=True)
 class SweepFile:
-    """`options` are the arguments that its command gives to `mer train`; `parameters` are by dotted flag."""
+    """`layers` are the settings that its command gives to `mer train`; `parameters` are by dotted flag."""
 
     name: str
     method: str
     parameters: dict[str, dict[str, Any]]
-    options: list[str]
+    layers: list[Layer]
     run_cap: int | None
 
     @classmethod
-    def read(cls, path: Path) -> "SweepFile":
+    def read(cls, name: str | os.PathLike[str]) -> "SweepFile":
+        """A file, or a shipped sweep by its name."""
+        path = sweep_file(os.fspath(name))
         spec = read_yaml(path)
         require(spec.get("parameters"), f"{path} is not a sweep file: it has no parameters.")
+        return cls.of(spec, path.stem, str(path))
+
+    @classmethod
+    def of(cls, spec: Mapping[str, Any], name: str, path: str = "The sweep") -> "SweepFile":
+        """From a sweep file's dictionary, or from a grid that lists each setting's values. Errors name `path`."""
+        if "parameters" not in spec:
+            require(
+                spec and not any(isinstance(one, str | int | float) for one in spec.values()),
+                "List each swept setting's values.",
+            )
+            spec = {"method": "grid", "parameters": {key: {"values": list(values)} for key, values in spec.items()}}
+        spec = json.loads(json.dumps(spec, default=_plain))
         require(spec.get("method") in ("grid", "random", "bayes"), f"{path}: the method must be grid, random or bayes.")
         metric = {"name": "objective", "goal": "maximize"}
         require(
@@ -40,9 +58,16 @@ class SweepFile:
             for word, following in zip(words, [*words[1:], ""], strict=False)
             if not word.startswith("${args") and (word, following) != ("--config", "${args_json_file}")
         ]
-        sweep = cls(path.stem, spec["method"], _flat(spec["parameters"]), options, spec.get("run_cap"))
+        sweep = cls(name, spec["method"], _flat(spec["parameters"]), from_flags(options), spec.get("run_cap"))
         sweep.space()
         return sweep
+
+    def trials(self, count: int | None) -> int:
+        """How many to run: `count`, or else the file's cap; and at most the whole grid."""
+        limits = [self.run_cap if count is None else count, len(self.grid()) if self.method == "grid" else None]
+        trials = min((limit for limit in limits if limit is not None), default=0)
+        require(trials > 0, "Say how many trials to run, with a positive --count.")
+        return trials
 
     def space(self) -> dict[str, BaseDistribution]:
         """A list of values is searched by index, since Optuna stores only scalars."""
@@ -106,3 +131,11 @@ def _distribution(name: str, spec: Mapping[str, Any]) -> BaseDistribution:
         f"The sweep's {name} is {dict(spec)}. Give a value, values, or a rising min and max with the distribution "
         "uniform, int_uniform, q_uniform or log_uniform_values."
     )
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's numbers and arrays, and classes by their names."""
+    if isinstance(value, type):
+        return name_of(value)
+    require(hasattr(value, "tolist"), f"A swept value must be plain data or a class, not {value!r}.")
+    return value.tolist()

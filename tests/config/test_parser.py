@@ -6,7 +6,7 @@ import torch
 from mer_lightning.config.presets import presets
 from mer_lightning.errors import UserError
 from mer_lightning.io.settings_files import flatten, to_yaml
-from mer_lightning.training.parser import parse
+from tests.helpers import parse
 
 
 @pytest.mark.parametrize("preset", presets())

@@ -129,7 +129,7 @@ def test_one_odd_clip_does_not_replace_the_official_split(split, message):
 @pytest.mark.parametrize("array", [np.zeros((48, 48), np.float32), np.zeros((8, 48, 48), np.uint8)])
 def test_an_array_that_is_no_grey_picture_is_refused(array):
     with pytest.raises(UserError, match="one grey picture"):
-        Clip("own", "s1", "c", "a", array)
+        Recipe("still", magnify=None).check(Clip("own", "s1", "c", "a", array))
 
 
 def test_a_copied_video_is_caught_however_unlike_its_two_windows_look(tmp_path):

@@ -8,7 +8,6 @@ from mer_lightning.errors import UserError
 from mer_lightning.io.pictures import read_image
 from mer_lightning.models import DS3DCNN, Linear
 from mer_lightning.preprocess.faces.window import Window
-from mer_lightning.preprocess.mirror import mirror_inputs
 from mer_lightning.preprocess.recipe import Recipe
 from tests import layouts
 from tests.helpers import rows, save_video, write_rows
@@ -138,13 +137,6 @@ def test_more_training_starts_from_the_trained_weights(way, faces, tmp_path):
     model.hparams["lr"] = 1e-9
     Trainer(max_epochs=1, accelerator="cpu", **QUIET).fit(model, data)
     torch.testing.assert_close(model.emotions.weight, trained)
-
-
-@pytest.mark.parametrize("inputs", ["streams", "map", "frames", "still"])
-def test_every_input_has_a_mirror_image(inputs):
-    batch = {name: torch.rand(2, *shape) for name, shape in Recipe(inputs, magnify=None).shapes().items()}
-    assert mirror_inputs(batch).keys() == batch.keys() - {"positions"}
-    torch.testing.assert_close(batch | mirror_inputs(mirror_inputs(batch)), batch)
 
 
 def test_spelling_out_the_default_labels_changes_no_source(faces, tmp_path):

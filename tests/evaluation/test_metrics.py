@@ -1,14 +1,22 @@
 import json
 import random
+from collections import namedtuple
 
 import numpy as np
 import pytest
+import torch
 from sklearn import metrics as sklearn
+from torchmetrics.functional.classification import multiclass_f1_score, multiclass_recall
 
-from mer_lightning.evaluation import bootstrap
-from mer_lightning.evaluation.metrics import score
-from mer_lightning.evaluation.predictions import Prediction, confusions
+from mer_lightning.evaluation import metrics
+from mer_lightning.evaluation.predictions import as_predictions
 from tests.helpers import write_rows
+
+Prediction = namedtuple("Prediction", "seed dataset subject clip label prediction")
+
+
+def score(rows):
+    return metrics.score(as_predictions(row._asdict() for row in rows))
 
 
 def guesses(seed, subjects=10, clips=90, name="0"):
@@ -21,7 +29,7 @@ def guesses(seed, subjects=10, clips=90, name="0"):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_scores_agree_with_scikit_learn(seed):
+def test_scores_agree_with_scikit_learn_and_torchmetrics(seed):
     rows = guesses(seed)
     true, predicted = [row.label for row in rows], [row.prediction for row in rows]
     expected = {
@@ -31,7 +39,9 @@ def test_scores_agree_with_scikit_learn(seed):
     }
     result = score(rows)
     assert {name: result[name] for name in expected} == pytest.approx(expected)
-    assert bootstrap.scores(confusions([rows], "abc")[0][0].sum((0, 1))) == pytest.approx(expected)
+    codes = [torch.tensor(["abc".index(name) for name in names]) for names in (predicted, true)]
+    assert result["uf1"] == pytest.approx(multiclass_f1_score(*codes, 3).item())
+    assert result["uar"] == pytest.approx(multiclass_recall(*codes, 3).item())
     assert result["confusion"] == sklearn.confusion_matrix(true, predicted).tolist()
 
 

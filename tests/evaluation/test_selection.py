@@ -3,6 +3,7 @@ import pytest
 
 from mer_lightning.evaluation import bootstrap
 from mer_lightning.evaluation.selection import corrected_for_selection
+from mer_lightning.evaluation.tasks import TASK
 
 # Negative, positive and surprise clips of SAMM's 28 subjects.
 SAMM = "9/0/2 1/5/2 3/0/1 4/0/0 13/7/0 2/0/1 6/0/0 2/7/1 2/0/1 2/1/2 3/0/1 2/0/1 0/1/0 2/2/0 2/0/0 3/2/0 1/0/0 1/0/0"
@@ -16,7 +17,7 @@ def trial(rng, skill=0.0):
 
 
 def uf1(counts):
-    return bootstrap.scores(counts.sum((0, 1)))["uf1"]
+    return TASK.scores(counts.sum((0, 1)))["uf1"]
 
 
 def test_fifty_random_trials_correct_to_their_mean():

@@ -11,9 +11,8 @@ from sklearn.metrics import f1_score
 
 from mer_lightning.errors import UserError
 from mer_lightning.evaluation import predictions
-from mer_lightning.evaluation.metrics import score
 from mer_lightning.label_checks import check_labels
-from tests.evaluation.test_metrics import guesses
+from tests.evaluation.test_metrics import guesses, score
 from tests.helpers import MER, rows, run, write_rows
 from tests.own_model import metrics
 

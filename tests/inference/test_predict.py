@@ -11,9 +11,8 @@ from mer_lightning import drawn_faces
 from mer_lightning.cli import main
 from mer_lightning.inference.predict import Predictor
 from mer_lightning.preprocess.prepare import compute_inputs
-from mer_lightning.training.parser import parse
 from tests import layouts
-from tests.helpers import rows, save_image, save_video
+from tests.helpers import parse, rows, save_image, save_video
 from tests.training.test_leaks import SWARM
 
 
@@ -115,6 +114,6 @@ def test_a_checkpoint_never_unpickles_objects_or_builds_other_classes(final, tmp
     (tmp_path / "b.ckpt").write_bytes(pickle.dumps(Payload(tmp_path / "ran"), 2))
     checkpoint["mer_lightning"]["class_path"] = "pathlib.Path"
     torch.save(checkpoint, tmp_path / "c.ckpt")
-    for name, message in (("a", "holds objects"), ("b", "holds objects"), ("c", "is not a Classifier")):
+    for name, message in (("a", "holds objects"), ("b", "holds objects"), ("c", "is not a Model")):
         assert message in refusal("predict", tmp_path / f"{name}.ckpt", "x.mp4")
     assert not (tmp_path / "ran").exists()

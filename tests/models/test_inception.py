@@ -16,9 +16,9 @@ from mer_lightning.models.checkpoint import seen_by
 from mer_lightning.models.inception import AveragePool
 from mer_lightning.preprocess.faces.align import Align
 from mer_lightning.preprocess.motion.flow import Flow
-from mer_lightning.preprocess.recipe import Recipe, model_inputs
+from mer_lightning.preprocess.recipe import Recipe
 from tests import layouts
-from tests.helpers import rows, shifted, texture
+from tests.helpers import model_inputs, rows, shifted, texture
 from tests.models.small_swarm import RECIPE, SmallSwarm, one_informative_region
 from tests.models.test_ds3dcnn import QUIET
 

@@ -8,8 +8,9 @@ from mer_lightning.labels import MEGC2019
 from mer_lightning.models import MapSVM
 from mer_lightning.models.map_svm.features import pretrained_weights
 from mer_lightning.models.map_svm.generated_motion import ACTIONS, generate
-from mer_lightning.models.map_svm.one_vs_one import fit_duels, held_out_margins, worst_margins
-from mer_lightning.preprocess.recipe import Recipe, centred
+from mer_lightning.models.map_svm.one_vs_one import fit_one_vs_one, held_out_margins, worst_margins
+from mer_lightning.preprocess.motion.fields import centred
+from mer_lightning.preprocess.recipe import Recipe
 
 
 @pytest.fixture
@@ -20,9 +21,9 @@ def points():
     return features, features @ features.T, labels
 
 
-def test_duels_equal_scikit_learns_multiclass_machine(points):
+def test_the_pairs_equal_scikit_learns_multiclass_machine(points):
     features, kernel, labels = points
-    weights, biases = fit_duels(kernel, labels, 3, 0.5)
+    weights, biases = fit_one_vs_one(kernel, labels, 3, 0.5)
     margins = np.tensordot(kernel, weights, 1) + biases
     reference = SVC(C=0.5, kernel="linear", class_weight="balanced", decision_function_shape="ovo").fit(
         features, labels
@@ -35,7 +36,7 @@ def test_duels_equal_scikit_learns_multiclass_machine(points):
 
 def test_a_class_with_no_clip_is_never_predicted(points):
     _, kernel, labels = points
-    weights, biases = fit_duels(kernel, np.where(labels == 1, 2, labels), 3, 1)
+    weights, biases = fit_one_vs_one(kernel, np.where(labels == 1, 2, labels), 3, 1)
     scores = worst_margins(torch.from_numpy(np.tensordot(kernel, weights, 1) + biases))
     assert set(scores.argmax(1).tolist()) == {0, 2}
 
@@ -79,7 +80,7 @@ def test_the_stored_weights_are_the_machine_on_the_features_of_a_map_or_its_mirr
     data = Manifest(str(faces[0]), batch_size=16, recipe=Recipe(inputs="map", magnify=None))
     data.hold_out("s1")
     model = MapSVM(noise=[1], steps=2, share=[0.5], cost=[1], classes=data.classes)
-    model.fit_statistics(data)
+    model.fit(model.begin(data))
     (train,), (test,) = (list(data.batches(rows, labelled=True)) for rows in (data.fold.train, data.fold.test))
     scales = [
         (share / b.var(0, correction=0).sum()).sqrt()
@@ -92,5 +93,5 @@ def test_the_stored_weights_are_the_machine_on_the_features_of_a_map_or_its_mirr
     reference = SVC(kernel="linear", class_weight="balanced", decision_function_shape="ovo").fit(fitted, train["label"])
     first_class = reference.decision_function(tested)[:, :2].min(1)
     with torch.no_grad():
-        assert (model(test) / model.sharpness)[:, 0].numpy() == pytest.approx(first_class, abs=0.01)
-        torch.testing.assert_close(model(model.mirrored(test)), model(test), atol=0.01, rtol=0)
+        assert model.scores(test["map"])[:, 0].numpy() == pytest.approx(first_class, abs=0.01)
+        torch.testing.assert_close(model.predict(model.recipe.mirrored(test)), model.predict(test), atol=0.01, rtol=0)

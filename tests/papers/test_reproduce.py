@@ -2,12 +2,13 @@ import json
 
 import yaml
 
+from mer_lightning.config.layers import from_flags
 from mer_lightning.papers.paper import Paper
 from tests.helpers import MER, run
 
 
 def test_the_shipped_tables_share_their_runs(tmp_path):
-    paper = Paper("ds3dcnn", tmp_path, [], ["SAMM"])
+    paper = Paper("ds3dcnn", tmp_path, [], columns=["SAMM"])
     # Five values of α with and without adaptation, two runs without magnification, four more values of λ, and λ = 0.
     assert len(paper.runs) == 17
     headline = [claim for claim in paper.claims if claim.value == 0.7554]
@@ -32,7 +33,7 @@ def test_a_paper_from_dry_run_to_report(tiny, tmp_path, mer):
     listed = mer(*command, "--dry_run")
     assert [line.split()[3:5] for line in listed.splitlines() if "drawn" in line] == [["3", "18"]] * 2
     assert not (tmp_path / "out").exists()
-    plain = Paper(str(tmp_path / "paper.yaml"), tmp_path, [*tiny[2:4], "--preprocess.magnify=null"])
+    plain = Paper(str(tmp_path / "paper.yaml"), tmp_path, from_flags([*tiny[2:4], "--preprocess.magnify=null"]))
     assert [line.partition(":")[0] for line in plain.departures()] == ["preprocess.magnify"]
     report = mer(*command)
     (finished,) = tmp_path.glob("out/*/metrics.json")

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 import torch
 
+from mer_lightning.preprocess.inputs.streams import flow_stream
 from mer_lightning.preprocess.motion.farneback import farneback
 from mer_lightning.preprocess.motion.flow import Flow, optical_flow
 from mer_lightning.preprocess.motion.lucas_kanade import lucas_kanade
-from mer_lightning.preprocess.recipe import flow_stream
 from tests.helpers import shifted, texture
 
 

@@ -4,8 +4,7 @@ import torch
 from kornia.geometry.transform import build_laplacian_pyramid, pyrup
 
 from mer_lightning.preprocess.motion.magnify import Magnify, magnify
-from mer_lightning.training.parser import parse
-from tests.helpers import shifted, texture, write_rows
+from tests.helpers import parse, shifted, texture, write_rows
 
 
 def run(frames, times, settings):

@@ -14,8 +14,8 @@ from mer_lightning.preprocess.faces.window import Window
 from mer_lightning.preprocess.motion.lucas_kanade import lucas_kanade
 from mer_lightning.preprocess.motion.magnify import Magnify
 from mer_lightning.preprocess.prepare import prepare
-from mer_lightning.preprocess.recipe import Recipe, model_inputs
-from tests.helpers import run, save_image, save_video, shifted, texture, write_rows
+from mer_lightning.preprocess.recipe import Recipe
+from tests.helpers import model_inputs, run, save_image, save_video, shifted, texture, write_rows
 
 RECIPE = Recipe(align=Align((48, 40)), video_size=(16, 16))
 CPU = torch.device("cpu")
@@ -24,13 +24,13 @@ RECIPES = [Recipe(), Recipe(scale="none"), Recipe("map"), Recipe("frames"), Reci
 
 @pytest.fixture
 def clips(own_faces):
-    return readers.read(readers.manifest.read, own_faces).clips[:3]
+    return readers.list_clips(readers.Manifest(), own_faces).clips[:3]
 
 
 @pytest.fixture
 def decoded(monkeypatch):
-    names, extract = [], module.extract_faces
-    monkeypatch.setattr(module, "extract_faces", lambda clip, *rest: names.append(clip.name) or extract(clip, *rest))
+    names, extract = [], module.faces_of
+    monkeypatch.setattr(module, "faces_of", lambda clip, *rest: names.append(clip.name) or extract(clip, *rest))
     return names
 
 
@@ -111,7 +111,7 @@ def test_equal_frames_give_zeros_not_nan():
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_gpu_prepares_what_the_cpu_does(real_data, tmp_path, recipe):
     manifest = write_rows(tmp_path / "m.csv", [{"path": real_data / "videos/single_face.mp4", "subject": 1}])
-    clips = readers.read(readers.manifest.read, manifest).clips
+    clips = readers.list_clips(readers.Manifest(), manifest).clips
     cpu, gpu = (prepare(clips, recipe, tmp_path / name, torch.device(name))[0].load() for name in ("cpu", "cuda"))
     for name in cpu:
         assert (cpu[name].float() - gpu[name].float()).abs().mean() <= 0.02 * cpu[name].float().abs().mean()
@@ -157,7 +157,7 @@ def peak():
 clip = Clip("d", "s", "c", None, (pathlib.Path({str(tmp_path / "frame.bmp")!r}),) * 200, fps=200)
 recipe, cpu, before = Recipe(window=Window("whole", 200)), torch.device("cpu"), peak()
 faces = extract_faces(clip, recipe.align, recipe.window, cpu, Face(numpy.array([[800.0, 400], [1100, 400]])))
-compute_inputs(recipe, [faces], cpu)
+compute_inputs(recipe, [{{True: faces}}], cpu)
 print(len(faces.positions.unique()), peak() - before)
 """
     frames, kilobytes = map(int, run(sys.executable, "-c", script).stdout.split())

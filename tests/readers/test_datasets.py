@@ -8,6 +8,7 @@ import pytest
 
 from mer_lightning import readers
 from mer_lightning.errors import UserError
+from mer_lightning.evaluation.listing import checked
 from mer_lightning.io.pictures import read_image
 from mer_lightning.labels import relabel
 from mer_lightning.readers import smic
@@ -15,7 +16,8 @@ from tests import layouts
 
 
 def read(kind, root, scheme="original"):
-    return relabel(readers.read(readers.READERS[kind], root), scheme)
+    dataset = readers.DATASETS[kind]()
+    return relabel(checked(readers.list_clips(dataset, root)), scheme, dataset.left_out)
 
 
 def facts(listing):
@@ -259,7 +261,7 @@ def test_inspect_compares_with_the_published_counts(tmp_path, mer):
     assert "DIFFERS from the published 133 clips of 28 subjects" in mer("inspect", "samm", root)
 
 
-@pytest.mark.parametrize("kind", readers.READERS)
+@pytest.mark.parametrize("kind", readers.DATASETS)
 def test_a_wrong_folder_is_named(tmp_path, refusal, kind):
     assert f"{tmp_path} does not hold" in refusal("inspect", kind, tmp_path)
     assert "does not exist" in refusal("inspect", kind, tmp_path / "nothing")

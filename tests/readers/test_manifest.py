@@ -22,7 +22,7 @@ def read(tmp_path):
 
     def read(text, encoding="utf-8"):
         (tmp_path / "manifest.csv").write_bytes(text.encode(encoding))
-        return checked(readers.read(manifest.read, tmp_path))
+        return checked(readers.list_clips(readers.Manifest(), tmp_path))
 
     return read
 
@@ -52,7 +52,7 @@ def test_a_manifest_as_people_save_it(read, text):
 def test_a_workbook_equals_the_csv(read, tmp_path):
     expected = facts(read(CLEAN))
     table = [CLEAN.split("\n")[0].split(","), ["clips/é a", 6, "happy", 29.97, 10, 12, 15], ["v.mp4", 7, "anger"]]
-    assert facts(readers.read(manifest.read, layouts.workbook(tmp_path / "m.xlsx", table))) == expected
+    assert facts(readers.list_clips(readers.Manifest(), layouts.workbook(tmp_path / "m.xlsx", table))) == expected
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from mer_lightning.runs.comparison import compare
 from mer_lightning.runs.opening import open_run
 from mer_lightning.runs.pooling import pool
 from mer_lightning.runs.sweep_folder import write_sweep
-from mer_lightning.training.parser import parse
+from tests.helpers import parse
 
 CLASSES = ["negative", "positive", "surprise"]
 ODD = "=cmd|<img src=x onerror=alert(1)> & 5%_{a}"
@@ -145,7 +145,7 @@ def test_the_page_sorts_filters_compares_and_exports(runs, tmp_path, mer, browse
     assert verdict.startswith("B is better than A")
     low, high = map(float, verdict.rstrip(".").replace("−", "-").split("interval of ")[1].split(" to "))
     assert (low, high) == pytest.approx((odd.against_first.low, odd.against_first.high), abs=0.001)
-    differing = sum(a.prediction != b.prediction for a, b in zip(first.predictions, odd.predictions, strict=True))
+    differing = (first.predictions["prediction"] != odd.predictions["prediction"]).sum()
     assert page.locator("#disagreements tbody tr").count() == differing
     assert ODD_CLIP in page.locator("#disagreements tbody").inner_text()
     assert "domain accuracy" in page.locator("#curves").text_content()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mer_lightning.io.files import write_csv
-from mer_lightning.training.parser import parse
+from tests.helpers import parse
 
 
 def shown(page, input):

@@ -97,7 +97,9 @@ def test_a_setting_that_the_run_lacks_counts_unless_it_is_at_its_default(project
     earlier = folder.rename(folder.with_name("maps_linear-01234567"))  # as a release without them would name it
     for flag in ("model.width", "protocol.validation"):
         value = 5 if flag == "model.width" else 0.5
-        assert f"{flag}: not set there" in refusal("train", *project.flags, f"--{flag}={value}", f"--out={earlier}")
+        assert f"{flag} is {value}, but this folder was trained with it unset" in refusal(
+            "train", *project.flags, f"--{flag}={value}", f"--out={earlier}"
+        )
     assert f"Run folder: {earlier}\n" in mer("train", *project.flags)
 
 

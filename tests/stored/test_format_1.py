@@ -11,8 +11,7 @@ import torch
 
 from mer_lightning import models
 from mer_lightning.io.settings_files import flatten
-from mer_lightning.training.parser import parse
-from tests.helpers import rows
+from tests.helpers import parse, rows
 
 MODELS = ["ds3dcnn", "ds3dcnn_paper", "linear", "ststnet", "map_svm", "inception", "swarm"]
 DATA = "--data=Manifest", "--data.root=micro.csv", "--trainer.accelerator=cpu"
@@ -98,7 +97,7 @@ def test_a_runs_own_settings_repeat_it_in_a_new_folder(expected, mer):
     assert_same_rows(Path("again/predictions.csv"), expected["run"])
 
 
-@pytest.mark.parametrize("name", ["maps_best-7d708ae5", "inception_fer2013-debcf709", "paper/swarm_ckplus-3d9152cd"])
+@pytest.mark.parametrize("name", ["maps_linear-9b00f7e9", "inception_fer2013-debcf709", "paper/swarm_ckplus-3d9152cd"])
 def test_a_default_folder_keeps_its_name_where_no_result_has_changed(name):
     """The names are those that c98e065 gives."""
     preset = name.rpartition("-")[0]

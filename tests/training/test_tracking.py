@@ -46,11 +46,11 @@ def test_when_wandb_fails_the_run_is_whole(failing, fresh_client, tiny, tmp_path
 def test_a_server_that_dies_during_a_run_does_not_hold_it_up(fresh_client, tiny, tmp_path, mer, monkeypatch):
     from mer_lightning.training import fold
 
-    server, train = Server(), fold._save
+    server, train = Server(), fold._score_and_save
     for name, value in server.environment().items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr("mer_lightning.training.tracking._FINISH_SECONDS", 1)
-    monkeypatch.setattr(fold, "_save", lambda *rest: (server.shutdown(), server.server_close(), train(*rest)))
+    monkeypatch.setattr(fold, "_score_and_save", lambda *rest: (server.shutdown(), server.server_close(), train(*rest)))
     monkeypatch.setattr("mer_lightning.training.tracking._CONNECT_SECONDS", 3)
     mer("train", *tiny, f"--out={tmp_path}")
     assert len(server.runs) == 2
@@ -111,7 +111,7 @@ def test_no_picture_is_uploaded(swept):
 def test_the_workspace_is_saved_and_shows_only_keys_that_runs_log(swept):
     from mer_lightning.config.defining import flatten
     from mer_lightning.report.workspace import workspace
-    from mer_lightning.training.parser import parse
+    from tests.helpers import parse
 
     server, _ = swept
     result = run(*MER, "compare", "--wandb=team/project", env=os.environ | server.environment())

@@ -87,10 +87,12 @@ def test_shuffled_rows_and_moved_data_are_the_same_experiment(whole, tiny, own_f
 
 def test_a_used_folder_refuses_another_experiment(whole, tiny, own_faces, refusal, tmp_path):
     command, before = ["train", *tiny, f"--out={whole}"], (whole / "config.yaml").read_text()
-    assert "preprocess.magnify.alpha: 20.0 there, 25.0 now" in refusal(*command, "--preprocess.magnify.alpha=25")
+    assert "preprocess.magnify.alpha is 25.0, but this folder was trained with 20.0" in refusal(
+        *command, "--preprocess.magnify.alpha=25"
+    )
     assert "preprocess.magnify" in refusal(*command, "--preprocess.magnify=null")
     assert "source" in refusal(*command, "--source=null")
-    assert "seed: 0 there" in refusal(*command, "--seed=1")
+    assert "seed is 1, but" in refusal(*command, "--seed=1")
     shutil.copy(own_faces.parent / "s1/clip1/005.png", own_faces.parent / "s1/clip1/000.png")
     assert "other data" in refusal(*command, f"--data.root={own_faces}")
     assert (whole / "config.yaml").read_text() == before
@@ -185,7 +187,7 @@ def test_a_runs_config_means_that_run_wherever_it_is_and_editing_it_relabels_not
     run = shutil.copytree(whole, tmp_path / "moved")
     assert f"Run folder: {run}" in mer("train", "--config", run / "config.yaml")
     (run / "config.yaml").write_text((run / "config.yaml").read_text().replace("alpha: 20.0", "alpha: 35.0"))
-    assert "alpha: 20.0 there, 35.0 now" in refusal("train", "--config", run / "config.yaml")
+    assert "alpha is 35.0, but this folder was trained with 20.0" in refusal("train", "--config", run / "config.yaml")
     assert "would replace" in refusal("compare", run, f"--out={run / 'predictions.csv'}")
     (run / "run.json").write_text("")
     assert "damaged" in refusal("status", run)

@@ -63,7 +63,7 @@ def test_a_grid_shares_the_cache_survives_divergence_and_is_not_run_twice(tiny, 
     logs = {path: path.read_text() for path in tmp_path.glob("sweep/*/*/*/log.txt")}
     assert mer(*command) == output
     assert {path: path.read_text() for path in tmp_path.glob("sweep/*/*/*/log.txt")} == logs
-    assert "trainer.max_epochs: 2 there" in refusal(*command, "--trainer.max_epochs=3")
+    assert "trainer.max_epochs is 3" in refusal(*command, "--trainer.max_epochs=3")
     assert "other repeats" in refusal(*command, "--repeats=2")
     (own_faces.parent / "s1/clip1/001.png").replace(own_faces.parent / "s1/clip1/000.png")
     assert "other data" in refusal(*command, f"--data.root={own_faces}")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mer_lightning.clip import Clip, Problem
-from mer_lightning.errors import UserError
+from mer_lightning.errors import Leak
 from mer_lightning.io.frame_hashes import UsedFrames
 
 # In grey levels, as the root mean square of two thumbnails' difference. In Java-SED, nine in ten videos change by less
@@ -32,9 +32,9 @@ def refuse_shared_files(data: Sequence[Clip], source: Sequence[Clip] = ()) -> No
         longest, *later = sorted(sharing, key=_span)
         for clip in later:
             if (clip in tested) != (longest in tested):
-                raise UserError(f"{path} is in the source domain, and is also tested on. Use a source of other people.")
+                raise Leak(f"{path} is in the source domain, and is also tested on. Use a source of other people.")
             if clip.person != longest.person and _span(clip)[0] <= _span(longest)[1] and _same_images(clip, longest):
-                raise UserError(f"{longest.name} and {clip.name} are the same frames of {path}. Give them one subject.")
+                raise Leak(f"{longest.name} and {clip.name} are the same frames of {path}. Give them one subject.")
             longest = max(longest, clip, key=lambda one: _span(one)[1])
 
 
@@ -89,7 +89,7 @@ def refuse_copies(
         for other in sorted({other for frame in hashes for other in users.get(frame, ())}):
             tested, copy = clips[min(row, other)], clips[max(row, other)]
             if row != other and min(row, other) < targets and _must_differ(tested, copy):
-                raise UserError(
+                raise Leak(
                     f"{copy.name} is a copy of {tested.name}, which is tested on: they share frames. Remove one of "
                     "them, or give them one subject."
                 )

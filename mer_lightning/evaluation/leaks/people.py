@@ -9,17 +9,10 @@ from functools import lru_cache
 from typing import TypeVar
 
 from mer_lightning.clip import Clip, Listing, Problem
-from mer_lightning.errors import UserError, require
+from mer_lightning.errors import Leak, require
+from mer_lightning.readers import DATASETS
 
 _Person = TypeVar("_Person")
-
-# Datasets whose subjects are numbered, each with the other names and editions under which its people appear.
-_EDITIONS = {
-    "samm": re.compile(r"samm(lv|long|longvideos?|micro|macro)?"),
-    "smic": re.compile(r"smice?(hs|vis|nir)?e?"),
-    "casme2": re.compile(r"casme(2|ii)"),
-    "ckplus": re.compile(r"ck(plus|\+)(48)?"),
-}
 
 
 @lru_cache(maxsize=4096)
@@ -40,9 +33,9 @@ def name_key(name: str) -> str:
 @lru_cache(maxsize=4096)
 def person_key(dataset: str, subject: str) -> str:
     """Equal for one subject in any spelling, and in any edition of a known dataset."""
-    for known, editions in _EDITIONS.items():
-        if editions.fullmatch(name_key(dataset)):
-            return f"{known}/{re.sub(r'^(s|sub|subject)(?=[0-9])', '', name_key(subject))}"
+    for kind, known in DATASETS.items():
+        if known.other_names and re.fullmatch(known.other_names, name_key(dataset)):
+            return f"{kind}/{re.sub(r'^(s|sub|subject)(?=[0-9])', '', name_key(subject))}"
     return f"{name_key(dataset)}/{name_key(subject)}"
 
 
@@ -92,25 +85,25 @@ def _first_names(clips: Sequence[Clip]) -> dict[tuple[str, str], tuple[str, str]
 def refuse_shared_people(data: Sequence[Clip], source: Sequence[Clip]) -> None:
     """Every subject of the data is a test subject of some fold, so none may be in the source."""
     if pair := _first_shared(source, data):
-        raise UserError(
+        raise Leak(
             f"The source domain has {pair[0].name}, whose subject is also tested on, as {pair[1].name}. Use a source "
             "of other people. If these are two people, rename one, or for numbered subjects give each manifest a "
             "dataset column."
         )
     unnamed = {clip.group for clip in data if not clip.subject}
     for clip in source:
-        require(clip.group not in unnamed, f"The source domain has {clip.name}, which is also in the data.")
+        require(clip.group not in unnamed, f"The source domain has {clip.name}, which is also in the data.", Leak)
 
 
 def refuse_leaky_fold(name: str, trained: Sequence[Clip], tested: Sequence[Clip]) -> None:
     """`trained` are all the clips that shape the model: those of training, validation and the source."""
     if pair := _first_shared(trained, tested):
-        raise UserError(
+        raise Leak(
             f"The fold '{name}' would learn from {pair[0].name} and test on {pair[1].name}, who are one person. Split "
             "by subject, as --protocol.name loso and kfold do."
         )
     if both := set(trained) & set(tested):
-        raise UserError(f"The fold '{name}' would both learn from and test on {min(clip.name for clip in both)}.")
+        raise Leak(f"The fold '{name}' would both learn from and test on {min(clip.name for clip in both)}.")
 
 
 def in_several_folds(held_out: Iterable[tuple[_Person | None, str]]) -> set[_Person]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from mer_lightning.clip import Clip
-from mer_lightning.errors import require
+from mer_lightning.errors import Leak, require
 from mer_lightning.evaluation.leaks.people import person_key, person_keys
 from mer_lightning.io.files import digest
 
@@ -63,4 +63,5 @@ def _refuse(names: set[str], what: str) -> None:
         not names,
         f"These weights have seen {what}{listed}, held out for testing here. Start from weights that were trained on "
         "other people.",
+        Leak,
     )

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from mer_lightning.data import TrainingSide
-from mer_lightning.errors import require
+from mer_lightning.errors import require_setting
 from mer_lightning.models.classifier import Classifier
 from mer_lightning.models.ds3dcnn.conv_pool import ConvPool
 from mer_lightning.models.ds3dcnn.wide_linear import FactoredSGD, WideLinear
@@ -72,14 +72,18 @@ class DS3DCNN(Classifier):
         """
         super().__init__(**settings)
         self.save_hyperparameters(logger=False)
-        require(0 <= domain_weight < math.inf, f"model.domain_weight is {domain_weight}, but must be 0 or more.")
-        require(0 <= dropout < 1, f"model.dropout is {dropout}, but must be from 0 to below 1.")
-        require(0 <= reversal < math.inf, f"model.reversal is {reversal}, but must be 0 or more.")
+        require_setting(
+            0 <= domain_weight < math.inf, f"model.domain_weight is {domain_weight}, but must be 0 or more."
+        )
+        require_setting(0 <= dropout < 1, f"model.dropout is {dropout}, but must be from 0 to below 1.")
+        require_setting(0 <= reversal < math.inf, f"model.reversal is {reversal}, but must be 0 or more.")
         self.register_buffer("video_mean", torch.zeros(()))
         self.video, self.flow = ConvPool(_FILTERS, taps=15, stride=1), ConvPool(_FILTERS, taps=6, stride=2)
         self.dropout, shapes = Dropout(dropout), self.recipe.shapes()
         sizes = [math.prod(getattr(self, name).pooled_size(*shapes[name][1:])) for name in ("video", "flow")]
-        require(all(sizes), f"DS3DCNN needs 17 frames, 5 flow fields and 5 pixels a side or more, but got {shapes}.")
+        require_setting(
+            all(sizes), f"DS3DCNN needs 17 frames, 5 flow fields and 5 pixels a side or more, but got {shapes}."
+        )
         width = _FILTERS * sum(sizes)
         self.hidden = nn.Sequential(WideLinear(width, 128), nn.ReLU(), nn.Dropout(dropout))
         self.emotions = nn.Linear(128, len(self.classes))
@@ -96,6 +100,9 @@ class DS3DCNN(Classifier):
         if self.recipe.scale == "none":
             means = [batch["video"].mean((1, 2, 3, 4)) for batch in data.batches(data.fold.train)]
             self.video_mean.copy_(torch.cat(means).mean())
+
+    def class_layers(self) -> list[nn.Module]:
+        return [self.emotions]
 
     def features(self, batch: Tensors) -> Tensor:
         """(B, 130112) at the paper's sizes. ReLU commutes with the pooling, so it comes after it."""

@@ -7,12 +7,13 @@ from filelock import FileLock
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, binary_cross_entropy_with_logits, conv2d, cross_entropy
 
+from mer_lightning.io import layout
 from mer_lightning.io.files import derived_seed, digest
 from mer_lightning.labels import MEGC2019
 from mer_lightning.models.map_svm.generated_motion import ACTIONS, generate
-from mer_lightning.models.schedules import decaying
+from mer_lightning.models.optimisation import decaying
 from mer_lightning.preprocess.cache import Entry
-from mer_lightning.preprocess.recipe import centred
+from mer_lightning.preprocess.motion.fields import centred
 from mer_lightning.progress import bar
 
 PRETRAINING_VERSION = 1  # raise it whenever the generator, the network or its training changes
@@ -64,8 +65,8 @@ def pretrained_weights(cache: Path, noise: float, steps: int, seed: int) -> dict
     """A `MotionNet` trained on generated motion. No fold has a part in it, so all share it through the cache."""
     entry = Entry(cache / "networks" / f"{digest([PRETRAINING_VERSION, float(noise), steps, seed])}.safetensors")
     entry.path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(entry.path.with_suffix(".lock")):
-        if not entry.facts():
+    with FileLock(entry.path.with_suffix(layout.LOCK)):
+        if not entry.header():
             with torch.random.fork_rng(devices=[]):  # what follows must not depend on whether the cache had it
                 torch.default_generator.manual_seed(derived_seed(seed, float(noise)))
                 entry.save(_pretrain(noise, steps).state_dict(), {"noise": noise, "steps": steps, "seed": seed})

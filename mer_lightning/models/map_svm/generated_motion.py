@@ -10,7 +10,8 @@ from torch import Tensor, rand, randn
 from torch.nn.functional import interpolate
 
 from mer_lightning.labels import MEGC2019
-from mer_lightning.preprocess.recipe import MAP_SIZE, to_unit_range
+from mer_lightning.preprocess.inputs.flow_map import PUBLISHED_SIZE
+from mer_lightning.preprocess.motion.fields import to_unit_range
 
 
 class Pull(NamedTuple):
@@ -59,7 +60,7 @@ _UNITS = torch.tensor([[action in units.split("+") for action in ACTIONS] for _,
 _PULLS = torch.tensor([pull for pulls in ACTIONS.values() for pull in pulls])
 _OWNERS = torch.tensor([i for i, pulls in enumerate(ACTIONS.values()) for _ in pulls])
 _SIDES = torch.tensor([-1.0, 1.0])
-_ACROSS = (torch.arange(MAP_SIZE[0]) + 0.5) / MAP_SIZE[0]
+_ACROSS = (torch.arange(PUBLISHED_SIZE[0]) + 0.5) / PUBLISHED_SIZE[0]
 
 
 def generate(count: int, noise: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -89,7 +90,7 @@ def _factor(spread: float, *shape: int) -> Tensor:
 
 
 def _smooth(count: int, cells: int) -> Tensor:
-    return interpolate(randn(count, 2, cells, cells), MAP_SIZE, mode="bicubic")
+    return interpolate(randn(count, 2, cells, cells), PUBLISHED_SIZE, mode="bicubic")
 
 
 def _framing(count: int) -> tuple[Tensor, Tensor]:

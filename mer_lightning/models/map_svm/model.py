@@ -9,12 +9,12 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize, one_hot
 
 from mer_lightning.data import TrainingSide
-from mer_lightning.errors import require
-from mer_lightning.evaluation import bootstrap
-from mer_lightning.models.classifier import Classifier
+from mer_lightning.errors import require, require_setting
+from mer_lightning.evaluation.tasks import TASK
 from mer_lightning.models.map_svm.features import MotionNet, RandomFilters, pretrained_weights
-from mer_lightning.models.map_svm.one_vs_one import fit_duels, held_out_margins, worst_margins
-from mer_lightning.preprocess.mirror import mirror_maps
+from mer_lightning.models.map_svm.one_vs_one import fit_one_vs_one, held_out_margins, worst_margins
+from mer_lightning.models.model import Model
+from mer_lightning.preprocess.inputs.flow_map import FlowMap, mirror_maps
 from mer_lightning.preprocess.recipe import Tensors
 
 
@@ -25,13 +25,14 @@ class _Candidate(NamedTuple):
     held_out: Tensor
 
 
-class MapSVM(Classifier):
-    """Every pair of `share` and `cost` is a candidate. Gradient steps only adjust the softmax's temperature."""
+class MapSVM(Model):
+    """Every pair of `share` and `cost` is a candidate. It is fitted on the CPU."""
 
     inputs = ("map",)
     weight: Tensor
     bias: Tensor
     chosen: Tensor
+    sharpness: Tensor
 
     def __init__(
         self,
@@ -53,17 +54,28 @@ class MapSVM(Classifier):
                 training subjects.
         """
         super().__init__(**settings)
-        self.save_hyperparameters(logger=False)
-        require(noise and min(noise) >= 0, f"model.noise is {noise}, but must list levels of 0 or more.")
-        require(share and 0 <= min(share) <= max(share) <= 1, f"model.share is {share}, but each must be from 0 to 1.")
-        require(cost and min(*cost, steps, keep) > 0, "model.cost, model.steps and model.keep must be positive.")
+        require_setting(
+            self.recipe.map == FlowMap(),
+            "MapSVM's networks know only maps like the published ones: 28x28, from 0 to 1.",
+        )
+        self.noise = noise
+        self.steps = steps
+        self.shares = share
+        self.costs = cost
+        require_setting(noise and min(noise) >= 0, f"model.noise is {noise}, but must list levels of 0 or more.")
+        require_setting(
+            share and 0 <= min(share) <= max(share) <= 1, f"model.share is {share}, but each must be from 0 to 1."
+        )
+        require_setting(
+            cost and min(*cost, steps, keep) > 0, "model.cost, model.steps and model.keep must be positive."
+        )
         self.random, self.networks = RandomFilters(), nn.ModuleList(MotionNet() for _ in noise)
         self.networks.requires_grad_(False).eval()
-        duels = len(self.classes), len(self.classes)
-        self.register_buffer("weight", torch.zeros(sum(RandomFilters.sizes + MotionNet.sizes * len(noise)), *duels))
-        self.register_buffer("bias", torch.zeros(duels))
+        pairs = len(self.classes), len(self.classes)
+        self.register_buffer("weight", torch.zeros(sum(RandomFilters.sizes + MotionNet.sizes * len(noise)), *pairs))
+        self.register_buffer("bias", torch.zeros(pairs))
         self.register_buffer("chosen", torch.zeros(min(keep, len(share) * len(cost)), 2))  # their share and cost
-        self.sharpness = nn.Parameter(torch.ones(()))
+        self.register_buffer("sharpness", torch.ones(()))  # of the softmax
 
     def features(self, maps: Tensor) -> list[Tensor]:
         """Maps (B, 3, 28, 28) -> a block (B, size) of unit length for each layer that is used, the random one first."""
@@ -75,11 +87,11 @@ class MapSVM(Classifier):
         learned = len(self.networks) * len(MotionNet.sizes)
         return torch.tensor([1 - share] + [share / learned] * learned, dtype=torch.float64)
 
-    def fit_statistics(self, data: TrainingSide) -> None:
+    def fit(self, data: TrainingSide) -> None:
         groups = data.groups(data.fold.train)
         require(len(set(groups)) > 1, "MapSVM chooses its settings across training subjects, so it needs two or more.")
-        for network, noise in zip(self.networks, self.hparams["noise"], strict=True):
-            network.load_state_dict(pretrained_weights(data.cache, noise, self.hparams["steps"], data.seed))
+        for network, noise in zip(self.networks, self.noise, strict=True):
+            network.load_state_dict(pretrained_weights(data.cache, noise, self.steps, data.seed))
         batches = list(data.batches(data.fold.train, labelled=True))
         maps, labels = (torch.cat([batch[name] for batch in batches]).cpu() for name in ("map", "label"))
         parts = [self.cpu().features(part) for part in maps.split(32)]
@@ -90,18 +102,18 @@ class MapSVM(Classifier):
         blocks = [block - mean for block, mean in zip(blocks, means, strict=True)]
         variances = torch.stack([block.square().sum(1).mean() for block in blocks]).clamp(min=1e-12)
         kernels = torch.stack([block @ block.T for block in blocks]).double() / variances.view(-1, 1, 1)
-        mixed = {share: torch.tensordot(self._shares(share), kernels, 1).numpy() for share in self.hparams["share"]}
+        mixed = {share: torch.tensordot(self._shares(share), kernels, 1).numpy() for share in self.shares}
 
         def tried(share: float, cost: float) -> _Candidate:
             margins = torch.from_numpy(held_out_margins(mixed[share], labels.numpy(), classes, cost, groups))
             confusion = one_hot(labels, classes).T @ one_hot(worst_margins(margins).argmax(1), classes)
-            return _Candidate(share, cost, float(bootstrap.scores(confusion.numpy())["uf1"]), margins)
+            return _Candidate(share, cost, float(TASK.scores(confusion.numpy())["uf1"]), margins)
 
-        candidates = [tried(*pair) for pair in product(self.hparams["share"], self.hparams["cost"])]
+        candidates = [tried(*pair) for pair in product(self.shares, self.costs)]
         kept = sorted(candidates, key=lambda candidate: -candidate.uf1)[: len(self.chosen)]
         weights, biases = [], []
         for share, cost, _, _ in kept:
-            dual, bias = map(torch.from_numpy, fit_duels(mixed[share], labels.numpy(), classes, cost))
+            dual, bias = map(torch.from_numpy, fit_one_vs_one(mixed[share], labels.numpy(), classes, cost))
             scaled = torch.cat([b * scale for b, scale in zip(blocks, self._shares(share) / variances, strict=True)], 1)
             weights.append(torch.tensordot(scaled.T, dual.float(), 1))
             biases.append(bias - torch.tensordot(torch.cat(means), weights[-1], 1))
@@ -111,9 +123,11 @@ class MapSVM(Classifier):
         # Margins on the training clips are too wide to set the temperature by.
         scores = worst_margins(torch.stack([candidate.held_out for candidate in kept]).mean(0))
         best = min(torch.logspace(-1, 1, 41), key=lambda sharpness: float(cross_entropy(sharpness * scores, labels)))
-        self.sharpness.data.fill_(best)
+        self.sharpness.fill_(best)
 
-    def forward(self, batch: Tensors) -> Tensor:
-        with torch.autocast(self.device.type, enabled=False):  # the machines were fitted in full precision
-            margins = torch.tensordot(torch.cat(self.features(batch["map"]), 1), self.weight, 1) + self.bias
-        return self.sharpness.abs() * worst_margins(margins)
+    def scores(self, maps: Tensor) -> Tensor:
+        """Each class's worst margin against another: (B, classes)."""
+        return worst_margins(torch.tensordot(torch.cat(self.features(maps), 1), self.weight, 1) + self.bias)
+
+    def predict(self, batch: Tensors) -> Tensor:
+        return (self.sharpness.abs() * self.scores(batch["map"])).softmax(1)

@@ -10,7 +10,7 @@ from torch import Tensor
 _INNER_FOLDS = 10
 
 
-def fit_duels(kernel: np.ndarray, labels: np.ndarray, classes: int, cost: float) -> tuple[np.ndarray, np.ndarray]:
+def fit_one_vs_one(kernel: np.ndarray, labels: np.ndarray, classes: int, cost: float) -> tuple[np.ndarray, np.ndarray]:
     """Weights (N, classes, classes) and biases (classes, classes) from a kernel (N, N), with classes weighing equally.
 
     A clip's row of the kernel times the weights, plus the biases, is the margin by which each class beats each other.
@@ -40,12 +40,12 @@ def held_out_margins(
 
     margins = np.zeros((len(labels), classes, classes))
     for fitted, held in GroupKFold(min(_INNER_FOLDS, len(set(groups)))).split(labels, groups=groups):
-        weights, biases = fit_duels(kernel[np.ix_(fitted, fitted)], labels[fitted], classes, cost)
+        weights, biases = fit_one_vs_one(kernel[np.ix_(fitted, fitted)], labels[fitted], classes, cost)
         margins[held] = np.tensordot(kernel[np.ix_(held, fitted)], weights, 1) + biases
     return margins
 
 
 def worst_margins(margins: Tensor) -> Tensor:
-    """Class scores (B, classes) from margins (B, classes, classes). A class that wins all its duels comes first."""
+    """Class scores (B, classes) from margins (B, classes, classes). A class that wins all its pairs comes first."""
     itself = torch.eye(margins.shape[-1], dtype=torch.bool, device=margins.device)
     return margins.masked_fill(itself, torch.inf).amin(-1)

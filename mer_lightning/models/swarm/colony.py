@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mer_lightning.errors import require
+from mer_lightning.errors import require_setting
 
 # Choices (problems, candidates, k) -> their costs (problems, candidates).
 Cost = Callable[[np.ndarray], np.ndarray]
@@ -25,8 +25,10 @@ class Colony:
     cycles: int
 
     def __post_init__(self) -> None:
-        require(self.size >= 2, f"model.colony_size is {self.size}, but a bee needs a partner: use 2 or more.")
-        require(self.limit >= 1 and self.cycles >= 0, "model.limit must be 1 or more, and model.cycles 0 or more.")
+        require_setting(self.size >= 2, f"model.colony_size is {self.size}, but a bee needs a partner: use 2 or more.")
+        require_setting(
+            self.limit >= 1 and self.cycles >= 0, "model.limit must be 1 or more, and model.cycles 0 or more."
+        )
 
 
 def fitness(cost: np.ndarray) -> np.ndarray:

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mer_lightning.errors import require
+from mer_lightning.clip import Clip
+from mer_lightning.errors import require_setting
 from mer_lightning.models.inception import Inception
 from mer_lightning.models.swarm import colony
 from mer_lightning.models.swarm.region_motion import REGIONS, RegionMotion, apex_among
@@ -48,9 +49,16 @@ class SwarmInception(Inception):
         super().__init__(**settings)
         self.save_hyperparameters(logger=False)
         available = self.recipe.window.frames
-        require(2 <= frames <= available, f"model.frames is {frames}, but must be from 2 to the window's {available}.")
-        require(feedback >= 0, f"model.feedback is {feedback}, but must be 0 or more.")
-        require(self.recipe.align.crop, "The colony's regions need a crop of the face. Set preprocess.align.crop true.")
+        require_setting(
+            2 <= frames <= available, f"model.frames is {frames}, but must be from 2 to the window's {available}."
+        )
+        require_setting(feedback >= 0, f"model.feedback is {feedback}, but must be 0 or more.")
+        require_setting(
+            self.recipe.align.crop, "The colony's regions need a crop of the face. Set preprocess.align.crop true."
+        )
+        require_setting(
+            not self.recipe.frames.colour, "The colony follows grey frames. Set preprocess.frames.colour false."
+        )
         self.colony = colony.Colony(colony_size, limit, cycles)
         self.register_buffer("region_logits", torch.zeros(len(REGIONS)))
 
@@ -122,8 +130,8 @@ class SwarmInception(Inception):
         weights, tried = self._weights(batch), None
         if self.hparams["feedback"]:
             # Drawn by step and clip, so that the draw is the same after resuming and on any number of ranks.
-            luck = [np.random.default_rng([self.global_step, key]).random() for key in batch["draw"].tolist()]
-            region = (weights.new_tensor(luck)[:, None] > weights.cumsum(1)[:, :-1]).sum(1)
+            draws = [np.random.default_rng([self.global_step, key]).random() for key in batch["draw"].tolist()]
+            region = (weights.new_tensor(draws)[:, None] > weights.cumsum(1)[:, :-1]).sum(1)
             tried = torch.eye(len(REGIONS), device=self.device)[region]
         selected = self.select(batch, weights if tried is None else weights.lerp(tried, _EMPHASIS))
         heads = self.heads(self.mirror_some(batch | selected))
@@ -143,3 +151,10 @@ class SwarmInception(Inception):
         selected = self.select(batch, self._weights(batch))
         details = {name: selected[name] for name in ("frames", "apex", "flow_evaluations")}
         return super().predict_step(selected) | details
+
+    def details(self, clip: Clip, output: Tensors) -> dict[str, Any]:
+        return {
+            "frames": [clip.number(position) for position in output["frames"].tolist()],
+            "apex": clip.number(int(output["apex"])),
+            "flow_evaluations": int(output["flow_evaluations"]),
+        }

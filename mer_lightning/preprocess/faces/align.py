@@ -12,7 +12,7 @@ from kornia.geometry.transform import warp_perspective
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate
 
-from mer_lightning.errors import require
+from mer_lightning.errors import require_setting
 
 Registration = Literal["face", "homography", "similarity"]
 
@@ -39,12 +39,14 @@ class Align:
     exposure: bool = True
 
     def __post_init__(self) -> None:
-        require(16 <= min(self.size) <= max(self.size) <= 512, "preprocess.align.size must be from 16 to 512 pixels.")
+        require_setting(
+            16 <= min(self.size) <= max(self.size) <= 512, "preprocess.align.size must be from 16 to 512 pixels."
+        )
 
     def weights(self) -> bytes:
         if self.yunet is None:
             return b""
-        require(Path(self.yunet).is_file(), f"preprocess.align.yunet names {self.yunet}, which is not a file.")
+        require_setting(Path(self.yunet).is_file(), f"preprocess.align.yunet names {self.yunet}, which is not a file.")
         return Path(self.yunet).read_bytes()
 
 

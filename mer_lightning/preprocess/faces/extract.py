@@ -16,6 +16,7 @@ from mer_lightning.io.frame_hashes import Recorder, UsedFrames
 from mer_lightning.io.pictures import is_blank
 from mer_lightning.preprocess.faces.align import Align, levelling, resize, stretch, usual_eyes, warp
 from mer_lightning.preprocess.faces.apex import THUMBNAIL, furthest, peak
+from mer_lightning.preprocess.faces.colour import Transforms, in_colour
 from mer_lightning.preprocess.faces.detect import Face
 from mer_lightning.preprocess.faces.exposure import denoised, even_exposure, is_dim
 from mer_lightning.preprocess.faces.track import Finder, Tracker, first_face
@@ -29,19 +30,35 @@ _TRUSTED_MISFIT = 0.07  # in eye distances
 
 @dataclass(frozen=True)
 class Faces:
-    """`frames` (T, H, W) from 0 to 255 in float16, with their `times` (T,) in seconds and `positions` (T,) in the
-    clip, all on the CPU. `notes` say what had to be guessed, moved or dropped."""
+    """A clip's aligned faces, on the CPU.
+
+    Attributes:
+        frames: (T, H, W), grey, from 0 to 255 in float16.
+        colours: The same in RGB, (3, T, H, W); empty unless they were asked for.
+        times: (T,) in seconds from the first.
+        positions: (T,) in the clip.
+        notes: What had to be guessed, moved or dropped.
+    """
 
     frames: Tensor
+    colours: Tensor
     times: Tensor
     positions: Tensor
     fps: float
     notes: list[str]
     used: UsedFrames
 
+    def tensors(self) -> dict[str, Tensor]:
+        return {"frames": self.frames, "colours": self.colours, "times": self.times, "positions": self.positions}
+
 
 def extract_faces(
-    clip: Clip, align: Align, window: Window | None, device: torch.device, known: Face | None = None
+    clip: Clip,
+    align: Align,
+    window: Window | None,
+    device: torch.device,
+    known: Face | None = None,
+    colour: bool = False,
 ) -> Faces:
     """Of the largest face, unless one is `known`. Without a window, the result is the one frame at the apex."""
     recorder = Recorder(open_clip(clip))
@@ -55,7 +72,9 @@ def extract_faces(
         if clip.apex is None and window.missing_apex == "spotted" and window.span in ("rise", "apex"):
             clip = replace(clip, apex=spot_apex(clip, align, window, device))
         positions, face, notes = _window(clip, footage, window, finder)
-    aligned = _aligned(footage, sorted(set(positions)), face, finder, align, device, notes)
+    transforms: Transforms = {}
+    aligned = _aligned(footage, sorted(set(positions)), face, finder, align, device, notes, transforms)
+    colours = in_colour(footage, aligned, transforms, align.size, device) if colour else {}
     if dropped := len(set(positions)) - len(aligned):
         notes.append(
             f"{dropped} of the {len(set(positions))} frames of its window are dropped: they show no face, or one "
@@ -65,6 +84,7 @@ def extract_faces(
         positions = kept + kept[-1:] * (len(positions) - len(kept))
     return Faces(
         torch.stack([aligned[position] for position in positions]).half().cpu(),
+        torch.stack([colours[position] for position in positions], 1).half().cpu() if colour else torch.empty(0),
         torch.tensor(footage.times[positions] - footage.times[positions[0]], dtype=torch.float32),
         torch.tensor(positions),
         footage.fps,
@@ -77,7 +97,7 @@ def thumbnails(clip: Clip, align: Align, device: torch.device) -> dict[int, Tens
     """Aligned faces (H, W) by position, from the whole clip."""
     footage, finder = open_clip(clip), Finder(clip.cropped, align.yunet)
     positions, face, _ = _window(replace(clip, macro=False), footage, Window("whole", _THUMBNAILS), finder)
-    return _aligned(footage, sorted(set(positions)), face, finder, align, device, [])
+    return _aligned(footage, sorted(set(positions)), face, finder, align, device, [], {})
 
 
 def spot_apex(
@@ -146,8 +166,12 @@ def _aligned(
     align: Align,
     device: torch.device,
     notes: list[str],
+    transforms: Transforms,
 ) -> dict[int, Tensor]:
-    """Those of the rising `positions` that show the face, each (H, W). `face` is that of the first."""
+    """Those of the rising `positions` that show the face, each (H, W). `face` is that of the first.
+
+    It adds to `notes` and `transforms`.
+    """
     frames = footage.read(positions)
     if finder.cropped and (not align.register or len(positions) == 1):
         shown = ((position, frame) for position, frame in frames if not is_blank(frame))
@@ -157,6 +181,7 @@ def _aligned(
         while first := next(followed, None):
             kept, pictures, matrices = zip(first, *islice(followed, _PIXELS_AT_ONCE // first[1].size), strict=True)
             aligned |= zip(kept, warp(pictures, np.stack(matrices), align.size, device), strict=True)
+            transforms |= {position: (first[1].shape, matrix) for position, matrix in zip(kept, matrices, strict=True)}
     if len(positions) == 1:
         return aligned
     if len(aligned) < 2:

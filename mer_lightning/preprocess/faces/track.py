@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mer_lightning.errors import UnusableClip
+from mer_lightning.errors import NoFace
 from mer_lightning.io.footage import Footage
 from mer_lightning.io.pictures import is_blank
 from mer_lightning.preprocess.faces.align import Registration, usual_eyes
@@ -132,5 +132,5 @@ def _clear_face(footage: Footage, start: int, end: int, finder: Finder) -> tuple
                 return position, frame, face
             guess = guess or (position, frame, face)
     if guess is None:
-        raise UnusableClip("no face was found in it")
+        raise NoFace("no face was found in it")
     return guess

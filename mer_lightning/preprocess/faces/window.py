@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from mer_lightning.errors import require
+from mer_lightning.errors import require_setting
 
 
 @dataclass
@@ -31,8 +31,10 @@ class Window:
     spotter: Literal["peak", "furthest"] = "peak"
 
     def __post_init__(self) -> None:
-        require(2 <= self.frames <= 512, f"preprocess.window.frames is {self.frames}, but must be from 2 to 512.")
-        require(self.fps is None or self.fps > 0, f"preprocess.window.fps is {self.fps}, but must be positive.")
+        require_setting(
+            2 <= self.frames <= 512, f"preprocess.window.frames is {self.frames}, but must be from 2 to 512."
+        )
+        require_setting(self.fps is None or self.fps > 0, f"preprocess.window.fps is {self.fps}, but must be positive.")
 
 
 def choose_frames(window: Window, times: np.ndarray, onset: int, apex: int | None, macro: bool = False) -> list[int]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from mer_lightning.errors import require
+from mer_lightning.errors import require_setting
 from mer_lightning.preprocess.motion.filters import gaussian, lands_inside, sample, separable
 
 _SMALLEST_LEVEL = 32
@@ -36,12 +36,12 @@ class Farneback:
     sigma: float = 1.2
 
     def __post_init__(self) -> None:
-        require(
+        require_setting(
             self.window % 2 and self.window > 1, f"preprocess.flow.window is {self.window}, but must be odd, from 3."
         )
-        require(0 < self.pyramid_scale < 1, "preprocess.flow.pyramid_scale must be between 0 and 1.")
+        require_setting(0 < self.pyramid_scale < 1, "preprocess.flow.pyramid_scale must be between 0 and 1.")
         positive = min(self.iterations, self.polynomial_size, self.sigma, self.levels + 1) > 0
-        require(positive, "preprocess.flow: iterations, polynomial_size and sigma must be positive.")
+        require_setting(positive, "preprocess.flow: iterations, polynomial_size and sigma must be positive.")
 
 
 def farneback(first: Tensor, second: Tensor, settings: Farneback) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mer_lightning.errors import require
+from mer_lightning.errors import require_setting
 from mer_lightning.preprocess.motion.farneback import Farneback, farneback
 from mer_lightning.preprocess.motion.lucas_kanade import lucas_kanade
 
@@ -35,8 +35,10 @@ class Flow(Farneback):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(self.step > 0, f"preprocess.flow.step is {self.step}, but must be positive.")
-        require(0 <= self.average <= 0.5, f"preprocess.flow.average is {self.average}, but must be from 0 to 0.5.")
+        require_setting(self.step > 0, f"preprocess.flow.step is {self.step}, but must be positive.")
+        require_setting(
+            0 <= self.average <= 0.5, f"preprocess.flow.average is {self.average}, but must be from 0 to 0.5."
+        )
 
     def averaged(self, frames: int) -> int:
         """How many of a window's frames make its start."""

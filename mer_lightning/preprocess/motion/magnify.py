@@ -10,7 +10,7 @@ from kornia.geometry.transform import pyrdown, pyrup
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
-from mer_lightning.errors import require
+from mer_lightning.errors import require_setting
 
 _PARTS = 9, 8  # of a face; each is about the size of an eye
 
@@ -35,9 +35,9 @@ class Magnify:
     bounded: bool = True
 
     def __post_init__(self) -> None:
-        require(0 <= self.alpha < math.inf, f"preprocess.magnify.alpha is {self.alpha}, but must be 0 or more.")
-        require(0 <= self.low_hz < self.high_hz, "preprocess.magnify needs 0 <= low_hz < high_hz.")
-        require(3 <= self.levels <= 6, f"preprocess.magnify.levels is {self.levels}, but must be from 3 to 6.")
+        require_setting(0 <= self.alpha < math.inf, f"preprocess.magnify.alpha is {self.alpha}, but must be 0 or more.")
+        require_setting(0 <= self.low_hz < self.high_hz, "preprocess.magnify needs 0 <= low_hz < high_hz.")
+        require_setting(3 <= self.levels <= 6, f"preprocess.magnify.levels is {self.levels}, but must be from 3 to 6.")
 
 
 def magnify(frames: Tensor, times: Tensor, settings: Magnify) -> Tensor:

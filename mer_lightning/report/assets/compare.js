@@ -12,11 +12,11 @@ function visible(group) {
   });
 }
 
-function rangeBar({ uf1, intervals, majority }) {
+function rangeBar({ score, interval, floor }) {
   const part = (className, from, to) =>
     element("div", { className, style: `left: ${100 * from}%;${to ? `width: ${100 * (to - from)}%` : ""}` });
-  const span = intervals ? [part("span", ...intervals.uf1)] : [];
-  return element("div", { className: "range" }, part("floor", majority.uf1), ...span, part("point", uf1));
+  const span = interval ? [part("span", ...interval)] : [];
+  return element("div", { className: "range" }, part("floor", floor), ...span, part("point", score));
 }
 
 function boardRow(run) {
@@ -25,7 +25,7 @@ function boardRow(run) {
     onchange() { picked[name] = run; drawDetails(); },
   })));
   const cells = run.cells.map((text) => element("td", {}, text));
-  const at = run.group.header.indexOf("UF1");
+  const at = run.group.header.indexOf(DATA.score);
   if (at >= 0) cells.splice(at + 1, 0, element("td", {}, run.metrics ? rangeBar(run.metrics) : ""));
   return element("tr", {}, ...pickers, ...cells);
 }
@@ -45,7 +45,7 @@ function board(group) {
     "th", { ariaSort: i === column ? (sign > 0 ? "ascending" : "descending") : null },
     element("button", { onclick() { group.sort = { column: i, sign: i === column ? -sign : 1 }; drawBoards(); } }, ...breakable(title)),
   ));
-  if (group.header.includes("UF1")) titles.splice(group.header.indexOf("UF1") + 1, 0, element("th"));
+  if (group.header.includes(DATA.score)) titles.splice(group.header.indexOf(DATA.score) + 1, 0, element("th"));
   const head = element("thead", {}, element("tr", {}, element("th", {}, "A"), element("th", {}, "B"), ...titles));
   return element(
     "section", {}, element("h3", {}, group.title),
@@ -70,7 +70,7 @@ function verdict(a, b) {
   const [low, high] = [0.025, 0.975].map((share) => quantile(gaps, share));
   const signed = (value) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(3);
   const words = low > 0 ? "A is better than B" : high < 0 ? "B is better than A" : "No clear difference";
-  return `${words}: UF1 of A minus B is ${signed(a.metrics.uf1 - b.metrics.uf1)}, with a paired 95% interval of ${signed(low)} to ${signed(high)}.`;
+  return `${words}: ${DATA.score} of A minus B is ${signed(a.metrics.score - b.metrics.score)}, with a paired 95% interval of ${signed(low)} to ${signed(high)}.`;
 }
 
 function drawDisagreements(a, b) {

@@ -63,15 +63,15 @@ function drawSettings(parent, group, runs) {
   const axes = group.settings
     .map((key, i) => ({ title: TITLES[key] ?? key, ...axisOf(runs.map((run) => run.settings[i])) }))
     .filter((axis) => axis.labels.length > 1);
-  const scores = runs.map((run) => run.metrics.uf1), text = runs.map((run) => plain(run.name));
-  const reach = (side) => runs.map(({ metrics }) => (metrics.intervals ? Math.abs(metrics.intervals.uf1[side] - metrics.uf1) : 0));
+  const scores = runs.map((run) => run.metrics.score), text = runs.map((run) => plain(run.name));
+  const reach = (side) => runs.map(({ metrics }) => (metrics.interval ? Math.abs(metrics.interval[side] - metrics.score) : 0));
   for (const axis of axes) {
     chart(parent, `UF1 against ${axis.title}`, [{
       x: axis.places, y: scores, text, mode: "markers", marker: { color: COLOURS[0], size: 8 }, hovertemplate: "%{text}<br>%{y:.3f}<extra></extra>",
       error_y: { array: reach(1), arrayminus: reach(0), thickness: 1, width: 3, color: "#9db7cc" },
-    }], { xaxis: { tickvals: axis.ticks, ticktext: axis.labels.map(plain), title: { text: plain(axis.title) } }, yaxis: { title: { text: "UF1" } } });
+    }], { xaxis: { tickvals: axis.ticks, ticktext: axis.labels.map(plain), title: { text: plain(axis.title) } }, yaxis: { title: { text: DATA.score } } });
   }
-  if (axes.length > 1) drawParallel(parent, [...axes, { title: "UF1", ...axisOf(scores.map((score) => score.toFixed(3))) }], text);
+  if (axes.length > 1) drawParallel(parent, [...axes, { title: DATA.score, ...axisOf(scores.map((score) => score.toFixed(3))) }], text);
 }
 
 /** Drawn with lines, because Plotly's own parallel coordinates need WebGL and export no vectors. */

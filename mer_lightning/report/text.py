@@ -3,15 +3,18 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from mer_lightning.runs.pooling import caveats
+from mer_lightning.evaluation.tasks import TASK
 
-_SCORES = {"uf1": "UF1", "uar": "UAR", "accuracy": "accuracy"}
+if TYPE_CHECKING:
+    from mer_lightning.runs.comparison import Group
+
+_SCORES = TASK.titles
 
 
 def print_json(value: Any) -> None:
@@ -24,10 +27,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         table.add_column(title, overflow="fold")
     for row in rows:
         table.add_row(*map(str, row))
-    Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 1000).print(table)
+    Console(
+        markup=False, highlight=False, emoji=False, force_jupyter=False, width=None if sys.stdout.isatty() else 1000
+    ).print(table)
 
 
 def print_metrics(metrics: dict[str, Any]) -> None:
+    from mer_lightning.runs.pooling import caveats  # loads pandas, which `mer inspect` can do without
+
     def row(title: str, scores: dict[str, Any]) -> list[object]:
         return [title, *(f"{scores[name]:.4f}" for name in _SCORES), scores.get("n", "")]
 
@@ -70,3 +77,12 @@ def print_metrics(metrics: dict[str, Any]) -> None:
     print_table(
         ["true \\ predicted", *metrics["classes"]], ([n, *(f"{round(c, 1):g}" for c in row)] for n, row in counts)
     )
+
+
+def print_comparison(groups: "Sequence[Group]") -> None:
+    from mer_lightning.report.tables import leaderboard
+
+    for group in groups:
+        print("\n".join([group.title, *group.findings, ""]))
+        print_table(*leaderboard(group))
+        print()

@@ -1,37 +1,41 @@
 """From checkpoints to models, which must run the code that they were trained with."""
 
-import pydoc
 import shlex
 from pathlib import Path
 from typing import Any
 
 from mer_lightning import own_code
-from mer_lightning.config.config import instantiate
 from mer_lightning.errors import UserError, require
-from mer_lightning.models import Classifier
-from mer_lightning.models.checkpoint import KEY, checkpoints_in, made_by, read_checkpoint
-from mer_lightning.runs.run import CODE_FOLDER
+from mer_lightning.io import layout
+from mer_lightning.models.checkpoint import KEY, checkpoints_in, code_hashes, made_by, read_checkpoint
+from mer_lightning.models.model import Model
+from mer_lightning.names import subclass_named
 
 
-def load_models(path: Path) -> list[Classifier]:
+def load_models(path: Path) -> list[Model]:
     """One checkpoint's model, or all those of a run."""
-    models, runs, folds = [], set(), set()
+    models = []
+    runs, folds = set(), set()
     for file in checkpoints_in(path):
         checkpoint = read_checkpoint(file)
         models.append(_model(file, checkpoint))
         runs.add(made_by(checkpoint).get("run"))
         folds.add(made_by(checkpoint).get("fold", file))
-    require(len(runs - {None}) <= 1, f"The models in {path} come from different runs. Name one {file.name}.")
+    require(len(runs - {None}) <= 1, f"The models in {path} come from different runs. Name one {layout.WEIGHTS}.")
     require(len(folds) == len(models), f"{path} holds the model of one fold twice. Remove the copy.")
+    require(all(one.recipe == models[0].recipe for one in models), f"The models in {path} differ in preprocessing.")
     return models
 
 
-def _model(path: Path, checkpoint: dict[str, Any]) -> Classifier:
+def _model(path: Path, checkpoint: dict[str, Any]) -> Model:
     record = checkpoint[KEY]
-    cls = pydoc.locate(record["class_path"])
-    if isinstance(cls, type) and issubclass(cls, Classifier) and "code" in record:  # format 1 recorded none
-        _refuse_other_code(path, record["code"], own_code.code_of(cls).hashes)
-    model = instantiate({"class_path": record["class_path"]}, Classifier, **checkpoint["hyper_parameters"])
+    arguments = checkpoint["hyper_parameters"]
+    cls = subclass_named(record["class_path"], Model)
+    if "code" in record:  # format 1 recorded none
+        _refuse_other_code(path, record["code"], code_hashes(cls, arguments))
+    else:
+        require(not own_code.named_in(arguments).hashes, f"{path} names code of yours, but records none.")
+    model = cls(**arguments)
     try:
         model.load_state_dict(checkpoint["state_dict"])
     except RuntimeError as error:
@@ -45,6 +49,6 @@ def _refuse_other_code(path: Path, stored: dict[str, str], now: dict[str, str]) 
     changes = own_code.changes(own_code.without_revisions(stored), own_code.without_revisions(now))
     way = "Restore that code, or train again."
     for run in path.absolute().parents[2:3]:
-        if (run / CODE_FOLDER).is_dir():
-            way = f"Train again, or use the run's copy of its code: PYTHONPATH={shlex.quote(str(run / CODE_FOLDER))}"
+        if (run / layout.CODE).is_dir():
+            way = f"Train again, or use the run's copy of its code: PYTHONPATH={shlex.quote(str(run / layout.CODE))}"
     require(not changes, f"{path} was trained with other code: {'; '.join(changes)}. {way}")

@@ -1,0 +1,142 @@
+"""`predict` and `spot`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mer_lightning.api.arguments import PathLike, as_path
+from mer_lightning.api.scope import computing
+from mer_lightning.errors import NoFace, UnusableClip, require, require_setting
+from mer_lightning.progress import log
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mer_lightning.inference.predict import Marks, Predictor
+
+
+def predict(
+    files: PathLike | Iterable[PathLike],
+    model: PathLike,
+    *,
+    fps: float | None = None,
+    cropped: bool = False,
+    onset: int | None = None,
+    apex: int | None = None,
+    offset: int | None = None,
+    yunet: PathLike | None = None,
+) -> pd.DataFrame:
+    """Classifies videos, frame folders, pictures or arrays that each show one expression.
+
+    There is a row a file, with `file`, `prediction`, a `p_<class>` for each class and `notes`. A file that cannot be
+    read has its `error` instead; if none can, that is raised.
+
+    Args:
+        model: A run, whose models are averaged, or one checkpoint.
+        fps: The rate at which the frames were taken, if not the file's own.
+        cropped: The frames show only the face.
+        onset: Like `apex` and `offset`, a frame; by default the first, the spotted one and the last.
+        yunet: YuNet's ONNX file, to detect faces with.
+    """
+    listed = [files] if isinstance(files, str | os.PathLike) else list(files)
+    with computing():
+        results = predict_files(load_predictor(model, yunet), map(as_path, listed), fps, cropped, (onset, apex, offset))
+    if results and all("error" in result for result in results):
+        raise UnusableClip(f"{results[0]['file']}: {results[0]['error']}.")
+    return _as_table(results, ["file", "prediction", "notes"])
+
+
+def load_predictor(model: PathLike, yunet: PathLike | None) -> Predictor:
+    from mer_lightning.inference.predict import Predictor
+    from mer_lightning.training import process
+
+    process.configure(None)
+    return Predictor(as_path(model), os.fspath(yunet) if yunet else None)
+
+
+def predict_files(
+    predictor: Predictor, files: Iterable[Path], fps: float | None, cropped: bool, marks: Marks
+) -> list[dict[str, Any]]:
+    """What `mer predict --json` prints."""
+    known = [0, *(mark for mark in marks if mark is not None)]
+    require(known == sorted(known), "--onset, --apex and --offset must be 0 or more, and in that order.")
+    _check_fps(fps)
+    if (count := len(predictor.model.members)) > 1:
+        log.info("Averaging %d models.", count)
+    results = []
+    for file in files:
+        try:
+            results.append(predictor.predict_file(file, fps, cropped, marks))
+        except UnusableClip as error:
+            hint = "; if it is a crop of the face, add --cropped" if isinstance(error, NoFace) and not cropped else ""
+            log.error("%s: %s%s.", file, error, hint)
+            results.append({"file": str(file), "prediction": None, "probabilities": None, "error": str(error)})
+        for note in results[-1].get("notes", ()):
+            log.warning("%s: %s.", file, note)
+    return results
+
+
+def spot(
+    video: PathLike,
+    model: PathLike,
+    *,
+    fps: float | None = None,
+    cropped: bool = False,
+    yunet: PathLike | None = None,
+    out: PathLike | None = None,
+) -> pd.DataFrame:
+    """Finds and classifies the expressions in a long video, or a folder of frames.
+
+    There is a row an event, with its `onset`, `apex` and `offset` frames, its `time` in seconds, `prediction` and a
+    `p_<class>` for each class. `attrs` has the `notes` and the stretches with `no_face`. The arguments are as for
+    `predict`, and `out` is a page to write.
+    """
+    with computing():
+        result = spot_video(load_predictor(model, yunet), as_path(video), fps, cropped, out and as_path(out))
+    columns = ["onset", "apex", "offset", "time", "prediction", *(f"p_{name}" for name in result["classes"])]
+    table = _as_table(result["events"], columns)
+    table.attrs = {name: result[name] for name in ("notes", "no_face")}
+    return table
+
+
+def spot_video(predictor: Predictor, video: Path, fps: float | None, cropped: bool, page: Any) -> dict[str, Any]:
+    """What `mer spot --json` prints. With a `page`, that is written too."""
+    from mer_lightning.inference import spot
+    from mer_lightning.report.page import write_page
+
+    require(not page or page.suffix == ".html", f"--out {page} must end in .html. The table goes to standard output.")
+    _check_fps(fps)
+    result, scan = spot.spot(predictor, video, cropped, fps)
+    for stretch in result["no_face"]:
+        log.warning("No face from %(start).2f s to %(end).2f s (frames %(first)d to %(last)d).", stretch)
+    for note in result["notes"]:
+        log.warning("%s: %s.", video, note)
+    if page:
+        write_page(page, "spot.html", result=result, motion=scan.motion)
+        log.info("Page: %s", page)
+    return result
+
+
+def _check_fps(fps: float | None) -> None:
+    require_setting(fps is None or 0 < fps < 1e6, f"--fps is {fps}, but must be positive.")
+
+
+def _as_table(results: list[dict[str, Any]], columns: list[str]) -> pd.DataFrame:
+    """With a column for each class and action unit. `columns` are there even without a row."""
+    import pandas as pd
+
+    def row(result: Mapping[str, Any]) -> dict[str, Any]:
+        cells: dict[str, Any] = {}
+        for name, value in result.items():
+            if name in ("probabilities", "action_units"):
+                prefix = "p_" if name == "probabilities" else "p_au"
+                cells |= {prefix + key: probability for key, probability in (value or {}).items()}
+            else:
+                cells[name] = "; ".join(value) if name == "notes" else value
+        return cells
+
+    table = pd.DataFrame(map(row, results))
+    return table.reindex(columns=list(dict.fromkeys([*table.columns, *columns])))

@@ -1,0 +1,137 @@
+"""`inspect`, `score` and `compare`, none of which needs torch."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mer_lightning.api.arguments import Configs, PathLike, Settings, as_layers, as_path, manifest_file
+from mer_lightning.api.scope import reading
+from mer_lightning.errors import require, require_setting
+from mer_lightning.labels import Scheme
+from mer_lightning.progress import log
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mer_lightning.clip import Listing, Problem
+    from mer_lightning.readers import Dataset
+    from mer_lightning.runs.comparison import Group
+
+
+def inspect(
+    dataset: str | type[Dataset],
+    root: PathLike | pd.DataFrame | None = None,
+    *,
+    labels: Scheme | None = None,
+    preview: PathLike | None = None,
+    config: Configs = "ds3dcnn_samm",
+    settings: Settings | None = None,
+) -> dict[str, Any]:
+    """Counts a dataset's clips, and lists its problems.
+
+    Args:
+        dataset: A kind such as "samm" or "manifest", or your own class or its import path.
+        root: Its folder, sheet or manifest; by default that of its variable, such as MER_SAMM_ROOT.
+        labels: The label scheme; by default the dataset's.
+        preview: A page to write, with what a model gets of each clip under `config` and `settings`.
+    """
+    from typing import get_args
+
+    from mer_lightning.evaluation.listing import checked
+    from mer_lightning.labels import relabel
+    from mer_lightning.readers import dataset_class, list_clips
+    from mer_lightning.readers.dataset import root_of, root_variable
+    from mer_lightning.readers.summary import summarise
+
+    with reading():
+        reader = (dataset_class(dataset) if isinstance(dataset, str) else dataset)()
+        path = root_of(reader.kind, manifest_file(root) if hasattr(root, "to_csv") else root)
+        require(path, f"Where is the {reader.kind} data? Give its root, or set {root_variable(reader.kind)}.")
+        require_setting(labels in (None, *get_args(Scheme)), f"labels must be one of {', '.join(get_args(Scheme))}.")
+        scheme = labels or reader.default_labels
+        listing = relabel(checked(list_clips(reader, str(path))), scheme, reader.left_out)
+        if preview is not None:
+            listing.problems += _write_preview(as_path(preview), listing, config, settings)
+        return summarise(reader, scheme, listing)
+
+
+def _write_preview(path: Path, listing: Listing, config: Configs, settings: Settings | None) -> list[Problem]:
+    from mer_lightning.config.resolve import resolve
+    from mer_lightning.report.preview import write_preview
+
+    layers = as_layers(config, settings)
+    resolved = resolve(layers)
+    name = ", ".join(layer.preset or str(layer.file) for layer in layers if layer.file) or "these settings"
+    return write_preview(path, listing, resolved.recipe, resolved.datamodule().cache, name)
+
+
+def score(table: PathLike | pd.DataFrame, *, allow_leaks: bool = False) -> dict[str, Any]:
+    """Scores anyone's predictions as a run's are, and returns the dictionary of `metrics.json`.
+
+    Args:
+        table: With the columns subject, clip, label and prediction, and optionally dataset, seed and fold.
+        allow_leaks: Score training rows, or a subject in several folds, and label the score as leaked.
+    """
+    from mer_lightning.errors import Leak
+    from mer_lightning.evaluation import metrics, prediction_table
+    from mer_lightning.runs.pooling import metrics_of_table
+
+    with reading():
+        path = None if hasattr(table, "to_csv") else as_path(table)
+        name = str(path or "The table")
+        rows = prediction_table.read_prediction_table(path or table)
+        if ignored := prediction_table.ignored_columns(rows):
+            log.warning("These columns are not used: %s.", ", ".join(ignored))
+        predictions = prediction_table.from_table(rows, name)
+        leaks = list(prediction_table.shown_leaks(rows, predictions))
+        require(
+            allow_leaks or not leaks,
+            f"{name} does not hold held-out predictions: {'; '.join(leaks)}. Keep only the test rows of folds that "
+            "split by subject, or add --allow_leaks for a score that is labelled as leaked.",
+            Leak,
+        )
+        if strays := set(predictions["prediction"].unique()) - set(predictions["label"].unique()):
+            log.warning("No clip is labelled %s, so those predictions count as wrong.", " or ".join(sorted(strays)))
+        result = (metrics_of_table(path.absolute()) if path else None) or metrics.score(predictions)
+        if rows[0]["leakedepoch"]:
+            leaks.append("each fold's epoch was chosen on these test clips")
+        if leaks:
+            result["warning"] = f"LEAKED, not a result: {'; '.join(leaks)}."
+        return result
+
+
+def compare(*runs: PathLike, out: PathLike | list[PathLike] | None = None) -> pd.DataFrame:
+    """Ranks runs from their folders, with a row a run; docs/api.md lists the columns.
+
+    Args:
+        runs: Runs, sweeps, or folders that hold some.
+        out: Files to write: the page as .html, or the table as .csv, .md or .tex.
+    """
+    from mer_lightning.runs.comparison import as_table
+
+    files = [] if out is None else out if isinstance(out, list) else [out]
+    with reading():
+        return as_table(write_comparisons([as_path(run) for run in runs], [as_path(file) for file in files]))
+
+
+def write_comparisons(folders: list[Path], files: list[Path]) -> list[Group]:
+    """Compares the runs, and writes each of the files in the format of its suffix."""
+    from mer_lightning.io.files import write_text
+    from mer_lightning.report import tables
+    from mer_lightning.report.page import write_comparison
+    from mer_lightning.runs import comparison
+    from mer_lightning.runs.run import Run
+
+    require(folders, "Name the runs or sweeps to compare.")
+    for file in files:
+        require(file.suffix in (".html", *tables.FORMATS), f"--out {file} must end in .html, .csv, .md or .tex.")
+        is_a_runs = file.suffix == ".csv" and any(map(Run.exists, file.absolute().parents[:3:2])) and file.exists()
+        require(not is_a_runs, f"--out {file} would replace a file in a run folder. Choose another name.")
+    groups = comparison.compare(folders)
+    for file in files:
+        if file.suffix == ".html":
+            write_comparison(file, groups)
+        else:
+            write_text(file, tables.FORMATS[file.suffix](groups))
+    return groups

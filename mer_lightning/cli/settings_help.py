@@ -1,0 +1,55 @@
+"""`--help`, `--model.help`, `--data.help` and `--print_config`, for the commands that take a run's settings."""
+
+import sys
+
+from jsonargparse import ArgumentParser
+
+from mer_lightning.config import classes, schema
+from mer_lightning.config.layers import Layer, from_flags
+from mer_lightning.config.presets import presets
+from mer_lightning.config.resolve import resolve
+from mer_lightning.errors import require
+from mer_lightning.io.settings_files import to_yaml
+from mer_lightning.models import Classifier
+from mer_lightning.names import locate
+
+_DESCRIPTION = """\
+--config takes a file or a preset ({presets}), and can be repeated. --data and --source name a dataset, and --model a
+model: a shipped one, your own as my_file.MyNet, an estimator as sklearn.svm.SVC, or timm/NAME or torchvision/NAME.
+--data.help DATASET and --model.help MODEL list their settings, and --print_config shows what a command resolves to.
+"""
+
+
+def read_settings(command: str, arguments: list[str]) -> list[Layer]:
+    """The layers that the flags give. If they ask for help instead, it is printed and the process exits."""
+    words = [part for word in arguments for part in (word.split("=", 1) if ".help=" in word else [word])]
+    for place, word in enumerate(words):
+        if word in ("--help", "-h"):
+            description = _DESCRIPTION.format(presets=", ".join(presets()))
+            usage = "%(prog)s [--config PRESET] [options]"
+            schema.build_parser({}, prog=f"mer {command}", usage=usage, description=description).print_help()
+            sys.exit(0)
+        if word in ("--model.help", "--data.help", "--source.help"):
+            require(words[place + 1 :], f"Name the class, as in {word} NAME.")
+            _print_class_help(word[2:].removesuffix(".help"), words[place + 1])
+            sys.exit(0)
+    layers = from_flags([word for word in words if word != "--print_config"])
+    if "--print_config" in words:
+        print(to_yaml(resolve(layers).settings), end="")
+        sys.exit(0)
+    return layers
+
+
+def _print_class_help(section: str, name: str) -> None:
+    class_path = classes.as_setting(section, name)["class_path"]
+    kind = classes.kind_of(class_path) if section == "model" else "model"
+    parser = ArgumentParser(usage=f"--{section} {name} [options]", add_help=False)
+    if kind != "model":
+        for argument, parameter in classes.own_parameters(class_path).items():
+            default = "required" if parameter.default is parameter.empty else f"by default {parameter.default!r}"
+            parser.add_argument(f"--model.{argument}", help=default.replace("%", "%%"))
+        parser.print_help()
+        parser = ArgumentParser(usage="and, for its training:", add_help=False)
+    if kind != "estimator":
+        schema.add_class(parser, section, Classifier if kind == "network" else locate(class_path))
+        parser.print_help()

@@ -1,0 +1,68 @@
+"""Settings as they are given: presets, files, flags and dictionaries, of which the later ones win."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from mer_lightning.config.presets import PRESETS, config_file
+from mer_lightning.errors import BadSetting
+from mer_lightning.io.settings_files import read_yaml
+
+_SWITCHES = "final", "keep_weights", "leak_gauge"  # these flags need no value
+
+
+class Word(str):
+    """A value from a command line, which may still stand for a number, a list or null."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    """`values` are nested, dotted or both. `file` is where they were read, if anywhere."""
+
+    values: Mapping[str, Any]
+    file: Path | None = None
+
+    @classmethod
+    def read(cls, name: str | os.PathLike[str]) -> "Layer":
+        """A preset by its name, or a file."""
+        path = config_file(os.fspath(name))
+        return cls(read_yaml(path), path)
+
+    @property
+    def preset(self) -> str | None:
+        if self.file is None or not self.file.is_relative_to(PRESETS):
+            return None
+        return self.file.relative_to(PRESETS).with_suffix("").as_posix()
+
+
+def from_flags(words: Sequence[str]) -> list[Layer]:
+    """A layer for each `--key value` or `--key=value`, in order. `--config` reads one."""
+    layers = []
+    waiting = list(words)
+    while waiting:
+        word = waiting.pop(0)
+        if not word.startswith("--"):
+            raise BadSetting(f"'{word}' is no setting. Write each as --name value.")
+        key, equals, value = word[2:].partition("=")
+        if not equals and waiting and not waiting[0].startswith("--"):
+            value = waiting.pop(0)
+        elif not equals and key in _SWITCHES:
+            value = "true"
+        elif not equals:
+            raise BadSetting(f"{word} needs a value.")
+        layers.append(Layer.read(value) if key == "config" else Layer({key: _flag_value(key, value)}))
+    return layers
+
+
+def _flag_value(key: str, text: str) -> Any:
+    if key != "protocol.only":
+        return Word(text)
+    try:  # YAML would read the subject 011 as octal, which is subject 9
+        names = yaml.load(text, yaml.BaseLoader)
+    except yaml.YAMLError:
+        names = text
+    return None if names == "null" else names

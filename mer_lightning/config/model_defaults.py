@@ -1,0 +1,89 @@
+"""The settings that a model brings with it, so that it needs no preset."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mer_lightning.config.classes import kind_of
+from mer_lightning.config.layers import Layer, Word
+from mer_lightning.config.merge import Tree
+from mer_lightning.config.presets import presets
+from mer_lightning.errors import require_setting
+from mer_lightning.io.settings_files import load_value
+from mer_lightning.models.adapters import network
+from mer_lightning.models.model import input_names
+from mer_lightning.names import locate
+from mer_lightning.preprocess.recipe import INPUTS, input_class
+from mer_lightning.readers import list_clips
+from mer_lightning.readers.dataset import root_of
+
+# Plain SGD on batches of 8, which are the paper's, would train few networks.
+_FOR_A_PLAIN_NETWORK = {
+    "model.optimizer": "adamw",
+    "model.lr": 0.001,
+    "model.schedule": "cosine",
+    "data.batch_size": 32,
+    "data.balance": True,
+}
+
+
+def with_model_defaults(layers: Sequence[Layer]) -> Tree:
+    """The merged layers, on top of what suits the model. The data is a manifest, unless they say otherwise."""
+    layers = [Layer({"data": "Manifest"}), *layers]
+    tree = Tree.of(layers)
+    class_path = (tree.values.get("model") or {}).get("class_path", "")
+    require_setting(class_path, f"Say what to train, with --model, or --config and one of {', '.join(presets())}.")
+    kind = kind_of(class_path)
+    below, above = _preprocessing(tree, class_path)
+    if kind == "network" and not any(layer.preset and "model" in layer.values for layer in layers):
+        below |= _FOR_A_PLAIN_NETWORK
+    if kind == "estimator":
+        require_setting(
+            not (tree.is_users("data.balance") and _value(tree.values["data"]["balance"])),
+            "data.balance weighs a network's loss. Give an estimator class_weight='balanced'.",
+        )
+        above["data.balance"] = False
+    return Tree.of([Layer(below), *layers, Layer(above)]) if below or above else tree
+
+
+def _preprocessing(tree: Tree, class_path: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What goes below the layers, and what above them: a model's own inputs win over a preset's."""
+    cls = locate(class_path)
+    given = _value(tree.values.get("preprocess", {}).get("inputs"))
+    given = input_names(given) if given else []
+    needed = _declared_inputs(cls, class_path)
+    is_adapted = kind_of(class_path) != "model"
+    keeps_given = given and (set(needed) <= set(given) or tree.is_users("preprocess.inputs"))
+    if keeps_given and not (is_adapted and tree.is_users("preprocess.inputs")):
+        return {}, {}
+    names = given if keeps_given else needed or [_usual_input(tree)]
+    defaults = {key: value for name in names for key, value in input_class(name).preprocess.items()}
+    has_preset = any(layer.preset for layer in tree.origins.values())
+    if has_preset and names != ["still"]:
+        defaults = {}
+    defaults |= getattr(cls, "default_preprocess", {})
+    below = {f"preprocess.{key}": value for key, value in defaults.items()}
+    return below, {"preprocess.inputs": names[0] if len(names) == 1 else names}
+
+
+def _declared_inputs(cls: Any, class_path: str) -> list[str]:
+    """In its `inputs`, or for a plain network in the names of its `forward`'s arguments."""
+    if declared := getattr(cls, "inputs", None):
+        return input_names(declared)
+    arguments = network.forward_names(cls) if kind_of(class_path) == "network" else []
+    if sorted(arguments) == ["flow", "video"]:
+        return ["streams"]
+    return arguments if set(arguments) <= set(INPUTS) else []
+
+
+def _usual_input(tree: Tree) -> str:
+    """Going by the data's first clip."""
+    arguments = dict(tree.values["data"])
+    cls = locate(arguments["class_path"])
+    root = root_of(cls.kind, arguments.get("root"))
+    if root is None:
+        return "map"
+    return list_clips(cls(), root).clips[0].usual_input
+
+
+def _value(value: Any) -> Any:
+    return load_value(value) if isinstance(value, Word) else value

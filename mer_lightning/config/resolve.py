@@ -1,0 +1,168 @@
+"""From layers of settings to all the settings of a run, checked and with absolute paths."""
+
+import inspect
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from lightning import Callback
+from torch import nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+
+from mer_lightning.config import classes
+from mer_lightning.config.config import Config
+from mer_lightning.config.defining import matches
+from mer_lightning.config.layers import Layer, Word
+from mer_lightning.config.merge import CLASS_SECTIONS, TEXT
+from mer_lightning.config.model_defaults import with_model_defaults
+from mer_lightning.config.schema import with_defaults
+from mer_lightning.errors import BadSetting, require_setting
+from mer_lightning.io.settings_files import load_value
+from mer_lightning.models import Classifier, optimisation
+from mer_lightning.models.adapters import zoo
+from mer_lightning.models.adapters.estimator_settings import described
+from mer_lightning.names import class_and_arguments, locate, name_of
+from mer_lightning.readers import dataset_class
+from mer_lightning.readers.dataset import root_of
+
+_ORDER = "out seed repeats final keep_weights leak_gauge data source preprocess model protocol trainer launch wandb"
+# Settings that name classes, each with their base and the package in which a bare name is looked for.
+_NAMING = {
+    "model.optimizer": (Optimizer, "torch.optim"),
+    "model.schedule": (LRScheduler, "torch.optim.lr_scheduler"),
+    "model.augmentations": (nn.Module, "kornia.augmentation"),
+    "trainer.callbacks": (Callback, "lightning.pytorch.callbacks"),
+}
+_FREE_FORM = "preprocess.options", "protocol.options"
+
+
+def resolve(layers: Sequence[Layer]) -> Config:
+    """Its `out` is None unless a layer names one."""
+    values = with_model_defaults(layers).values
+    class_paths = {
+        name: values[name].pop("class_path", None) for name in CLASS_SECTIONS if values.get(name) is not None
+    }
+    for section, class_path in class_paths.items():
+        require_setting(class_path, f"{section} names no class. Choose one, as in --source CKPlus or --model STSTNet.")
+    values = {name: value for name, value in values.items() if not (name == "source" and value is None)}
+    own = _take_own_arguments(values, class_paths["model"])
+    schema = {section: cls for section, name in class_paths.items() if (cls := _schema_class(section, name))}
+    if isinstance(only := values.get("protocol", {}).get("only"), str):
+        values["protocol"]["only"] = [only]
+    # jsonargparse would read a path such as `CK+: all` as YAML, and build the classes that settings name.
+    kept = dict(_take_unparsed(values, issubclass(schema.get("model", object), Classifier)))
+    settings = with_defaults({name: _as_text(value) for name, value in values.items() if value != {}}, schema)
+    for (*sections, name), value in kept.items():
+        reduce(dict.__getitem__, sections, settings)[name] = value
+    for section, class_path in class_paths.items():
+        settings[section] = {"class_path": class_path, "init_args": settings.get(section) or {}}
+    settings["model"]["init_args"] |= own
+    for section in class_paths.keys() - {"model"}:
+        _find_roots(settings[section])
+    return Config({name: settings.get(name) for name in _ORDER.split()}).checked()
+
+
+def _schema_class(section: str, class_path: str) -> type | None:
+    kind = classes.kind_of(class_path) if section == "model" else "model"
+    return {"network": Classifier, "estimator": None}[kind] if kind != "model" else locate(class_path)
+
+
+def _take_own_arguments(values: dict[str, Any], class_path: str) -> dict[str, Any]:
+    """Those of a plain network or an estimator, with their defaults. They need have no type annotations."""
+    kind = classes.kind_of(class_path)
+    if kind == "model":
+        return {}
+    training = classes.training_arguments(class_path) if kind == "network" else set()
+    given = {name: values["model"].pop(name) for name in list(values["model"]) if name not in training}
+    parameters = classes.own_parameters(class_path)
+    for name in given:
+        is_known = name in parameters or _takes_any_argument(class_path) or (kind == "estimator" and "__" in name)
+        require_setting(is_known, f"{class_path} has no argument '{name}'. It has: {', '.join(parameters) or 'none'}.")
+    own = {name: _loaded(value, parameters.get(name)) for name, value in given.items()}
+    for name, parameter in parameters.items():
+        require_setting(name in own or parameter.default is not parameter.empty, f"{class_path} needs model.{name}.")
+        if name not in own:
+            with suppress(TypeError, ValueError):  # a default that is no plain data stays the class's own affair
+                own[name] = json.loads(json.dumps(parameter.default, allow_nan=False))
+    return {name: own[name] for name in [*parameters, *own] if name in own}
+
+
+def _takes_any_argument(class_path: str) -> bool:
+    if zoo.is_name(class_path):
+        return True
+    return any(one.kind is one.VAR_KEYWORD for one in inspect.signature(locate(class_path)).parameters.values())
+
+
+def _loaded(value: Any, parameter: inspect.Parameter | None = None) -> Any:
+    """With each flag's text read as the number, list or null that it stands for."""
+    if isinstance(value, dict):
+        return {name: _loaded(item) for name, item in value.items()}
+    if isinstance(value, Word):
+        value = str(value) if parameter and parameter.annotation in (str, "str") else load_value(value)
+    if parameter and isinstance(parameter.default, float) and type(value) is int and parameter.annotation is float:
+        return float(value)
+    return value
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _as_text(item) for name, item in value.items()}
+    return str(value) if isinstance(value, Word) else value
+
+
+def _take_unparsed(values: dict[str, Any], is_network: bool, *path: str) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Takes out the paths and the settings that name classes, and yields them in their final form."""
+    for name in list(values):
+        key = ".".join((*path, name))
+        if key in ("data.roots", "source.roots"):
+            roots = values.pop(name) or {}
+            yield (*path, name), {kind: _path(f"{key}.{kind}", root) for kind, root in roots.items()}
+        elif matches(key, TEXT):
+            yield (*path, name), _path(key, values.pop(name))
+        elif key in _FREE_FORM:
+            yield (*path, name), _loaded(values.pop(name))
+        elif key in _NAMING and (is_network or not key.startswith("model.")):
+            yield (*path, name), _named(key, _loaded(values.pop(name)))
+        elif isinstance(values[name], dict):
+            yield from _take_unparsed(values[name], is_network, *path, name)
+
+
+def _path(key: str, value: Any) -> str | None:
+    if value is None or (isinstance(value, Word) and value in ("", "null")):
+        return None
+    require_setting(isinstance(value, str), f"The path in {key} reads as {value}. Start it with ./")
+    return str(Path(value).expanduser().absolute()) if value else None
+
+
+def _named(key: str, value: Any) -> Any:
+    """Each class by its full path, with its arguments; our own short names stay."""
+    if key in ("model.optimizer", "model.schedule"):
+        if value in (*optimisation.OPTIMIZERS, *optimisation.SCHEDULES):
+            return value
+        return _full(key, value)
+    if not value:
+        return None
+    return [_full(key, item) for item in (value if isinstance(value, list) else [value])]
+
+
+def _full(key: str, setting: Any) -> dict[str, Any]:
+    try:
+        cls, arguments = class_and_arguments(setting, *_NAMING[key])
+    except BadSetting as error:
+        raise BadSetting(f"{key}: {error}") from error
+    return {"class_path": name_of(cls), "init_args": described(arguments, key)}
+
+
+def _find_roots(setting: dict[str, Any]) -> None:
+    """A root that is not given comes from its dataset's variable."""
+    arguments = setting["init_args"]
+    kind = getattr(locate(setting["class_path"]), "kind", None)
+    require_setting(kind, f"{setting['class_path']} names no dataset. Give it a kind, or choose one as in --data SAMM.")
+    if "root" in arguments:
+        arguments["root"] = _path("root", root_of(str(kind), arguments["root"]))
+    for name, root in (arguments.get("roots") or {}).items():
+        arguments["roots"][name] = _path("root", root_of(dataset_class(name).kind, root))

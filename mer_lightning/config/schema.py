@@ -1,0 +1,83 @@
+"""Checking settings and filling in their defaults. Constructor signatures are the schema."""
+
+import inspect
+import re
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+from jsonargparse import ArgumentError, ArgumentParser
+from lightning import Trainer
+
+from mer_lightning.config.classes import SET_BY_THE_RUN
+from mer_lightning.config.execution import Launch, Tracking
+from mer_lightning.errors import BadSetting
+from mer_lightning.evaluation.folds import Protocol
+from mer_lightning.preprocess.recipe import Recipe
+
+# What jsonargparse says of every optional section, around the line that names the mistake.
+_ABOUT_UNIONS = re.compile(r"Union subtypes$|^Subtypes: |^Errors:$|'NoneType'>$|^Given value type: |NestedArg")
+
+# The others would break a fold's isolation, its resuming or its score, or are handled by the run.
+_TRAINER_FLAGS = {
+    "accelerator",
+    "accumulate_grad_batches",
+    "benchmark",
+    "detect_anomaly",
+    "deterministic",
+    "devices",
+    "gradient_clip_algorithm",
+    "gradient_clip_val",
+    "max_epochs",
+    "max_steps",
+    "num_nodes",
+    "precision",
+    "profiler",
+    "strategy",
+    "sync_batchnorm",
+}
+
+
+def build_parser(classes: Mapping[str, type], **options: Any) -> ArgumentParser:
+    """`classes` are those of `data`, `source` and `model`, as far as there are any."""
+    parser = ArgumentParser(exit_on_error=False, **options)
+    parser.add_argument("--out", type=str | None, help="The run folder; by default one in runs/ named by the settings.")
+    parser.add_argument("--seed", type=int, default=0, help="The first seed.")
+    parser.add_argument("--repeats", type=int, default=1, help="How many seeds to run.")
+    parser.add_argument("--final", type=bool, default=False, help="Fit one model on all subjects, and score nothing.")
+    parser.add_argument("--keep_weights", type=bool, default=True, help="Keep each finished fold's model.")
+    leak = "Also show the invalid score that each fold's best epoch on its test clips would claim."
+    parser.add_argument("--leak_gauge", type=bool, default=False, help=leak)
+    for section in ("data", "source"):
+        add_class(parser, section, classes.get(section))
+    parser.add_class_arguments(Recipe, "preprocess")
+    add_class(parser, "model", classes.get("model"))
+    parser.add_class_arguments(Protocol, "protocol")
+    parser.add_class_arguments(Trainer, "trainer", skip={*inspect.signature(Trainer).parameters} - _TRAINER_FLAGS)
+    callbacks = "Lightning callbacks, each a name or a class_path with init_args."
+    parser.add_argument("--trainer.callbacks", type=list | None, help=callbacks)
+    # Lightning's defaults would start DDP on any machine with two GPUs, and train for 1000 epochs.
+    parser.set_defaults({"trainer.devices": 1, "trainer.max_epochs": 20})
+    parser.add_class_arguments(Launch, "launch")
+    parser.add_class_arguments(Tracking, "wandb")
+    return parser
+
+
+def add_class(parser: ArgumentParser, section: str, cls: type | None) -> None:
+    if cls is not None:
+        parser.add_class_arguments(cls, section, skip=set(SET_BY_THE_RUN[section]), fail_untyped=False)
+
+
+def with_defaults(values: dict[str, Any], classes: Mapping[str, type]) -> dict[str, Any]:
+    """Every setting, in its own type, as plain data."""
+    parser = build_parser(classes)
+    try:
+        # jsonargparse leaves nulls out by default, and `magnify: null` would then come back as the default.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            return yaml.safe_load(parser.dump(parser.parse_object(values), skip_unset=False))
+    except ArgumentError as error:
+        lines = [line.strip(" -") for line in str(error).splitlines()]
+        cause = " ".join(line for line in lines if line and not _ABOUT_UNIONS.search(line))
+        helps = "mer train --help, --model.help MODEL, --data.help DATASET"
+        raise BadSetting(f"{cause}\nSee {helps}, and docs/configuration.md.") from error

@@ -1,0 +1,24 @@
+"""The names of the files in run, fold and sweep folders. docs/runs.md says what they hold."""
+
+RUN = "run.json"
+CONFIG = "config.yaml"
+METRICS = "metrics.json"
+PREDICTIONS = "predictions.csv"
+PROBLEMS = "problems.csv"
+CURVES = "curves.csv"
+REPORT = "report.html"
+SLURM = "slurm.json"
+CODE = "code"
+LOCK = ".lock"
+
+FOLD_FOLDERS = "seed_*/*/"
+FOLD = "fold.json"
+WEIGHTS = "model.ckpt"
+RESUME = "last.ckpt"
+LOG = "log.txt"
+ERROR = "error.txt"
+CLIPS = {"train": "train.csv", "validation": "validation.csv", "test": "test.csv"}
+OTHER_PREDICTIONS = {"validation": "validation_predictions.csv", "leaked": "leaked_predictions.csv"}
+
+SWEEP = "sweep.json"
+TRIALS = "trials.log"

@@ -1,0 +1,104 @@
+"""A scikit-learn estimator as plain settings, and back. Only its parameters travel, never what it has learned."""
+
+import inspect
+import math
+from typing import Any
+
+import numpy as np
+
+from mer_lightning import own_code
+from mer_lightning.errors import BadSetting
+from mer_lightning.names import locate, name_of, with_tuples
+
+
+def is_estimator(cls: Any) -> bool:
+    return isinstance(cls, type) and hasattr(cls, "get_params") and hasattr(cls, "fit")
+
+
+def is_trusted(definition: Any) -> bool:
+    """Whether a checkpoint may name it. Functions can do anything, so only the user's own and harmless ones count."""
+    module = getattr(definition, "__module__", None) or ""
+    if isinstance(definition, np.ufunc) or is_estimator(definition):
+        return True
+    if isinstance(definition, type) and issubclass(definition, np.generic | np.dtype):
+        return True
+    if isinstance(definition, type) and module.startswith(("sklearn.", "scipy.stats.")):
+        return True
+    if inspect.isfunction(definition) and module.startswith(("sklearn.feature_selection.", "sklearn.metrics.")):
+        return True
+    is_definition = isinstance(definition, type) or inspect.isfunction(definition)
+    return is_definition and bool(own_code.code_of(definition).hashes)
+
+
+def described(value: Any, where: str = "model") -> Any:
+    """Plain data that `built` turns back into an equal, unfitted value."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):  # JSON has no such number
+        return {"float": str(value)}
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, list | tuple | range):
+        return [described(item, where) for item in value]
+    if isinstance(value, dict):
+        return {str(key): described(item, f"{where}.{key}") for key, item in value.items()}
+    if isinstance(value, np.ndarray):
+        return {"ndarray": value.tolist()}
+    if isinstance(value, slice):
+        return {"slice": [value.start, value.stop, value.step]}
+    if isinstance(value, np.ufunc):
+        return {"function": f"numpy.{value.__name__}"}
+    if is_trusted(value) and "<lambda>" not in value.__qualname__:
+        return {"function": name_of(value)}
+    if is_trusted(type(value)):
+        return {"class_path": name_of(type(value)), "init_args": described(_parameters(value, where), where)}
+    raise BadSetting(
+        f"{where} is {value!r}, which cannot be stored as a setting. Use plain values, estimators, and functions "
+        "that have a name."
+    )
+
+
+def _parameters(value: Any, where: str) -> dict[str, Any]:
+    if hasattr(value, "get_params"):
+        return value.get_params(deep=False)
+    try:  # a splitter of scikit-learn keeps each argument under its name
+        return {name: getattr(value, name) for name in inspect.signature(type(value)).parameters}
+    except AttributeError as error:
+        raise BadSetting(f"{where} is {value!r}, whose arguments cannot be read back.") from error
+
+
+def built(value: Any) -> Any:
+    """`init_args` may also hold the parameters of a pipeline's steps, such as `svc__C`."""
+    if isinstance(value, list):
+        return [built(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "class_path" in value:
+        return _object(value["class_path"], built(value.get("init_args", {})))
+    if value.keys() == {"function"}:
+        return _trusted(value["function"])
+    if value.keys() == {"float"}:
+        return float(value["float"])
+    if value.keys() == {"ndarray"}:
+        return np.array(value["ndarray"])
+    if value.keys() == {"slice"}:
+        return slice(*value["slice"])
+    return {int(key) if str(key).isdigit() else key: built(item) for key, item in value.items()}
+
+
+def _object(name: str, arguments: dict[str, Any]) -> Any:
+    cls = _trusted(name)
+    nested = {key: value for key, value in arguments.items() if "__" in key}
+    own = {key: value for key, value in arguments.items() if key not in nested}
+    try:
+        result = cls(**with_tuples(own, cls))
+        return result.set_params(**nested) if nested else result
+    except (TypeError, ValueError) as error:
+        raise BadSetting(f"{name} has the wrong arguments: {error}") from error
+
+
+def _trusted(name: str) -> Any:
+    found = locate(name)
+    if found is None or not is_trusted(found):
+        raise BadSetting(f"{name} is no estimator, or part of one, that can be imported here.")
+    return found

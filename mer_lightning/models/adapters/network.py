@@ -1,0 +1,97 @@
+"""A plain nn.Module, trained as a `Classifier`."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mer_lightning import own_code
+from mer_lightning.errors import BadSetting, require_setting
+from mer_lightning.models.adapters import zoo
+from mer_lightning.models.classifier import Classifier
+from mer_lightning.names import locate, with_tuples
+from mer_lightning.preprocess.recipe import Tensors
+
+SET_BY_THE_RUN = "num_classes", "n_classes", "input_shape"
+
+
+def builder(name: str) -> Callable[..., nn.Module] | None:
+    """The class, or the user's own function, that makes a network. A checkpoint names it, so it is nothing else."""
+    if zoo.is_name(name):
+        return zoo.ZooNetwork
+    found = locate(name)
+    if isinstance(found, type):
+        return found if issubclass(found, nn.Module) else None
+    return found if inspect.isfunction(found) and own_code.code_of(found).hashes else None
+
+
+def forward_names(cls: Any) -> list[str]:
+    """The arguments that a module's `forward` requires."""
+    if not isinstance(cls, type):
+        return []
+    _, *parameters = inspect.signature(cls.forward).parameters.values()  # type: ignore[attr-defined]
+    return [one.name for one in parameters if one.default is one.empty and one.kind is one.POSITIONAL_OR_KEYWORD]
+
+
+class Network(Classifier):
+    def __init__(self, network: dict[str, Any], **settings: Any) -> None:
+        """A module whose `forward` takes the inputs and returns logits (B, classes).
+
+        Args:
+            network: Its `class_path` and `init_args`. It also gets `num_classes` and `input_shape`, if it takes them.
+        """
+        super().__init__(**settings)
+        self.save_hyperparameters(logger=False)
+        self._name = network["class_path"]
+        self._keys = self.recipe.model_keys()
+        self.network = self._built(network["init_args"])
+        self._arguments = forward_names(type(self.network))
+        self._try_out()
+
+    def _built(self, arguments: dict[str, Any]) -> nn.Module:
+        make = builder(self._name)
+        if make is None:
+            raise BadSetting(f"{self._name} is not a network that can be imported here. Is its file in this folder?")
+        if make is zoo.ZooNetwork:
+            return zoo.ZooNetwork(self._name, self.recipe, len(self.classes), **arguments)
+        known = dict.fromkeys(SET_BY_THE_RUN, len(self.classes)) | {"input_shape": self.recipe.shapes()[self._keys[0]]}
+        parameters = inspect.signature(make).parameters
+        network = make(**with_tuples(arguments, make), **{name: known[name] for name in known if name in parameters})
+        require_setting(isinstance(network, nn.Module), f"{self._name} returns no nn.Module.")
+        return network
+
+    def _try_out(self) -> None:
+        """Shows a mistake before any training, and gives lazy layers their sizes."""
+        shapes = self.recipe.shapes()
+        batch = {key: torch.zeros(2, *shape) for key, shape in shapes.items()}
+        modes = {layer: layer.training for layer in self.modules()}
+        try:
+            with torch.no_grad():
+                logits = self.eval()(batch)
+        except (RuntimeError, TypeError, ValueError, KeyError, IndexError) as error:
+            given = ", ".join(f"{key} {('B', *shapes[key])}".replace("'", "") for key in self._keys)
+            raise BadSetting(f"{self._name} fails on its inputs, which are {given}: {error}") from error
+        found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+        require_setting(
+            found == (2, len(self.classes)),
+            f"{self._name} must return logits (B, {len(self.classes)}) for the classes {', '.join(self.classes)}, but "
+            f"gives {found} for 2 clips. Give its constructor an argument num_classes.",
+        )
+        for layer, training in modes.items():
+            layer.training = training
+
+    def pretrain(self) -> None:
+        if isinstance(self.network, zoo.ZooNetwork):
+            self.network.pretrain()
+
+    def forward(self, batch: Tensors) -> Tensor:
+        """Inputs go by name where the arguments are named like them, and else in order. One `batch` gets them all."""
+        if self._arguments and set(self._arguments) <= set(self._keys):
+            output = self.network(**{key: batch[key] for key in self._arguments})
+        elif self._arguments == ["batch"] or (len(self._arguments) == 1 and len(self._keys) > 1):
+            output = self.network({key: batch[key] for key in self.recipe.shapes()})
+        else:
+            output = self.network(*(batch[key] for key in self._keys))
+        return getattr(output, "logits", output)

@@ -1,0 +1,130 @@
+"""What every model is: it is fitted to a fold's training side, predicts from a batch, and is saved as tensors."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import torch
+from lightning import __version__
+from torch import Tensor, nn
+
+from mer_lightning.clip import Clip
+from mer_lightning.data import ClipDataModule, TrainingSide
+from mer_lightning.errors import require, require_setting
+from mer_lightning.evaluation.leaks import Seen
+from mer_lightning.labels import MEGC2019
+from mer_lightning.models import checkpoint as checkpoints
+from mer_lightning.names import name_of
+from mer_lightning.preprocess.recipe import Recipe, Tensors
+
+
+def input_names(inputs: Any) -> list[str]:
+    """A model's `inputs`, which may be one name, several, or the classes themselves."""
+    listed = [inputs] if isinstance(inputs, str | type) else inputs
+    return [name if isinstance(name, str) else name_of(name) for name in listed]
+
+
+class Model(nn.Module):
+    """A model that fits itself. A subclass defines `fit` and `predict`, and keeps what it learns in buffers.
+
+    For a network that is trained by gradient descent, subclass `Classifier`.
+
+    Attributes:
+        inputs: The `preprocess.inputs` that it needs, all at once.
+        default_preprocess: The settings under `preprocess` that it gets unless a preset or the user names inputs.
+        revision: A release that changes a class's results at the same settings raises it, so that no run mixes the two.
+        classes: The names of its outputs, in order.
+        seen: What it has learned from.
+        fps: The usual frame rate of its training clips; 0 if they were stills, maps or arrays.
+    """
+
+    inputs: ClassVar[tuple[Any, ...]] = ()
+    default_preprocess: ClassVar[Mapping[str, Any]] = {}
+    revision: ClassVar[int] = 1
+
+    def __init__(
+        self, classes: Sequence[str] = MEGC2019, recipe: dict[str, Any] | None = None, adaptation: bool = False
+    ) -> None:
+        """A run sets these arguments, from its data.
+
+        Args:
+            classes: The names of the outputs.
+            recipe: `Recipe.to_dict()` of the preprocessing.
+            adaptation: Whether there is a source domain.
+        """
+        super().__init__()
+        needed = input_names(self.inputs)
+        if recipe:
+            self.recipe = Recipe.from_dict(recipe)
+        else:
+            self.recipe = Recipe(needed[0] if len(needed) == 1 else needed, magnify=None)
+        require_setting(
+            set(needed) <= set(self.recipe.names),
+            f"{type(self).__name__} needs preprocess.inputs '{', '.join(needed)}', not '{self.recipe.inputs}'.",
+        )
+        require(len(classes) >= 2, f"The training clips have only the class {', '.join(classes)}; two are needed.")
+        self.classes = list(classes)
+        self.seen = Seen()
+        self.fps = 0.0
+        self.built_with: dict[str, Any] = {}  # its constructor's arguments, if a run has built it
+        self.made_by: dict[str, Any] = {}  # the run and fold that train it
+
+    def fit(self, data: TrainingSide) -> None:
+        """Learns from `data.batches(data.fold.train, labelled=True)`, whose `label` numbers the `classes`."""
+        raise NotImplementedError(f"{type(self).__name__} must define fit(data).")
+
+    def predict(self, batch: Tensors) -> Tensor:
+        """Each class's probability: (B, classes)."""
+        raise NotImplementedError(f"{type(self).__name__} must define predict(batch).")
+
+    def predict_step(self, batch: Tensors, index: int = 0) -> Tensors:
+        """`probabilities` (B, classes), and whatever else it can say of each clip.
+
+        A `prediction` (B,) gives the class, where that is not simply the likeliest.
+        """
+        return {"probabilities": self.predict(batch)}
+
+    def details(self, clip: Clip, output: Tensors) -> dict[str, Any]:
+        """Further columns of a clip's prediction, from its part of what `predict_step` gave."""
+        return {}
+
+    def begin(self, data: ClipDataModule) -> TrainingSide:
+        """Refuses test clips that it has seen, and records what it is about to see. Returns only that."""
+        fold = data.fold
+        corpus = data.load()
+        corpus.refuse_seen(self.seen, fold.test)
+        # Other runs start from a final model, so for that one it is worth decoding the frames outside the windows.
+        self.seen |= corpus.seen_in(fold.train + fold.validation, whole=not fold.test)
+        if rates := [corpus.prepared[row].fps for row in fold.train if row < corpus.targets]:
+            self.fps = statistics.median(rates)
+        return TrainingSide(data)
+
+    def stored_arguments(self) -> dict[str, Any]:
+        """What its constructor gets when it is loaded. It must be plain data."""
+        return dict(self.built_with)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint[checkpoints.KEY] = {
+            "format_version": checkpoints.FORMAT_VERSION,
+            "class_path": name_of(type(self)),
+            "code": checkpoints.code_hashes(type(self), self.stored_arguments()),
+            "made_by": self.made_by,
+            "seen": checkpoints.as_tensors(self.seen),
+            "fps": self.fps,
+        }
+
+    def on_load_checkpoint(self, checkpoint: Mapping[str, Any]) -> None:
+        self.seen = checkpoints.seen_by(checkpoint)
+        self.fps = checkpoint[checkpoints.KEY]["fps"]
+
+    def for_prediction(self) -> dict[str, Any]:
+        """A checkpoint with only what prediction needs."""
+        state = {name: value.cpu() if torch.is_tensor(value) else value for name, value in self.state_dict().items()}
+        checkpoint = {"state_dict": state, "hyper_parameters": self.stored_arguments()}
+        self.on_save_checkpoint(checkpoint)
+        return checkpoint | {"pytorch-lightning_version": __version__}
+
+
+def answers(output: Tensors) -> Tensor:
+    """The class (B,) that `predict_step` gives each clip."""
+    return output["prediction"] if "prediction" in output else output["probabilities"].argmax(1)

@@ -1,0 +1,94 @@
+"""Classes and functions by their import paths, which is how settings and checkpoints name them."""
+
+import inspect
+import pydoc
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mer_lightning.errors import BadSetting
+
+# What was handed over as an object and cannot be imported, such as a class that a function defines.
+_given: dict[str, Any] = {}
+
+
+def name_of(definition: Any) -> str:
+    """The shortest name under which `locate` finds this very class or function, at least in this process."""
+    module = definition.__module__.replace("__mp_main__", "__main__")  # a worker's name for its parent's script
+    own_name = definition.__qualname__.replace(".<locals>", "").replace("<lambda>", "lambda")
+    parts = module.split(".")
+    packages = (".".join(parts[:depth]) for depth in range(1, len(parts)))
+    exporting = (
+        name for name in packages if getattr(sys.modules.get(name), "__dict__", {}).get(own_name) is definition
+    )
+    name = f"{next(exporting, module)}.{own_name}"
+    _given.pop(name, None)
+    if locate(name) is not definition:
+        _given[name] = definition
+    return name
+
+
+def locate(name: str) -> Any:
+    """None if there is no such thing. An error in the user's own file is raised as it is."""
+    if name in _given:
+        return _given[name]
+    try:
+        return pydoc.locate(name)
+    except pydoc.ErrorDuringImport as error:
+        raise error.value from None  # type: ignore[misc]
+
+
+def is_importable(name: str) -> bool:
+    """Whether another process could find it too."""
+    in_a_notebook = name.startswith("__main__.") and not hasattr(sys.modules["__main__"], "__file__")
+    return name not in _given and not in_a_notebook
+
+
+def subclass_named(name: str, base: type, *packages: str) -> Any:
+    """The class `name`, which may also be the bare name of one in `packages`."""
+    for path in [name] if "." in name else [f"{package}.{name}" for package in packages]:
+        found = locate(path)
+        if isinstance(found, type) and issubclass(found, base):
+            return found
+    raise BadSetting(
+        f"{name} is not a {base.__name__} that can be imported here. Check its spelling, and that its file is in the "
+        "current folder, on PYTHONPATH or installed."
+    )
+
+
+def class_and_arguments(setting: Any, base: type, *packages: str) -> tuple[Any, dict[str, Any]]:
+    """From a name, or from a dictionary with its `class_path` and any `init_args`."""
+    if isinstance(setting, str):
+        setting = {"class_path": setting}
+    if not isinstance(setting, Mapping) or set(setting) - {"init_args"} != {"class_path"}:
+        raise BadSetting(f"{setting!r} must be the name of a {base.__name__}, or have its class_path and init_args.")
+    cls = subclass_named(setting["class_path"], base, *packages)
+    return cls, with_tuples(setting.get("init_args") or {}, cls)
+
+
+def with_tuples(arguments: Mapping[str, Any], definition: Any) -> dict[str, Any]:
+    """YAML has only lists, so an argument that is a tuple by default, or by its annotation, becomes one again."""
+    tuples = {
+        name
+        for name, parameter in inspect.signature(definition).parameters.items()
+        if isinstance(parameter.default, tuple) or "tuple" in str(parameter.annotation).lower()
+    }
+    return {
+        name: tuple(value) if name in tuples and isinstance(value, list) else value for name, value in arguments.items()
+    }
+
+
+@contextmanager
+def importing_from_here() -> Iterator[None]:
+    """The current folder comes last, so that it hides no installed package."""
+    folder = str(Path.cwd())
+    is_added = folder not in sys.path
+    if is_added:
+        sys.path.append(folder)
+    try:
+        yield
+    finally:
+        if is_added and folder in sys.path:
+            sys.path.remove(folder)

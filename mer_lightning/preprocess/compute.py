@@ -1,0 +1,69 @@
+"""The one way from a clip to its inputs, which training, the preview, `predict` and `spot` all take."""
+
+from collections.abc import Sequence
+
+import torch
+
+from mer_lightning.clip import Clip
+from mer_lightning.errors import UserError
+from mer_lightning.preprocess.faces.detect import Face
+from mer_lightning.preprocess.faces.extract import Faces, extract_faces
+from mer_lightning.preprocess.inputs.base import FaceBatch, ReadyMade, Tensors
+from mer_lightning.preprocess.motion.magnify import magnify
+from mer_lightning.preprocess.recipe import Recipe
+
+# A clip's aligned faces by `Input.needs_window`: those of its window, the one at its apex, or both.
+ClipFaces = dict[bool, Faces]
+
+
+def stages(recipe: Recipe) -> dict[bool, bool]:
+    """By `Input.needs_window`, with the window first: whether any input wants those faces in colour."""
+    kinds = sorted({part.needs_window for part in recipe.parts}, reverse=True)
+    return {kind: any(part.colour for part in recipe.parts if part.needs_window == kind) for kind in kinds}
+
+
+def ready_made(clip: Clip, recipe: Recipe) -> ReadyMade | None:
+    """For a clip that is the recipe's one input already, such as a flow map or an array."""
+    return recipe.parts[0].ready_made(clip, recipe) if len(recipe.parts) == 1 else None
+
+
+def faces_of(clip: Clip, recipe: Recipe, windowed: bool, device: torch.device, known: Face | None = None) -> Faces:
+    """The first stage. It takes the largest face, unless one is `known`."""
+    window = recipe.window if windowed else None
+    return extract_faces(clip, recipe.align, window, device, known, colour=stages(recipe)[windowed])
+
+
+def compute_inputs(recipe: Recipe, clips: Sequence[ClipFaces], device: torch.device) -> Tensors:
+    """The second stage for a batch of clips, with the result on the CPU, in the types that the cache stores."""
+    batches: dict[tuple[bool, bool], FaceBatch] = {}
+    inputs: Tensors = {}
+    for part in recipe.parts:
+        kind = part.needs_window, part.colour
+        if kind not in batches:
+            batches[kind] = _batch([faces[part.needs_window] for faces in clips], recipe, *kind, device)
+        inputs |= {
+            key: torch.as_tensor(values).detach().cpu() for key, values in part.compute(batches[kind], recipe).items()
+        }
+    _check(inputs, recipe, len(clips))
+    return inputs
+
+
+def _batch(clips: Sequence[Faces], recipe: Recipe, windowed: bool, colour: bool, device: torch.device) -> FaceBatch:
+    frames = torch.stack([faces.colours if colour else faces.frames[None] for faces in clips]).to(device).float()
+    times = torch.stack([faces.times for faces in clips]).to(device)
+    positions = torch.stack([faces.positions for faces in clips]).to(device)
+    if windowed and recipe.magnify:
+        frames = magnify(frames, times, recipe.magnify)
+    return FaceBatch(frames, times, positions)
+
+
+def _check(inputs: Tensors, recipe: Recipe, count: int) -> None:
+    found = {key: tuple(tensor.shape) for key, tensor in inputs.items()}
+    expected = {key: (count, *shape) for key, shape in recipe.shapes().items()}
+    if found != expected:
+        raise UserError(f"The inputs were computed with the shapes {found}, but their shapes() give {expected}.")
+
+
+def as_served(inputs: Tensors) -> Tensors:
+    """As a model gets them: float32, but for the frames' `positions`, which are indices."""
+    return {key: tensor if key == "positions" else tensor.float() for key, tensor in inputs.items()}

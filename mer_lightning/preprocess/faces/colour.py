@@ -1,0 +1,32 @@
+"""Aligned faces in colour. Faces are found and followed in grey, and the colour then goes the same way."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mer_lightning.io.footage import Footage
+from mer_lightning.preprocess.faces.align import resize, stretch, warp
+
+# By position: the (height, width) at which a frame was followed, and its (3, 3) transform from there to the face.
+Transforms = dict[int, tuple[tuple[int, ...], np.ndarray]]
+
+_LUMA = 0.299, 0.587, 0.114
+
+
+def in_colour(
+    footage: Footage, greys: dict[int, Tensor], transforms: Transforms, size: tuple[int, int], device: torch.device
+) -> dict[int, Tensor]:
+    """Each aligned grey face as (3, H, W) in RGB, with that face's brightness, and so with its evened exposure."""
+    read = footage.colours()
+    faces = {}
+    for position, grey in greys.items():
+        channels = np.ascontiguousarray(read(position).transpose(2, 0, 1))
+        if position in transforms:
+            shape, matrix = transforms[position]
+            matrix = matrix @ stretch(channels.shape[1:], shape)
+            face = warp(list(channels), np.stack([matrix] * 3), size, device)
+        else:
+            face = resize(torch.from_numpy(channels).to(device), size)
+        brightness = torch.tensordot(face.new_tensor(_LUMA), face, 1)
+        faces[position] = (face + grey - brightness).clamp(0, 255)
+    return faces

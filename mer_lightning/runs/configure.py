@@ -1,0 +1,81 @@
+"""From layers of settings to a Config with its folder, which may be one that an earlier release began."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mer_lightning import format_1
+from mer_lightning.config.config import Config
+from mer_lightning.config.identity import code_named_by
+from mer_lightning.config.layers import Layer
+from mer_lightning.config.resolve import resolve
+from mer_lightning.errors import UserError
+from mer_lightning.io import layout
+from mer_lightning.runs.default_folder import folder_for, namesakes
+from mer_lightning.runs.opening import check_early, readable_run
+from mer_lightning.runs.run import Run
+from mer_lightning.runs.sweep_folder import read_sweep
+
+
+def configure(layers: Sequence[Layer], parent: Path | None = None) -> Config:
+    """Later layers win, and `out` is always set.
+
+    By default it is a folder in `parent` that is named by the settings. Without a parent, that is in runs/, unless a
+    run's own config.yaml was given, which means that run. A run or sweep of format 1 keeps that format's defaults.
+    """
+    config = _placed(layers, parent)
+    sweep = read_sweep(parent) if parent else None
+    if any(map(_has_format_1, (*_runs_named(layers), config.out))) or (sweep and sweep["format_version"] == 1):
+        earlier = _placed(_as_in_format_1(layers), parent)
+        if not config.may_move or _can_resume(earlier):
+            return replace(earlier, may_move=False)
+    elif config.by_default and not config.out.exists() and any(map(_has_format_1, namesakes(config.out))):
+        earlier = _placed(_as_in_format_1(layers), parent)
+        if _has_format_1(earlier.out) and _can_resume(earlier):
+            return replace(earlier, may_move=False)
+    return config
+
+
+def _placed(layers: Sequence[Layer], parent: Path | None) -> Config:
+    config = resolve(layers)
+    if config["out"]:
+        return config
+    if parent is None and (runs := _runs_named(layers)):
+        return config.changed(out=str(runs[0].absolute()))
+    folder = folder_for(config.settings, parent or Path("runs"), _name(layers))
+    return Config(config.settings | {"out": str(folder.absolute())}, by_default=True, may_move=parent is None)
+
+
+def _runs_named(layers: Sequence[Layer]) -> list[Path]:
+    """Those whose own config.yaml is among the layers."""
+    files = [layer.file for layer in layers if layer.file and layer.file.name == layout.CONFIG]
+    return [file.parent for file in files if Run.exists(file.parent)]
+
+
+def _name(layers: Sequence[Layer]) -> str:
+    """Of the last preset of an experiment, or else of the first file."""
+    files = [layer.file for layer in layers if layer.file]
+    presets = [layer.file for layer in layers if layer.file and layer.preset and "model" in layer.values]
+    if presets or files:
+        return (presets[-1] if presets else files[0]).stem
+    return "run"
+
+
+def _has_format_1(folder: Path) -> bool:
+    run = readable_run(folder)
+    return run is not None and run.record["format_version"] == 1
+
+
+def _as_in_format_1(layers: Sequence[Layer]) -> list[Layer]:
+    earlier = [Layer(format_1.DEFAULTS)]
+    for layer in layers:
+        earlier += [layer, Layer(format_1.PRESETS.get(layer.preset or "", {}))]
+    return earlier
+
+
+def _can_resume(config: Config) -> bool:
+    try:
+        check_early(config.out, config.settings, code_named_by(config.settings))
+    except UserError:
+        return False
+    return True

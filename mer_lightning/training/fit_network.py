@@ -1,0 +1,100 @@
+"""One fold's `Trainer.fit`, from its start or from its last checkpoint."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lightning import Callback, Trainer
+
+from mer_lightning.errors import UserError, require
+from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.io import layout
+from mer_lightning.io.files import derived_seed
+from mer_lightning.models import Classifier, checkpoint
+from mer_lightning.progress import log
+from mer_lightning.runs.job import Job
+from mer_lightning.training import callbacks
+from mer_lightning.training.fold_rows import Rows
+from mer_lightning.training.plan import Plan
+from mer_lightning.training.user_callbacks import ResumeCheck, named_callbacks
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What fitting leaves besides the weights.
+
+    Attributes:
+        curves: Each epoch's logged values.
+        epoch: The one whose weights the model has.
+        leaked: The leak gauge's predictions, if it was asked for.
+        precision: Gives the context in which the model is to predict.
+    """
+
+    curves: list[dict[str, float]]
+    epoch: int
+    leaked: Rows
+    precision: Callable[[], AbstractContextManager[Any]] = nullcontext
+
+
+def resume_point(job: Job) -> tuple[Path | None, int]:
+    """The checkpoint to resume from, if any, and the epochs that it holds."""
+    path = job.folder / layout.RESUME
+    if not path.exists():
+        return None, 0
+    try:
+        stored = checkpoint.read_checkpoint(path)
+    except UserError:
+        log.warning("%s is damaged, so this fold starts again.", path)
+        return None, 0
+    if not job.owns(checkpoint.made_by(stored).get("fold")) or "epoch" not in stored:
+        log.warning("%s is not this fold's own, so it starts again.", path)
+        return None, 0
+    epochs = stored["epoch"] + 1
+    log.info("%s resumes after epoch %d.", job.name, epochs)
+    job.note(f"resumes after epoch {epochs}")
+    return path, epochs
+
+
+def fit_network(
+    model: Classifier,
+    plan: Plan,
+    job: Job,
+    resume: Path | None,
+    predict: Callable[[Sequence[int]], Rows],
+    report: Callable[[dict[str, float]], None],
+) -> Fitted:
+    """`predict` gives the model's predictions for rows of the data, and `report` takes each epoch's values."""
+    config = plan.config
+    fold = plan.data.fold
+    has_own_validation = config.protocol.splitter().has_own_validation
+    best = callbacks.BestEpoch(TASK.validation_score if has_own_validation else TASK.main)
+    gauge = callbacks.LeakGauge(lambda: predict(fold.test))
+    curves = callbacks.Curves(report)
+    named = named_callbacks(config, has_validation=bool(fold.validation))
+    resumable = callbacks.Resumable(job.folder / layout.RESUME, config.launch.checkpoint_seconds, ResumeCheck(named))
+    chosen: list[Callback] = [callbacks.TrainingSideOnly(), callbacks.Reseed(derived_seed(job.seed, job.fold))]
+    chosen += [callbacks.KeepSigterm(), *named, best]
+    if config["leak_gauge"]:
+        chosen.append(gauge)
+    trainer = _trainer(plan, job, [*chosen, curves, resumable])
+    trainer.fit(model, datamodule=plan.data, ckpt_path=resume, weights_only=True)
+    require(trainer.global_step, "The trainer's settings allowed no step, so there is nothing to score.")
+    epoch = best.best.get("epoch", len(curves.rows))
+    return Fitted(curves.rows, epoch, gauge.best.get("rows", []), trainer.precision_plugin.forward_context)
+
+
+def _trainer(plan: Plan, job: Job, chosen: list[Callback]) -> Trainer:
+    flags = plan.config["trainer"] | plan.ranks.trainer_flags() | {"callbacks": chosen}
+    flags["plugins"].append(callbacks.AtomicCheckpointIO())
+    return Trainer(
+        **flags,
+        # Under SLURM, Lightning resumes from any hpc_ckpt file in this folder, whichever fold wrote it.
+        default_root_dir=job.folder,
+        logger=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        num_sanity_val_steps=0,
+        use_distributed_sampler=False,
+    )
