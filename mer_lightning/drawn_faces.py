@@ -9,7 +9,8 @@ import numpy as np
 from mer_lightning.io.files import write_csv
 
 HEIGHT, WIDTH = 96, 80
-_EYE_DISTANCE, _EYE_LINE = 0.42 * HEIGHT, 0.3 * HEIGHT
+_EYE_DISTANCE = 0.42 * HEIGHT
+_EYE_LINE = 0.3 * HEIGHT
 # Where each unit pulls on the right half of the face, and which way: x and y in eye distances from between the eyes.
 _PULLS = {
     1: ((0.25, -0.35), (0.0, -1.0)),
@@ -56,7 +57,8 @@ def draw_face(rng: np.random.Generator) -> np.ndarray:
 def animate(face: np.ndarray, units: Mapping[int, np.ndarray], rng: np.random.Generator) -> Iterator[np.ndarray]:
     """Frames as uint8, with sensor noise and head drift. `units` gives each one's pull in every frame, in pixels."""
     pixels = np.dstack(np.meshgrid(np.arange(WIDTH), np.arange(HEIGHT)))
-    places, fields = (pixels - [(WIDTH - 1) / 2, _EYE_LINE]) / _EYE_DISTANCE, []
+    places = (pixels - [(WIDTH - 1) / 2, _EYE_LINE]) / _EYE_DISTANCE
+    fields = []
     for unit in units:
         place, pull = np.array(_PULLS[unit])
         halves = [

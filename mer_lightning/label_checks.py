@@ -25,7 +25,8 @@ _CLOSE_IF_RARE = 0.75
 
 def check_labels(labels: Iterable[tuple[str, str]], what: str = "label") -> None:
     """`labels` are pairs of a label and the place that has it, such as a clip's name."""
-    counts, places = Counter[str](), dict[str, str]()
+    counts = Counter[str]()
+    places = dict[str, str]()
     for label, place in labels:
         counts[label] += 1
         places.setdefault(label, place)
@@ -66,11 +67,12 @@ def _key(label: str) -> str:
     try:
         return f"{float(label.replace(',', '.')):.15g}"
     except ValueError:
-        return re.sub(r"[^\w+<>]|_", "", label.casefold()) + "-" * label.endswith("-")
+        return re.sub(r"(?!-$)[^\w+<>]|_", "", label.casefold())
 
 
 def _is_near_miss(rare: str, usual: str, is_rare: bool) -> bool:
-    first, second = _key(rare), _key(usual)
+    first = _key(rare)
+    second = _key(usual)
     if SYNONYMS.get(first, first) == SYNONYMS.get(second, second):
         return True
     if (rare in KNOWN and usual in KNOWN) or _codes(rare) != _codes(usual) or _is_negation(first, second):

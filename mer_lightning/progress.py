@@ -45,7 +45,9 @@ def show_messages(level: int = logging.INFO) -> None:
 @contextmanager
 def showing_messages() -> Iterator[None]:
     """A level or handlers that the caller has given our logger stay in force."""
-    handlers, propagate, level = log.handlers, log.propagate, log.level
+    handlers = log.handlers
+    propagate = log.propagate
+    level = log.level
     if not handlers:
         show_messages(level or logging.INFO)
     try:

@@ -56,7 +56,8 @@ def main(arguments: list[str]) -> None:
         return
     # Making every run's folds now finds a mistake in the last before the first has taken its hours.
     log.info("%d runs, with %d folds left.", len(paper.runs), sum(work_left(config)[0] for config in paper.runs))
-    report, slurm = partial(_report, paper, departures, folder.absolute()), paper.runs[0].launch.slurm
+    report = partial(_report, paper, departures, folder.absolute())
+    slurm = paper.runs[0].launch.slurm
     if slurm:
         from mer_lightning.launch.slurm import submit, submit_after
 

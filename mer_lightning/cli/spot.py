@@ -23,7 +23,8 @@ def main(arguments: list[str]) -> None:
     if given.json:
         print_json(result)
     else:
-        columns, writer = ("onset", "apex", "offset", "time", "prediction"), csv.writer(sys.stdout, lineterminator="\n")
+        columns = ("onset", "apex", "offset", "time", "prediction")
+        writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerow([*columns, *(f"p_{name}" for name in result["classes"])])
         for event in result["events"]:
             probabilities = (f"{value:.4f}" for value in (event["probabilities"] or {}).values())

@@ -16,10 +16,12 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--json", action="store_true")
     given = parser.parse_args(arguments)
 
-    run, folds = Run(given.run), list[dict[str, Any]]()
+    run = Run(given.run)
+    folds = list[dict[str, Any]]()
     submitted = run.slurm_jobs()
     for job in run.jobs:
-        state, slurm = job.state(), submitted.get(job.name, {})
+        state = job.state()
+        slurm = submitted.get(job.name, {})
         logs = [job.folder / layout.LOG, *([run.folder / slurm["log"]] if slurm else [])]
         error = (job.folder / layout.ERROR).read_text("utf-8", "replace").strip() if state == "failed" else None
         found = [str(path) for path in logs if path.exists()]

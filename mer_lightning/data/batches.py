@@ -65,7 +65,8 @@ class TrainingBatches(Batches):
         count = len(self.rows)
         order = torch.from_numpy(np.random.default_rng([self.seed, self.epoch()]).permutation(count))
         order = torch.cat([order, order[-1:].expand(-count % self.ranks)])
-        batch, real = torch.arange(len(order)) // self.batch_size, (torch.arange(len(order)) < count).float()
+        batch = torch.arange(len(order)) // self.batch_size
+        real = (torch.arange(len(order)) < count).float()
         weights = {"share": real} | {name: self.targets[name][order] * real for name in ("weight", "units_weight")}
         for name, weight in weights.items():
             totals = torch.zeros(len(self)).index_add_(0, batch, weight).clamp(min=1e-12)

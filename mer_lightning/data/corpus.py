@@ -83,7 +83,8 @@ def load_corpus(target: Listing, source: Listing, cache: Cache, device: torch.de
             "Repair them, or leave them out with --data.skip_unusable true."
         )
     corpus = Corpus([clips[row] for row in rows], [usable[row] for row in rows], targets, problems, cache)
-    used, contents = [usable[row].used for row in rows], [usable[row].content for row in rows]
+    used = [usable[row].used for row in rows]
+    contents = [usable[row].content for row in rows]
     leaks.refuse_copies(corpus.clips, used, contents, targets, corpus.all_hashes)
     return corpus
 

@@ -52,7 +52,7 @@ class ClipDataModule(Dataset, LightningDataModule):
         Args:
             root: The dataset's folder or file; by default the variable MER_<KIND>_ROOT.
             labels: The classes: MEGC2019's three, the seven basic emotions, or the dataset's own. By default
-                `megc2019`, but `original` for FER2013 and manifests.
+                the dataset's own choice.
             batch_size: Clips in a step, over all ranks together.
             balance: Weigh each class equally in the loss, going by the training clips.
             skip_unusable: Leave out, and list, clips that are missing, unreadable or faceless, instead of stopping.
@@ -64,7 +64,10 @@ class ClipDataModule(Dataset, LightningDataModule):
         super().__init__()
         require_setting(batch_size > 0, f"data.batch_size is {batch_size}, but must be positive.")
         self.root = root_of(self.kind, root)
-        self.labels, self.batch_size, self.balance, self.skip_unusable = labels, batch_size, balance, skip_unusable
+        self.labels = labels
+        self.batch_size = batch_size
+        self.balance = balance
+        self.skip_unusable = skip_unusable
         self.cache = Path(cache).expanduser() if cache else default_cache()
         self.resident_gb = resident_gb
         self.source = source
@@ -138,7 +141,8 @@ class ClipDataModule(Dataset, LightningDataModule):
 
     def require_inputs_of(self, recipe: Recipe) -> None:
         """Refuses to serve a model that was trained on inputs made in another way."""
-        ours, theirs = self.recipe.used_settings(), recipe.used_settings()
+        ours = self.recipe.used_settings()
+        theirs = recipe.used_settings()
         differences = sorted(key for key in ours | theirs if ours.get(key) != theirs.get(key) and key != "align.yunet")
         if all(clip.still and clip.cropped for clip in self.load().clips):  # no step of the recipe touches them
             differences = [key for key in differences if key.partition(".")[0] in ("inputs", *INPUTS)]
@@ -172,7 +176,8 @@ class ClipDataModule(Dataset, LightningDataModule):
 
     def serve(self, fold: Fold, seed: int = 0) -> None:
         """Serves this fold from now on, with the source domain added to its training clips. `seed` is the run's."""
-        corpus, self.seed = self.load(), seed
+        corpus = self.load()
+        self.seed = seed
         require_labels(corpus.clips)
         trained = self.clips(fold.train + fold.validation) + corpus.clips[corpus.targets :]
         leaks.refuse_leaky_fold(fold.name, trained, self.clips(fold.test))
@@ -216,12 +221,15 @@ class ClipDataModule(Dataset, LightningDataModule):
         return torch.from_numpy(TASK.targets([clip.emotion for clip in self.clips(rows)], self.classes))
 
     def train_dataloader(self) -> TrainingBatches:
-        trainer, rows = self.trainer, list(self.fold.train)
+        trainer = self.trainer
+        rows = list(self.fold.train)
         rank, ranks = (trainer.global_rank, trainer.world_size) if trainer else (0, 1)
         require_shared(self.batch_size, ranks)
-        clips, domains = self.clips(rows), [int(row >= self.load().targets) for row in rows]
+        clips = self.clips(rows)
+        domains = [int(row >= self.load().targets) for row in rows]
         groups = [(domain, clip.emotion) for domain, clip in zip(domains, clips, strict=True)]
-        in_class, in_domain = Counter(groups), Counter(domains)
+        in_class = Counter(groups)
+        in_domain = Counter(domains)
         targets = {
             "label": self._labels(rows),
             "domain": torch.tensor(domains, dtype=torch.float32),

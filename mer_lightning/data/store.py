@@ -14,7 +14,8 @@ class Store:
     """All clips' inputs on the device if they fit in half its free memory, and else streamed from the cache."""
 
     def __init__(self, prepared: Sequence[Prepared], device: torch.device, limit_gb: float | None = None) -> None:
-        self.device, self._prepared = device, prepared
+        self.device = device
+        self._prepared = prepared
         first = prepared[0].load()
         free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
         limit = free / 2 if limit_gb is None else limit_gb * 1e9

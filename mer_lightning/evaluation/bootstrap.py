@@ -14,7 +14,8 @@ def draw_subjects(class_counts: np.ndarray, sizes: np.ndarray, both_sides: bool 
     undrawn people lack a class. If that is next to impossible, fewer resamples come back, or none.
     """
     rng = np.random.default_rng(0)
-    counts, kept = class_counts[:, class_counts.any(0)], np.empty((0, len(sizes)))
+    counts = class_counts[:, class_counts.any(0)]
+    kept = np.empty((0, len(sizes)))
     for _ in range(25):
         draws = rng.multinomial(sizes.sum(), sizes / sizes.sum(), RESAMPLES).astype(float)
         valid = (draws @ counts).all(1)

@@ -32,7 +32,8 @@ def find_spans(shapes: np.ndarray, times: np.ndarray) -> tuple[list[Span], np.nd
     A frame's motion is how far it lies from both an earlier and a later frame in the same direction. Drift, a lasting
     change of pose and noise in the two other frames all leave that near zero.
     """
-    ends, motions = [_ends(times, half_width) for half_width in HALF_WIDTHS], []
+    ends = [_ends(times, half_width) for half_width in HALF_WIDTHS]
+    motions = []
     for before, after in ends:
         both = there_and_back(shapes - shapes[before], shapes - shapes[after])
         motions.append(np.sqrt(np.sort(both)[:, -_STRONGEST_CELLS:].mean(1)))

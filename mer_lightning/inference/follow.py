@@ -44,7 +44,8 @@ class _Track:
     """A stretch in which the face stays like that of its first frame."""
 
     def __init__(self, frame: np.ndarray, face: Face, finder: Finder) -> None:
-        self.tracker, self._crop = Tracker(frame, face, finder), levelling(face.eyes, frame.shape, Align(THUMBNAIL))
+        self.tracker = Tracker(frame, face, finder)
+        self._crop = levelling(face.eyes, frame.shape, Align(THUMBNAIL))
         self._previous = self._thumbnail(frame, np.eye(3))
         self.shape = np.zeros_like(self._moved(self._previous))
 
@@ -53,7 +54,8 @@ class _Track:
         if motion is None:
             return False
         thumbnail = self._thumbnail(frame, motion)
-        self._previous, self.shape = thumbnail, self.shape + self._moved(thumbnail)
+        self._previous = thumbnail
+        self.shape = self.shape + self._moved(thumbnail)
         return True
 
     def _thumbnail(self, frame: np.ndarray, motion: np.ndarray) -> Tensor:
@@ -68,19 +70,27 @@ def follow_face(footage: Footage, finder: Finder) -> Iterator[Sample]:
     positions = range(0, len(footage.times), max(1, round(footage.fps / _MOST_FPS)))
     first: _Track | None = None
     latest: _Track | None = None
-    seen, tracks, searched = False, 0, -np.inf
+    seen = False
+    tracks = 0
+    searched = -np.inf
     for position, frame in footage.read(positions):
-        time, was_seen, others, stranger = float(footage.times[position]), seen, 0, False
+        time = float(footage.times[position])
+        was_seen = seen
+        others = 0
+        stranger = False
         seen = was_seen and latest is not None and latest.follow(frame)
         if not seen and (was_seen or time - searched >= _SECONDS_BETWEEN_SEARCHES):
-            faces, searched = finder.faces(frame), time
+            faces = finder.faces(frame)
+            searched = time
             face = faces[0] if faces else None
             if first and latest:
                 alike = first.tracker.lookalike(frame, faces)
                 face = latest.tracker.nearby(faces) or alike
                 stranger = face is not alike
             if face:
-                latest, seen, tracks = _Track(frame, face, finder), True, tracks + 1
+                latest = _Track(frame, face, finder)
+                seen = True
+                tracks = tracks + 1
                 first = first or latest
             others = len(faces) - seen
         if seen and latest:

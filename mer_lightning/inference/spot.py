@@ -23,7 +23,8 @@ def spot(
     if clip.still:
         raise UnusableClip("it is one picture or array, but spotting needs a video or a folder of frames")
     footage = open_footage(clip)
-    found, events = scan(footage, Finder(cropped, predictor.recipe.align.yunet)), []
+    found = scan(footage, Finder(cropped, predictor.recipe.align.yunet))
+    events = []
     if not found.face_found:
         notes.append("no face was found in it")
     if found.others:

@@ -152,7 +152,7 @@ def safe_name(text: str) -> str:
 
 
 @contextmanager
-def claim(path: Path) -> Iterator[bool]:
+def try_lock(path: Path) -> Iterator[bool]:
     """Yields whether this process now holds the lock, without waiting. The system frees that of a killed process."""
     lock = FileLock(path)
     try:

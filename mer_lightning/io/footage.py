@@ -71,7 +71,8 @@ class _Pictures:
     """Image files. Those of 16 bits are all scaled alike, or the scaling would look like a flicker."""
 
     def __init__(self, paths: tuple[Path, ...], colour: bool = False) -> None:
-        self._paths, self._brightest = paths, 0
+        self._paths = paths
+        self._brightest = 0
         read: Callable[[Path], np.ndarray] = partial(read_as_stored, colour=True) if colour else read_frame
         self._decoded = lru_cache(maxsize=1)(read)  # the frame in which a face is found is aligned next
 

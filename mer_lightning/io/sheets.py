@@ -107,7 +107,8 @@ def _separated(path: Path) -> Iterator[Iterator[Sequence[object]]]:
 
     def rows(separator: str) -> Iterator[list[str]]:
         # The added empty line comes back as an empty row, unless an open quote has swallowed the end of the file.
-        reader, row = csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True), []
+        reader = csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True)
+        row = []
         try:
             for row in reader:
                 yield row

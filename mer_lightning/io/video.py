@@ -48,7 +48,8 @@ class Video:
     def __init__(self, path: Path, colour: bool = False) -> None:
         if not path.is_file():
             raise UnusableClip(f"{path} does not exist")
-        self._path, self._index = path, _index(path, stamp(path))
+        self._path = path
+        self._index = _index(path, stamp(path))
         self._colour = colour
         self.times = self._index.times
         self._cursor: Generator[np.ndarray, int, None] | None = None
@@ -62,14 +63,16 @@ class Video:
             image = next(cursor)
         else:
             image = cursor.send(position)
-        self._cursor, self._position = cursor, position
+        self._cursor = cursor
+        self._position = position
         return image
 
 
 def _frames_on_demand(path: Path, index: _Index, position: int, colour: bool) -> Generator[np.ndarray, int, None]:
     """Yields the frame at `position`, and then that at each position sent, which may not fall."""
     with _opened(path) as (container, stream):
-        frames, reached = _numbered(container, stream, index, position), -1
+        frames = _numbered(container, stream, index, position)
+        reached = -1
         while True:
             if index.keyframe_before(position) > reached + 1:
                 frames = _after_seeking(path, container, stream, index, position)
@@ -120,7 +123,8 @@ def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
             if not isinstance(stream, VideoStream) or stream.codec_context is None:
                 raise UnusableClip(f"{path} holds no video that can be decoded")
             check_size(path, stream.height, stream.width)
-            stream.thread_type, stream.thread_count = "AUTO", min(cv2.getNumThreads(), 8)
+            stream.thread_type = "AUTO"
+            stream.thread_count = min(cv2.getNumThreads(), 8)
             yield container, stream
     except av.FFmpegError as error:
         raise UnusableClip(f"{path} is empty, damaged or not a video ({error.strerror})") from error
@@ -140,7 +144,10 @@ def _as_shown(frame: VideoFrame, stream: VideoStream, colour: bool) -> np.ndarra
 def _index(path: Path, version: object) -> _Index:
     """The clips of one video share it. `version` tells a file from an earlier one of the same name."""
     with _opened(path) as (container, stream):
-        stamps, keyframes, end, broken = list[Any](), list[Any](), 0.0, False
+        stamps = list[Any]()
+        keyframes = list[Any]()
+        end = 0.0
+        broken = False
         for packet in container.demux():
             if not packet.size:
                 continue

@@ -46,7 +46,8 @@ class _Task(Checkpointable):
 def _pool(config: Config, present: Callable[[Result], None]) -> None:
     show_messages()
     run = Run(config.out)
-    tracker, metrics = Tracker(run, config.tracking), pool(run)
+    tracker = Tracker(run, config.tracking)
+    metrics = pool(run)
     unfinished = [job.name for job in run.jobs if job.name in run.slurm_jobs() and not job.finished]
     tracker.start_summary()
     tracker.finish_summary(metrics, failed=bool(unfinished))
@@ -96,7 +97,8 @@ def submit(config: Config, present: Callable[[Result], None]) -> Result:
 
     The pooling job calls `present`. There is none if nothing was left to train.
     """
-    slurm, trainer = config.launch.slurm, config["trainer"]
+    slurm = config.launch.slurm
+    trainer = config["trainer"]
     assert slurm is not None
     require(shutil.which("sbatch"), "launch.slurm is set, but there is no sbatch here. Submit from a login node.")
     require(config.launch.workers == 1, "Under SLURM the array spreads the folds. Leave launch.workers at 1.")

@@ -73,7 +73,8 @@ def run_in_processes(work: Callable[..., None], arguments: Sequence[tuple[Any, .
 
     After a failure, `go_on()` is false, the others finish what they have begun, and the failure is raised.
     """
-    healthy, failures = _CONTEXT.RawValue("b", 1), []
+    healthy = _CONTEXT.RawValue("b", 1)
+    failures = []
     with _running(_with_flag, [(work, healthy, own) for own in arguments]) as children:
         waiting = list(children)
         while waiting:

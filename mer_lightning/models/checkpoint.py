@@ -50,7 +50,8 @@ def the_checkpoint_in(path: Path) -> Path:
 def start_from(path: Path, model: torch.nn.Module, classes: list[str], class_layers: list[torch.nn.Module]) -> Seen:
     """Loads the weights at `path`, less the `class_layers` if its classes differ. Returns what they have seen."""
     file = the_checkpoint_in(path)
-    checkpoint, own = read_checkpoint(file), model.state_dict()
+    checkpoint = read_checkpoint(file)
+    own = model.state_dict()
     same_classes = list(checkpoint["hyper_parameters"]["classes"]) == classes
     left_out = (
         () if same_classes else tuple(f"{name}." for name, layer in model.named_modules() if layer in class_layers)

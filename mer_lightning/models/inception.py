@@ -111,11 +111,13 @@ class Inception(Classifier):
         del layers["fc"]
         self.network = nn.ModuleDict(layers)
         self.auxiliary = Auxiliary(len(self.classes))
-        self.emotions, self.units = nn.Linear(2048, len(self.classes)), nn.Linear(2048, len(ACTION_UNITS))
+        self.emotions = nn.Linear(2048, len(self.classes))
+        self.units = nn.Linear(2048, len(ACTION_UNITS))
         self.register_buffer("knows_units", torch.tensor(False))
         # Turning a picture of flow would have to turn its vectors as well.
         degrees = 15 * augment if not self.recipe.needs_window else 0.0
-        shift, zoom = (0.1 * augment,) * 2, (1 - 0.15 * augment, 1 + 0.15 * augment)
+        shift = (0.1 * augment,) * 2
+        zoom = (1 - 0.15 * augment, 1 + 0.15 * augment)
         self.augment = nn.Sequential(
             RandomAffine(degrees, shift, zoom, padding_mode="border", p=0.8), RandomErasing((0.02, 0.2), p=augment / 2)
         )
@@ -153,7 +155,8 @@ class Inception(Classifier):
             features = interpolate(self.picture(batch), (self.hparams["size"],) * 2, mode="bicubic")
             if self.training and self.hparams["augment"]:
                 features = self.augment(features)
-        features, heads = features.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last), {}
+        features = features.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)
+        heads = {}
         for name, layer in self.network.items():
             features = layer(features)
             if name == "Mixed_6e" and self.training:

@@ -15,7 +15,8 @@ from mer_lightning.names import subclass_named
 def load_models(path: Path) -> list[Model]:
     """One checkpoint's model, or all those of a run."""
     models = []
-    runs, folds = set(), set()
+    runs = set()
+    folds = set()
     for file in checkpoints_in(path):
         checkpoint = read_checkpoint(file)
         models.append(_model(file, checkpoint))

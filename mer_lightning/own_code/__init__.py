@@ -97,7 +97,8 @@ def named(*names: str) -> Code:
 def code_in(module_names: set[str], installed: str = "") -> Code:
     """Of these modules and the local ones that they import. The package or module `installed` counts as local."""
     files = modules.with_imports(module_names, installed)
-    hashes, stale = {}, set()
+    hashes = {}
+    stale = set()
     for name, file in files.items():
         hashes[name] = file.hash
         if (module := sys.modules.get(file.module)) and getattr(module, "__file__", None) == str(file.path):

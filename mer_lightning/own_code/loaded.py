@@ -120,7 +120,8 @@ def _has_earlier_imports(module: ModuleType, file: SourceFile) -> bool:
     for node in file.tree.body:
         if not isinstance(node, ast.ImportFrom) or (origin := file.origin_of(node)) not in _last_read:
             continue
-        theirs, own_state = vars(sys.modules.get(origin, module)), _reassigned(_last_read[origin][1])
+        theirs = vars(sys.modules.get(origin, module))
+        own_state = _reassigned(_last_read[origin][1])
         for alias in node.names:
             name = alias.asname or alias.name
             if name not in rebound and (True, alias.name) not in own_state and alias.name in theirs:

@@ -137,7 +137,8 @@ def _is_installed(path: Path) -> bool:
 def with_imports(names: set[str], installed: str) -> dict[str, SourceFile]:
     """By `SourceFile.name`: the local modules on these dotted paths, and all the local ones that they import."""
     found: dict[str, SourceFile] = {}
-    waiting, tried = sorted(names), set()
+    waiting = sorted(names)
+    tried = set()
     while waiting:
         name = waiting.pop()
         if name in tried or is_shipped(name):
@@ -156,9 +157,11 @@ def _files_on(dotted: str) -> Iterator[tuple[str, Path]]:
     """The source files that importing `a.b.c` runs, as far as it names modules. Nothing is imported to find them."""
     module, *parts = dotted.split(".")
     if has_file(module):  # also one that was loaded from a path, and has no spec
-        origin, folders = sys.modules[module].__file__, getattr(sys.modules[module], "__path__", [])
+        origin = sys.modules[module].__file__
+        folders = getattr(sys.modules[module], "__path__", [])
     elif module.isidentifier() and not is_main(module) and (spec := _find_spec(module)):
-        origin, folders = spec.origin, spec.submodule_search_locations or []
+        origin = spec.origin
+        folders = spec.submodule_search_locations or []
     else:
         return
     if origin and origin.endswith(".py"):

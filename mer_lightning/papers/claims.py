@@ -18,7 +18,8 @@ def _measured(run: Results, metric: str) -> tuple[float, list[float] | None]:
         return run.curves[-1][metric], None
     metrics = run.metrics
     if isinstance(metrics[metric], dict):
-        metrics, metric = metrics[metric], TASK.validation_score
+        metrics = metrics[metric]
+        metric = TASK.validation_score
     return metrics[metric], (metrics["intervals"] or {}).get(metric)
 
 

@@ -53,8 +53,10 @@ def seconds_per_step(config: Config) -> float:
 
 @cache
 def _measure(settings: str) -> float:
-    config, clock = Config(yaml.safe_load(settings)), _Clock()
-    size, flags = config.datamodule().batch_size, config["trainer"]
+    config = Config(yaml.safe_load(settings))
+    clock = _Clock()
+    size = config.datamodule().batch_size
+    flags = config["trainer"]
     batch = {name: torch.rand(size, *shape) / 10 for name, shape in config.recipe.shapes().items()}
     batch |= dict.fromkeys(("weight", "share", "units_weight", "domain"), torch.full((size,), 1 / size))
     batch |= {"label": torch.zeros(size, dtype=torch.long), "units": torch.zeros(size, len(ACTION_UNITS))}

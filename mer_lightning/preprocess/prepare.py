@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from mer_lightning.clip import Clip, Problem
 from mer_lightning.errors import UnusableClip
-from mer_lightning.io.files import claim, file_hash
+from mer_lightning.io.files import file_hash, try_lock
 from mer_lightning.io.frame_hashes import UsedFrames, all_hashes, pixel_hash
 from mer_lightning.preprocess.cache import Cache, Entry
 from mer_lightning.preprocess.compute import ClipFaces, compute_inputs, faces_of, ready_made, stages
@@ -64,7 +64,7 @@ def prepare(clips: Sequence[Clip], recipe: Recipe, folder: Path, device: torch.d
         return [row for row in entries if results[row] is None]
 
     if missing():
-        with claim(cache.lock_path()) as is_free:
+        with try_lock(cache.lock_path()) as is_free:
             if not is_free:
                 log.info("Waiting for another process that is filling the cache.")
         with FileLock(cache.lock_path()):

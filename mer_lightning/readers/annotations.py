@@ -40,7 +40,8 @@ def add_frames(
     """Lists `clip` with the images of `folder` from `onset` to `offset`, which are numbers in the file names."""
     try:
         frames = folders.numbered_frames(folder)
-        first, last = min(frames) if onset is None else onset, max(frames) if offset is None else offset
+        first = min(frames) if onset is None else onset
+        last = max(frames) if offset is None else offset
         numbers = tuple(number for number in frames if first <= number <= last)
         if len(numbers) < min(2, max(last - first + 1, 1)):
             raise UnusableClip(f"it spans frames {first} to {last}, but {folder} holds {min(frames)} to {max(frames)}")
@@ -50,7 +51,8 @@ def add_frames(
     if missing := last - first + 1 - len(numbers):
         message = f"{missing} of frames {first} to {last} are not on disk; the other {len(numbers)} are used"
         listing.problems.append(Problem(clip.name, message, "repaired"))
-    number, position = whole_number(apex), None
+    number = whole_number(apex)
+    position = None
     if number is not None and first <= number <= last:
         position = min(bisect_left(numbers, number), len(numbers) - 1)
         if numbers[position] != number:
@@ -86,7 +88,8 @@ def read_coded_clips(sheet: Path, tree: Path, subjects: str, spelling: str, temp
         spelling: A format for the subject's number.
         template: What all the clips share.
     """
-    listing, on_disk = Listing(), dict(folders.clip_folders(tree, subjects))
+    listing = Listing()
+    on_disk = dict(folders.clip_folders(tree, subjects))
     listed: dict[tuple[int, str], Row] = {}
     for row in read_table(sheet, ("subject", "filename", "onset", "apex", "offset", "emotion"), _SHEET_COLUMNS):
         if not any(row[column] for column in ("filename", "onset", "offset")):

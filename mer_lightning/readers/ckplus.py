@@ -44,7 +44,8 @@ def read(root: Path) -> Listing:
     emotions = _files_by_sequence([labels], r".*_emotion\.txt")
     codes = _files_by_sequence(_holding(trees, r".*_facs\.txt"), r".*_facs\.txt")
 
-    listing, sequences = Listing(), dict(folders.clip_folders(images, _SUBJECT))
+    listing = Listing()
+    sequences = dict(folders.clip_folders(images, _SUBJECT))
     for key, folder in sequences.items():
         clip = Clip("ckplus", f"S{key[0]:03}", f"S{key[0]:03}_{folder.name}", None, (), fps=30, macro=True)
         if key not in emotions:

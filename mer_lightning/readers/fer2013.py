@@ -137,7 +137,8 @@ def _from_folders(root: Path) -> Listing:
 
 
 def _with_votes(clips: list[Clip], path: Path) -> Listing:
-    rows, listing = read_table(path, ("usage", *_VOTES)), Listing()
+    rows = read_table(path, ("usage", *_VOTES))
+    listing = Listing()
     require(
         [clip.split for clip in clips] == [_split(row["usage"], row.place) for row in rows],
         f"{path} has {len(rows)} rows, which do not line up with the {len(clips)} images. FER+ needs all of FER2013.",
@@ -165,7 +166,9 @@ def _duplicates(clips: list[Clip]) -> Iterator[Problem]:
             earlier = {"train": (), "validation": ("train",), "test": ("train", "validation")}[clip.split or "train"]
             if twins := [other for other in same if other.split in earlier]:
                 twin = max(twins, key=lambda other: other.emotion != clip.emotion)
-                conflict = f", labelled {twin.emotion} there and {clip.emotion} here" * (twin.emotion != clip.emotion)
+                conflict = (
+                    f", labelled {twin.emotion} there and {clip.emotion} here" if twin.emotion != clip.emotion else ""
+                )
                 yield Problem(
                     clip.name, f"this {clip.split} image is also {twin.split} image {twin.id}{conflict}", "note"
                 )

@@ -96,7 +96,8 @@ def read(root: Path) -> Listing:
 
 def _clip_names(rows: list[Row], paths: list[Path]) -> list[str]:
     """By default the file's name and any onset, after the folders that tell it from a subject's others of that name."""
-    names, namesakes = [], defaultdict(set)
+    names = []
+    namesakes = defaultdict(set)
     for row, path in zip(rows, paths, strict=True):
         stem = path.name if path.is_dir() else path.stem
         names.append(row["clip"] or (f"{stem}_{row.integer('onset')}" if row["onset"] else stem))

@@ -53,9 +53,11 @@ def _maps(tree: Path) -> dict[str, list[Path]]:
 def read(root: Path) -> Listing:
     found = folders.search(folders.folder_of(root), lambda folder: "norm_u_v_os" in folder.name.casefold())
     tree = folders.the_one(found, root, "a folder of flow maps named norm_u_v_os")
-    listing, maps = Listing(), _maps(tree)
+    listing = Listing()
+    maps = _maps(tree)
     for row in _rows(folders.find_sheet(root, tree, r"combined.*", "combined_3class_gt.csv")):
-        dataset, label = row.text("dataset").casefold(), row.integer("label")
+        dataset = row.text("dataset").casefold()
+        label = row.integer("label")
         require(dataset in _SPELLING, f"{row.place}: the dataset '{dataset}' is not one of {', '.join(_SPELLING)}.")
         require(label < len(MEGC2019), f"{row.place}: the label is {label}, but must be 0, 1 or 2.")
         subject = _SPELLING[dataset].format(row.subject_number())

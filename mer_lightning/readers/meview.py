@@ -40,14 +40,19 @@ def read(root: Path) -> Listing:
     found = folders.search(folders.folder_of(root), lambda folder: folders.files(folder, _CUT))
     tree = folders.the_one(found, root, "MEVIEW's cuts, such as sub01-1.mp4")
     cuts = {tuple(map(int, re.findall(r"\d+", path.stem))): path for path in folders.files(tree, _CUT)}
-    listing, subject, listed = Listing(), 0, set()
+    listing = Listing()
+    subject = 0
+    listed = set()
     for row in _rows(folders.find_sheet(root, tree, r"meview.*", "MEVIEW_v2.xlsx")):
         if row["subject"] or not subject:  # a merged cell names the subject only on its first row
             subject = row.subject_number()
         key = subject, row.integer("clip")
         listed.add(key)
-        person, cut = f"sub{subject:02}", f"sub{subject:02}-{key[1]}"
-        name, onset, offset = f"meview/{person}/{cut}", whole_number(row["onset"]), whole_number(row["offset"])
+        person = f"sub{subject:02}"
+        cut = f"sub{subject:02}-{key[1]}"
+        name = f"meview/{person}/{cut}"
+        onset = whole_number(row["onset"])
+        offset = whole_number(row["offset"])
         if not row["emotion"]:
             listing.problems.append(Problem(name, "the sheet gives it no emotion", "excluded"))
         elif key not in cuts:

@@ -11,7 +11,7 @@ from plotly.offline import get_plotlyjs
 from mer_lightning.evaluation.tasks import TASK
 from mer_lightning.io.files import write_text
 from mer_lightning.report import tables
-from mer_lightning.runs.comparison import Entry, Group, labels_of
+from mer_lightning.runs.comparison import ComparedRun, Group, labels_of
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
@@ -50,11 +50,11 @@ def _group(group: Group) -> dict[str, Any]:
     }
 
 
-def _run(entry: Entry, clips: list[str], names: list[str]) -> dict[str, Any]:
+def _run(entry: ComparedRun, clips: list[str], names: list[str]) -> dict[str, Any]:
     answers = _commonest_answers(entry.predictions)
     return {
         "name": entry.name,
-        "marks": entry.marks,
+        "notes": entry.notes,
         "metrics": entry.metrics and _shown(entry.metrics),
         "resampled": None if entry.resampled is None else entry.resampled.round(4).tolist(),
         "answers": [names.index(answers[clip]) for clip in clips],

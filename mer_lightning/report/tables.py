@@ -10,7 +10,7 @@ from typing import Any
 from mer_lightning.evaluation.selection import verdict
 from mer_lightning.evaluation.tasks import TASK
 from mer_lightning.io.files import as_cell
-from mer_lightning.runs.comparison import Entry, Group
+from mer_lightning.runs.comparison import ComparedRun, Group
 
 _CLASSES = "data", "source", "model"
 _FEW_SETTINGS = 6  # two kinds of model differ in dozens, which no terminal or paper has room for
@@ -19,7 +19,7 @@ _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[":
 _LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
 
 
-def setting_text(entry: Entry, key: str) -> str:
+def setting_text(entry: ComparedRun, key: str) -> str:
     if key not in entry.settings:
         return "on" if any(other.startswith(f"{key}.") for other in entry.settings) else ""
     value = entry.settings[key]
@@ -32,7 +32,7 @@ def _signed(value: float) -> str:
     return f"{value:+.3f}".replace("-", "−")
 
 
-def _score_cells(entry: Entry) -> dict[str, str]:
+def _score_cells(entry: ComparedRun) -> dict[str, str]:
     metrics: dict[str, Any] = entry.metrics or {}
     main, *others = TASK.titles
 
@@ -44,7 +44,7 @@ def _score_cells(entry: Entry) -> dict[str, str]:
     return {
         f"validation {TASK.titles[TASK.validation_score]}": cell(metrics.get("validation"), TASK.validation_score),
         TASK.titles[main]: cell(metrics, main),
-        "note": ", ".join(entry.marks),
+        "note": ", ".join(entry.notes),
         "95% interval": "{:.3f} to {:.3f}".format(*intervals[main]) if intervals else "",
         **{TASK.titles[name]: cell(metrics, name) for name in others},
         f"LEAKED {TASK.titles[main]} (not a result)": cell(metrics.get("leaked"), main),
@@ -58,7 +58,8 @@ def leaderboard(group: Group, every_setting: bool = False) -> tuple[list[str], l
 
     If many settings differ, only the classes and what was swept get columns, and the others are counted.
     """
-    rows, differing = [], group.differing
+    rows = []
+    differing = group.differing
     crowded = len(differing) > _FEW_SETTINGS and not every_setting
     counted = set(differing) - group.swept - set(_CLASSES) if crowded else set()
     for rank, entry in enumerate(group.entries, 1):

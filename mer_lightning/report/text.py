@@ -38,7 +38,8 @@ def print_metrics(metrics: dict[str, Any]) -> None:
     def row(title: str, scores: dict[str, Any]) -> list[object]:
         return [title, *(f"{scores[name]:.4f}" for name in _SCORES), scores.get("n", "")]
 
-    partial, seeds = metrics.get("complete") is False, len(metrics["per_seed"])
+    partial = metrics.get("complete") is False
+    seeds = len(metrics["per_seed"])
     if "warning" in metrics:
         print(metrics["warning"])
     if partial:

@@ -25,12 +25,12 @@ from mer_lightning.runs.sweep_folder import read_sweep
 
 
 @dataclass
-class Entry:
+class ComparedRun:
     """One run.
 
     Attributes:
         data: Hashes of its data's parts.
-        marks: What must be said beside its score.
+        notes: What must be said beside its score.
         resampled: Its main score on each bootstrap sample; those of a group are paired.
         against_first: Its main score less that of its group's best.
     """
@@ -43,7 +43,7 @@ class Entry:
     metrics: dict[str, Any] | None = None
     predictions: pd.DataFrame = field(default_factory=lambda: as_predictions([]))
     curves: list[dict[str, float]] = field(default_factory=list)
-    marks: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     resampled: np.ndarray | None = None
     against_first: Estimate | None = None
 
@@ -53,7 +53,7 @@ class Group:
     """Whole runs with the same clips, labels and protocol, best first; or, if not `ranked`, all the others."""
 
     title: str
-    entries: list[Entry]
+    entries: list[ComparedRun]
     ranked: bool
     findings: list[str] = field(default_factory=list)
     corrected: Estimate | None = None
@@ -85,7 +85,8 @@ def compare(paths: Sequence[Path]) -> list[Group]:
         require(found, f"{path} is not a run folder, and holds none.")
         folders |= dict.fromkeys(folder.resolve() for folder in found)
     common = os.path.commonpath([folder.parent for folder in folders])
-    comparable, unranked = defaultdict(list), []
+    comparable = defaultdict(list)
+    unranked = []
     for folder in folders:
         entry = _read(Run(folder), folder.relative_to(common).as_posix())
         if entry.metrics and entry.metrics["complete"]:
@@ -101,26 +102,26 @@ def compare(paths: Sequence[Path]) -> list[Group]:
     return groups
 
 
-def _read(run: Run, name: str) -> Entry:
+def _read(run: Run, name: str) -> ComparedRun:
     code = {f"code.{part}": value[:10] for part, value in run.record.get("code", {}).items()}
     data = {"opening": run.record["data_id"], **run.record.get("data", {})}
-    entry = Entry(name, defining(run.settings) | code, read_sweep(run.folder.parent), data, run.protocol["title"])
+    entry = ComparedRun(name, defining(run.settings) | code, read_sweep(run.folder.parent), data, run.protocol["title"])
     if found := pooling.results(run):
         entry.metrics = found.metrics
         entry.curves = found.curves
         entry.predictions = as_predictions(found.rows)
     scored = found.metrics["folds"]["scored"] if found else 0
     if run.settings["final"]:
-        entry.marks.append("final model")
+        entry.notes.append("final model")
     elif scored < len(run.jobs):
         failed = any((job.folder / layout.ERROR).exists() for job in run.jobs)
-        entry.marks.append(f"{'failed' if failed else 'partial'}: {scored} of {len(run.jobs)} folds")
+        entry.notes.append(f"{'failed' if failed else 'partial'}: {scored} of {len(run.jobs)} folds")
     if caveat := pooling.caveats(entry.metrics or {}):
-        entry.marks.append(caveat)
+        entry.notes.append(caveat)
     return entry
 
 
-def _protocol(entry: Entry) -> str:
+def _protocol(entry: ComparedRun) -> str:
     """Runs are ranked by their validation clips where they have an official split's, so those must be the same."""
     name = entry.protocol
     if options := {key: value for key, value in entry.settings.items() if key.startswith("protocol.options.")}:
@@ -130,13 +131,13 @@ def _protocol(entry: Entry) -> str:
     return name
 
 
-def _other_data(entry: Entry, first: Entry) -> Iterator[str]:
-    """Marks for a run that has the first one's clips and labels, but read something else of them."""
+def _other_data(entry: ComparedRun, first: ComparedRun) -> Iterator[str]:
+    """Notes for a run that has the first one's clips and labels, but read something else of them."""
 
     def differs(part: str) -> bool:
         return part in entry.data and part in first.data and entry.data[part] != first.data[part]
 
-    def frames_chosen_by(one: Entry) -> tuple[Any, list[Any]]:
+    def frames_chosen_by(one: ComparedRun) -> tuple[Any, list[Any]]:
         window = [value for key, value in sorted(one.settings.items()) if key.startswith("preprocess.window.")]
         return one.settings["preprocess.inputs"], window
 
@@ -146,7 +147,7 @@ def _other_data(entry: Entry, first: Entry) -> Iterator[str]:
         yield "other pixels than the first"
 
 
-def labels_of(entry: Entry) -> dict[str, str]:
+def labels_of(entry: ComparedRun) -> dict[str, str]:
     """By clip."""
     return dict(zip(entry.predictions["name"], entry.predictions["label"], strict=True))
 
@@ -158,7 +159,7 @@ def _difference(one: Group, other: Group) -> str:
     return "other labels" if first != second else "another protocol"
 
 
-def _ranked(entries: list[Entry]) -> Group:
+def _ranked(entries: list[ComparedRun]) -> Group:
     entries.sort(key=lambda entry: (-TASK.objective(entry.metrics or {}), entry.name))
     best = entries[0]
     metrics = best.metrics or {}
@@ -169,8 +170,8 @@ def _ranked(entries: list[Entry]) -> Group:
     is_chosen_on_test_clips = "validation" not in metrics
     for entry in entries:
         if is_chosen_on_test_clips and (entry.sweep or (entry is best and len(entries) > 1)):
-            entry.marks.append("tuned")
-        entry.marks += _other_data(entry, best)
+            entry.notes.append("tuned")
+        entry.notes += _other_data(entry, best)
     clips = f"{metrics['n']} clips"
     if metrics["per_subject"]:
         clips += f", {len(metrics['per_subject'])} subjects"
@@ -181,7 +182,7 @@ def _ranked(entries: list[Entry]) -> Group:
     return group
 
 
-def _pair_with_the_best(entries: list[Entry], counts: list[np.ndarray], sizes: np.ndarray) -> None:
+def _pair_with_the_best(entries: list[ComparedRun], counts: list[np.ndarray], sizes: np.ndarray) -> None:
     draws = bootstrap.draw_subjects(TASK.support(counts[0][0]), sizes)
     samples = [bootstrap.resampled(of_run, draws)[TASK.main] for of_run in counts]
     scores = [(entry.metrics or {})[TASK.main] for entry in entries]
@@ -236,7 +237,7 @@ def as_table(groups: Sequence[Group]) -> pd.DataFrame:
     return table
 
 
-def _numbers(entry: Entry) -> dict[str, Any]:
+def _numbers(entry: ComparedRun) -> dict[str, Any]:
     metrics = entry.metrics or {}
     low, high = (metrics.get("intervals") or {}).get(TASK.main, (None, None))
     gap = entry.against_first
@@ -245,7 +246,7 @@ def _numbers(entry: Entry) -> dict[str, Any]:
         **{name: metrics.get(name) for name in TASK.titles},
         "low": low,
         "high": high,
-        "note": ", ".join(entry.marks),
+        "note": ", ".join(entry.notes),
         "difference": gap and gap.value,
         "difference_low": gap and gap.low,
         "difference_high": gap and gap.high,

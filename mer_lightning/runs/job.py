@@ -11,7 +11,6 @@ from mer_lightning.errors import UserError
 from mer_lightning.io import layout
 from mer_lightning.io.files import (
     checksums,
-    claim,
     digest,
     file_hash,
     is_intact,
@@ -89,7 +88,8 @@ class Job:
     @property
     def finished(self) -> bool:
         """Deleting the weights leaves a fold finished, and damage to them does not."""
-        record, weights = self.record(), self.folder / layout.WEIGHTS
+        record = self.record()
+        weights = self.folder / layout.WEIGHTS
         if not record or not self.owns(record.get("identity")):
             return False
         if weights.exists() and not _are_intact(weights, record.get("weights")):
@@ -109,10 +109,10 @@ class Job:
         except (UserError, KeyError):
             return False
 
-    def claim(self) -> AbstractContextManager[bool]:
+    def try_lock(self) -> AbstractContextManager[bool]:
         """Yields whether this process now has the fold to itself."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        return claim(self.folder / layout.LOCK)
+        return try_lock(self.folder / layout.LOCK)
 
     def state(self) -> Literal["done", "foreign", "running", "failed", "damaged", "interrupted", "waiting"]:
         if self.finished:
@@ -121,7 +121,7 @@ class Job:
             return "foreign"
         if not (self.folder / layout.LOG).exists():
             return "waiting"
-        with self.claim() as free:
+        with self.try_lock() as free:
             if not free:
                 return "running"
         if (self.folder / layout.ERROR).exists():

@@ -106,7 +106,8 @@ def open_run(folder: Path, identity: Identity, plan: dict[str, Any]) -> Run:
             record |= earlier.record | {"identity": earlier.identity}
             seeds = {*plan["seeds"], *earlier.record["seeds"]}
             # config.yaml repeats all that was asked of this folder.
-            before, now = earlier.settings["protocol"]["only"], settings["protocol"]["only"]
+            before = earlier.settings["protocol"]["only"]
+            now = settings["protocol"]["only"]
             settings["protocol"] = settings["protocol"] | {"only": before and now and list(dict.fromkeys(before + now))}
         settings["repeats"] = len(seeds)
         _copy_code(folder / layout.CODE, identity.code)

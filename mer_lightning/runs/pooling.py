@@ -86,7 +86,8 @@ def _stored(run: Run) -> Results | None:
     if not is_intact(run.folder, run.record.get("checksums", {})):
         return None
     try:
-        metrics, rows = read_json(run.folder / layout.METRICS), read_csv(run.folder / layout.PREDICTIONS)
+        metrics = read_json(run.folder / layout.METRICS)
+        rows = read_csv(run.folder / layout.PREDICTIONS)
         curves = [{name: float(row[name]) for name in row} for row in read_csv(run.folder / layout.CURVES)]
         # Format 1 has no checksums, so its files can only be counted.
         is_whole = len(rows) == metrics["n"] * len(run.record["seeds"]) and metrics["folds"]["scored"] == len(run.jobs)

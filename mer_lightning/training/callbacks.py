@@ -139,7 +139,8 @@ class Curves(Checkpoint):
         self.report = report
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.started, self.lr = time.perf_counter(), trainer.optimizers[0].param_groups[0]["lr"]
+        self.started = time.perf_counter()
+        self.lr = trainer.optimizers[0].param_groups[0]["lr"]
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         row = {"epoch": trainer.current_epoch + 1, "steps": trainer.global_step, "lr": self.lr}
@@ -158,7 +159,9 @@ class Resumable(Checkpoint):
     """Saves all training state at an epoch's end, since resuming within an epoch would replay its first batches."""
 
     def __init__(self, path: Path, seconds: float, holds_all_state: Callable[[], bool]) -> None:
-        self.path, self.seconds, self.saved = path, seconds, time.monotonic()
+        self.path = path
+        self.seconds = seconds
+        self.saved = time.monotonic()
         self.holds_all_state = holds_all_state
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

@@ -23,7 +23,7 @@ from mer_lightning.training.tracking import Tracker
 
 
 def train_fold(plan: Plan, job: Job, tracker: Tracker) -> None:
-    """The caller holds the job's claim. A failure is left in the fold's folder, and raised."""
+    """The caller holds the job's lock. A failure is left in the fold's folder, and raised."""
     try:
         _train_fold(plan, job, tracker)
     except Exception as error:

@@ -17,17 +17,17 @@ _POLL_SECONDS = 2
 def train_folds(
     plan: Plan, jobs: Sequence[Job], tracker: Tracker, wait: bool = True, go_on: Callable[[], bool] = lambda: True
 ) -> None:
-    """Trains each job that is neither finished nor claimed, and with `wait`, sees the claimed ones through."""
+    """Trains each job that is neither finished nor locked by another process. With `wait`, it waits for those."""
     ranks = plan.ranks
     todo = ranks.agree([job for job in jobs if not job.finished])
     with bar("Folds", len(jobs), len(jobs) - len(todo)) as advance:
         while todo:
             for job in list(todo):
-                with job.claim() if ranks.first else nullcontext(False) as claimed:
-                    finished, claimed = ranks.agree((job.finished, claimed))
-                    if claimed and not finished and go_on():
+                with job.try_lock() if ranks.first else nullcontext(False) as is_ours:
+                    finished, is_ours = ranks.agree((job.finished, is_ours))
+                    if is_ours and not finished and go_on():
                         _train_in_step(plan, job, tracker)
-                if claimed or finished:
+                if is_ours or finished:
                     todo.remove(job)
                     advance()
             if not wait:

@@ -27,7 +27,8 @@ class Tracker:
     """One summary run, and a run for each fold in its group."""
 
     def __init__(self, run: Run, settings: Tracking) -> None:
-        self.run, self.settings = run, settings
+        self.run = run
+        self.settings = settings
         self.mode: Any = settings.mode or os.environ.get("WANDB_MODE")
         self._summary: Any = None
         # Under a sweep agent these would make every fold write into the trial's run, so only the summary gets them.
@@ -99,7 +100,8 @@ class Tracker:
     @contextmanager
     def fold(self, job: Job) -> Iterator[Callable[[dict[str, float]], None]]:
         """Yields a function that logs one epoch's values."""
-        id, name = digest([self.run.record["id"], job.name])[:12], f"{self.run.folder.name}/{job.name}"
+        id = digest([self.run.record["id"], job.name])[:12]
+        name = f"{self.run.folder.name}/{job.name}"
         run = self._guarded(lambda: self._start(id, name, "fold", {"seed": job.seed, "fold": job.fold}))
         try:
             yield lambda row: self._guarded(lambda: run.log(row, step=int(row["epoch"]), commit=True))
@@ -152,7 +154,8 @@ def summary_values(metrics: dict[str, Any]) -> dict[str, Any]:
 def _tables(metrics: dict[str, Any]) -> dict[str, Any]:
     import wandb
 
-    classes, prefix = metrics["classes"], "" if metrics["complete"] else "partial/"
+    classes = metrics["classes"]
+    prefix = "" if metrics["complete"] else "partial/"
     cells: list[Any] = [
         [true, predicted, count]
         for true, row in zip(classes, metrics["confusion"], strict=True)

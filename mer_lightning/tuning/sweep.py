@@ -20,7 +20,7 @@ from mer_lightning.config.resolve import resolve
 from mer_lightning.errors import Diverged, OtherRun, UserError, require
 from mer_lightning.evaluation.tasks import TASK
 from mer_lightning.io import layout
-from mer_lightning.io.files import claim
+from mer_lightning.io.files import try_lock
 from mer_lightning.launch import workers
 from mer_lightning.launch.local import started, train
 from mer_lightning.progress import log
@@ -108,7 +108,8 @@ class Sweep:
                 is_inside = f"{key}.".startswith(f"{fixed}.") and fixed not in ("data", "model")
                 require(not is_inside, f"{key} is swept by the file, so --{fixed} cannot also be fixed.")
         base = self.config(self._first_classes)
-        trainer, protocol = base["trainer"], base.protocol
+        trainer = base["trainer"]
+        protocol = base.protocol
         whole = not (protocol.only or base["final"])
         require(whole, "A trial is a whole cross-validation, so leave out --protocol.only and --final.")
         require(
@@ -159,7 +160,8 @@ class Sweep:
         except Diverged:
             return None, "diverged, and is marked failed."
         assert result.metrics
-        value, caveat = TASK.objective(result.metrics), caveats(result.metrics)
+        value = TASK.objective(result.metrics)
+        caveat = caveats(result.metrics)
         return value, f"scored {value:.4f} ({caveat})." if caveat else f"scored {value:.4f}."
 
     def _take(self, held: ExitStack) -> tuple[int, dict[str, Any]] | None:
@@ -168,7 +170,7 @@ class Sweep:
             trials = study.trials
             for trial in trials:
                 abandoned = trial.state == TrialState.RUNNING and trial.number < self.count
-                if abandoned and held.enter_context(claim(self.folder / f".trial_{trial.number}.lock")):
+                if abandoned and held.enter_context(try_lock(self.folder / f".trial_{trial.number}.lock")):
                     if len(trial.params) == len(self.file.parameters):
                         return trial.number, self.file.settings(trial.params)
                     study.tell(trial.number, state=TrialState.FAIL)  # killed while its settings were being drawn
@@ -182,5 +184,5 @@ class Sweep:
             study.sampler = (
                 samplers.TPESampler(n_startup_trials=5, seed=number) if bayes else samplers.RandomSampler(number)
             )
-            held.enter_context(claim(self.folder / f".trial_{number}.lock"))
+            held.enter_context(try_lock(self.folder / f".trial_{number}.lock"))
             return number, self.file.settings(study.ask(self.file.space()).params)

@@ -63,13 +63,13 @@ def runs(tmp_path_factory):
 def test_only_like_is_ranked_with_like(runs):
     first, *others, unranked = compare([runs])
     assert {entry.name for entry in first.entries[:2]} == {"good", "close"} and first.entries[2].name == ODD
-    assert [entry.marks for entry in first.entries] == [["tuned"], [], []]
+    assert [entry.notes for entry in first.entries] == [["tuned"], [], []]
     assert first.differing == ["model.domain_weight", "preprocess.magnify"]
     assert first.entries[1].against_first.high >= 0 > first.entries[2].against_first.high
     assert "corrected for selection" in first.findings[0]
     assert len(others) == 3
     assert all(group.entries[0].name.split()[1] in group.findings[0] for group in others)
-    assert not unranked.ranked and unranked.entries[0].marks == ["partial: 5 of 12 folds"]
+    assert not unranked.ranked and unranked.entries[0].notes == ["partial: 5 of 12 folds"]
 
 
 def test_unlike_models_do_not_get_a_column_for_each_setting(tmp_path):
@@ -96,7 +96,7 @@ def test_no_corrected_figure_is_spoken_of_where_there_is_none(tmp_path):
 def test_a_run_that_was_given_more_seeds_is_partial_again(runs, tmp_path):
     run = shutil.copytree(runs / "good", tmp_path / "run")
     (run / "run.json").write_text(json.dumps(json.loads((run / "run.json").read_text()) | {"seeds": [0, 1]}))
-    assert compare([run])[0].entries[0].marks == ["partial: 12 of 24 folds"]
+    assert compare([run])[0].entries[0].notes == ["partial: 12 of 24 folds"]
 
 
 def test_with_a_validation_split_the_test_score_does_not_rank_and_runs_without_one_stand_apart(tmp_path):

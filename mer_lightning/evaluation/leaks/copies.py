@@ -87,7 +87,8 @@ def refuse_copies(
 
     def check(row: int, hashes: list[int]) -> None:
         for other in sorted({other for frame in hashes for other in users.get(frame, ())}):
-            tested, copy = clips[min(row, other)], clips[max(row, other)]
+            tested = clips[min(row, other)]
+            copy = clips[max(row, other)]
             if row != other and min(row, other) < targets and _must_differ(tested, copy):
                 raise Leak(
                     f"{copy.name} is a copy of {tested.name}, which is tested on: they share frames. Remove one of "
@@ -111,7 +112,8 @@ def _must_differ(clip: Clip, other: Clip) -> bool:
 def _in_equal_videos(clips: Sequence[Clip], contents: Sequence[str]) -> list[int]:
     """The rows of the clips whose video is a copy of another person's file."""
     videos = [(row, clip) for row, clip in enumerate(clips) if isinstance(clip.frames, Path)]
-    files, people = defaultdict(set), defaultdict(set)
+    files = defaultdict(set)
+    people = defaultdict(set)
     for row, clip in videos:
         files[contents[row]].add(clip.frames)
         people[contents[row]].add(clip.group)
@@ -125,7 +127,8 @@ def _look_alikes(clips: Sequence[Clip], used: Sequence[UsedFrames]) -> list[int]
         return []
     thumbnails = np.array([thumbnail for frames in used for thumbnail in frames.thumbnails], np.float32) - 128
     _, people = np.unique([clips[row].group for row in rows], return_inverse=True)
-    squares, limit = np.square(thumbnails).sum(1), _ALIKE**2 * thumbnails.shape[1]
+    squares = np.square(thumbnails).sum(1)
+    limit = _ALIKE**2 * thumbnails.shape[1]
     found: set[int] = set()
     for start in range(0, len(rows), _THUMBNAILS_AT_ONCE):
         part = slice(start, start + _THUMBNAILS_AT_ONCE)

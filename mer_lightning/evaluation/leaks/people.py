@@ -56,7 +56,8 @@ def identify_people(listing: Listing) -> Listing:
     spellings: dict[tuple[tuple[str, str], str], str] = {}
     for (dataset, subject), first in sorted(first_names.items()):
         spellings.setdefault((first, dataset), subject)
-    clips, problems = [], list(listing.problems)
+    clips = []
+    problems = list(listing.problems)
     for clip in listing.clips:
         if clip.subject and (first := first_names[clip.dataset, clip.subject]) != (clip.dataset, clip.subject):
             message = f"its subject '{clip.subject}' is taken to be the same person as '{'/'.join(first)}'"

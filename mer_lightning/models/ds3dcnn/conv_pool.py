@@ -27,7 +27,8 @@ class ConvPool(nn.Conv3d):
         """(B, 1, T, H, W) -> (B, filters, t, h, w)."""
         assert self.bias is not None
         steps, rows, columns = self.pooled_size(*input.shape[2:])
-        taps, stride = self.kernel_size[0], self.stride[0]
+        taps = self.kernel_size[0]
+        stride = self.stride[0]
         used = input[:, 0, : (steps * POOL - 1) * stride + taps, : rows * POOL + 2, : columns * POOL + 2]
         if input.is_cpu and not input.requires_grad and not torch.is_autocast_enabled("cpu"):
             pooled = _InPieces.apply(used, self.weight[:, 0], stride)

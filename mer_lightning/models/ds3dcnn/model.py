@@ -78,8 +78,10 @@ class DS3DCNN(Classifier):
         require_setting(0 <= dropout < 1, f"model.dropout is {dropout}, but must be from 0 to below 1.")
         require_setting(0 <= reversal < math.inf, f"model.reversal is {reversal}, but must be 0 or more.")
         self.register_buffer("video_mean", torch.zeros(()))
-        self.video, self.flow = ConvPool(_FILTERS, taps=15, stride=1), ConvPool(_FILTERS, taps=6, stride=2)
-        self.dropout, shapes = Dropout(dropout), self.recipe.shapes()
+        self.video = ConvPool(_FILTERS, taps=15, stride=1)
+        self.flow = ConvPool(_FILTERS, taps=6, stride=2)
+        self.dropout = Dropout(dropout)
+        shapes = self.recipe.shapes()
         sizes = [math.prod(getattr(self, name).pooled_size(*shapes[name][1:])) for name in ("video", "flow")]
         require_setting(
             all(sizes), f"DS3DCNN needs 17 frames, 5 flow fields and 5 pixels a side or more, but got {shapes}."
@@ -132,7 +134,8 @@ class DS3DCNN(Classifier):
         return terms
 
     def make_optimizer(self) -> torch.optim.Optimizer:
-        trainer, settings = self.trainer, self.hparams
+        trainer = self.trainer
+        settings = self.hparams
         plain_sgd = settings["optimizer"] == "sgd" and not settings["momentum"] and not trainer.gradient_clip_val
         if not plain_sgd or trainer.model is not self or trainer.world_size > 1 or trainer.precision != "32-true":
             return super().make_optimizer()

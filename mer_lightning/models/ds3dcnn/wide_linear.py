@@ -29,7 +29,8 @@ class _KeepFactors(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor, None]:
         input, weight = ctx.saved_tensors
         ctx.factors.append((gradient, input))
-        to_input, rows = torch.zeros_like(input), _rows_at_once(weight)
+        to_input = torch.zeros_like(input)
+        rows = _rows_at_once(weight)
         for part, own in zip(weight.split(rows), gradient.split(rows, 1), strict=True):
             to_input.addmm_(own, part)
         return to_input, None, gradient.sum(0), None
@@ -60,7 +61,8 @@ class FactoredSGD(torch.optim.SGD):
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = super().step(closure)
-        lr, decay = self.param_groups[0]["lr"], self.param_groups[0]["weight_decay"]
+        lr = self.param_groups[0]["lr"]
+        decay = self.param_groups[0]["weight_decay"]
         with torch.no_grad():
             for layer in self._layers:
                 for i, (gradient, input) in enumerate(layer.factors or ()):

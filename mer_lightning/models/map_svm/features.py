@@ -75,7 +75,8 @@ def pretrained_weights(cache: Path, noise: float, steps: int, seed: int) -> dict
 
 def _pretrain(noise: float, steps: int) -> MotionNet:
     """On the CPU, where the maps are drawn. It learns their classes, and the strength of each action."""
-    network, head = MotionNet(), nn.Linear(MotionNet.sizes[1], len(MEGC2019) + len(ACTIONS))
+    network = MotionNet()
+    head = nn.Linear(MotionNet.sizes[1], len(MEGC2019) + len(ACTIONS))
     network.convolutions.to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW([*network.parameters(), *head.parameters()], 0.004, weight_decay=0.05, fused=True)
     schedule = decaying(optimizer, steps, warm_up=True)

@@ -104,7 +104,8 @@ def _framing(count: int) -> tuple[Tensor, Tensor]:
 
 def _expression(strengths: Tensor, columns: Tensor, rows: Tensor) -> Tensor:
     """The sum (count, 2, 28, 28) of all pulls, each a little out of place, and at times on one side only."""
-    count, pulls = len(strengths), len(_PULLS)
+    count = len(strengths)
+    pulls = len(_PULLS)
 
     def jitter(spread: float) -> Tensor:  # (count, pulls, sides), mostly the same on both sides
         return spread * (randn(count, pulls, 1) + 0.6 * randn(count, pulls, 2))
@@ -138,6 +139,7 @@ def _errors(count: int) -> Tensor:
 
 def _head_motion(columns: Tensor, rows: Tensor) -> Tensor:
     """An affine field, and a turn of the head, which moves the nose most."""
-    slopes, ramp = 2 * randn(2, len(rows), 2, 1, 1), _ACROSS - 0.5
+    slopes = 2 * randn(2, len(rows), 2, 1, 1)
+    ramp = _ACROSS - 0.5
     nose = _bell((rows - 0.6) / 0.8).mT * _bell(columns / 0.5)
     return slopes[0] * ramp + slopes[1] * ramp[:, None] + 1.5 * randn(len(rows), 2, 1, 1) * nose[:, None]

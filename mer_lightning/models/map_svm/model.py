@@ -69,7 +69,8 @@ class MapSVM(Model):
         require_setting(
             cost and min(*cost, steps, keep) > 0, "model.cost, model.steps and model.keep must be positive."
         )
-        self.random, self.networks = RandomFilters(), nn.ModuleList(MotionNet() for _ in noise)
+        self.random = RandomFilters()
+        self.networks = nn.ModuleList(MotionNet() for _ in noise)
         self.networks.requires_grad_(False).eval()
         pairs = len(self.classes), len(self.classes)
         self.register_buffer("weight", torch.zeros(sum(RandomFilters.sizes + MotionNet.sizes * len(noise)), *pairs))
@@ -98,7 +99,8 @@ class MapSVM(Model):
         self._fit([torch.cat(block) for block in zip(*parts, strict=True)], labels, groups)
 
     def _fit(self, blocks: list[Tensor], labels: Tensor, groups: list[str]) -> None:
-        classes, means = len(self.classes), [block.mean(0) for block in blocks]
+        classes = len(self.classes)
+        means = [block.mean(0) for block in blocks]
         blocks = [block - mean for block, mean in zip(blocks, means, strict=True)]
         variances = torch.stack([block.square().sum(1).mean() for block in blocks]).clamp(min=1e-12)
         kernels = torch.stack([block @ block.T for block in blocks]).double() / variances.view(-1, 1, 1)

@@ -19,7 +19,8 @@ def fit_one_vs_one(kernel: np.ndarray, labels: np.ndarray, classes: int, cost: f
 
     counts = np.bincount(labels, minlength=classes)
     rarity = len(labels) / np.count_nonzero(counts) / counts[labels]
-    weights, biases = np.zeros((len(labels), classes, classes)), np.zeros((classes, classes))
+    weights = np.zeros((len(labels), classes, classes))
+    biases = np.zeros((classes, classes))
     for one, other in combinations(range(classes), 2):
         if counts[one] and counts[other]:
             rows = np.flatnonzero((labels == one) | (labels == other))

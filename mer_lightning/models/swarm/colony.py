@@ -60,7 +60,8 @@ def exact(pair_costs: np.ndarray, k: int) -> np.ndarray:
     """The best choice (k,) when the cost is the sum of `pair_costs` (n, n) over successive items."""
     n = len(pair_costs)
     steps = np.where(np.triu(np.ones((n, n), bool), 1), pair_costs, np.inf)
-    best, came_from = steps[0], []
+    best = steps[0]
+    came_from = []
     for _ in range(k - 2):
         totals = best[:, None] + steps
         best = totals.min(0)
@@ -73,12 +74,14 @@ def exact(pair_costs: np.ndarray, k: int) -> np.ndarray:
 
 def search(cost: Cost, lengths: np.ndarray, k: int, colony: Colony, seed: int) -> np.ndarray:
     """The best choice found for each problem: (problems, k), rising from 0 and below its length, which is k or more."""
-    rng, problems = np.random.default_rng(seed), np.arange(len(lengths))
+    rng = np.random.default_rng(seed)
+    problems = np.arange(len(lengths))
     sources = random_choices(lengths, k, colony.size, rng)
     costs = cost(sources).astype(float)
     scale = np.maximum(np.abs(costs).mean(1, keepdims=True), 1e-30) / _TYPICAL_COST
     failures = np.zeros(costs.shape, int)
-    best, best_cost = sources[:, 0].copy(), np.full(len(lengths), np.inf)
+    best = sources[:, 0].copy()
+    best_cost = np.full(len(lengths), np.inf)
 
     def remember() -> None:
         leader = costs.argmin(1)
@@ -109,10 +112,13 @@ def search(cost: Cost, lengths: np.ndarray, k: int, colony: Colony, seed: int) -
 def _neighbours(sources: np.ndarray, visited: np.ndarray, lengths: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """v = x + φ·(x − partner) in one random place, by at least one item. A move onto a chosen item changes nothing."""
     _, size, k = sources.shape
-    problems, bees = np.arange(len(sources))[:, None], np.arange(size)
-    place, phi = rng.integers(1, k, size), rng.uniform(-1, 1, size)
+    problems = np.arange(len(sources))[:, None]
+    bees = np.arange(size)
+    place = rng.integers(1, k, size)
+    phi = rng.uniform(-1, 1, size)
     own = sources[problems, visited]
-    item, partner = own[:, bees, place], sources[problems, (visited + rng.integers(1, size, size)) % size, place]
+    item = own[:, bees, place]
+    partner = sources[problems, (visited + rng.integers(1, size, size)) % size, place]
     step = np.rint(phi * (item - partner)).astype(int)
     moved = own.copy()
     moved[:, bees, place] = np.clip(item + np.where(step, step, np.where(phi < 0, -1, 1)), 1, lengths[:, None] - 1)

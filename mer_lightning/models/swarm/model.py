@@ -73,11 +73,13 @@ class SwarmInception(Inception):
             rngs = (np.random.default_rng([seed, *own]) for own in positions.tolist())
             drawn = [colony.random_choices(n[None], k, 1, rng)[0, 0] for n, rng in zip(lengths, rngs, strict=True)]
             return np.stack(drawn), np.zeros_like(lengths)
-        motion, by_region = RegionMotion(batch["frames"][:, 0]), weights.cpu().numpy()
+        motion = RegionMotion(batch["frames"][:, 0])
+        by_region = weights.cpu().numpy()
         if selection == "exact":
             chosen = np.zeros((len(lengths), k), int)
             for clip, length in enumerate(lengths):
-                pairs, costs = np.triu_indices(length, 1), np.zeros((length, length))
+                pairs = np.triu_indices(length, 1)
+                costs = np.zeros((length, length))
                 costs[pairs] = -motion.between(np.array(clip), *pairs) @ by_region[clip]
                 chosen[clip] = colony.exact(costs, k)
         else:
@@ -127,7 +129,8 @@ class SwarmInception(Inception):
         return self.region_logits.softmax(0).expand(len(batch["frames"]), -1)
 
     def terms(self, batch: Tensors) -> Tensors:
-        weights, tried = self._weights(batch), None
+        weights = self._weights(batch)
+        tried = None
         if self.hparams["feedback"]:
             # Drawn by step and clip, so that the draw is the same after resuming and on any number of ranks.
             draws = [np.random.default_rng([self.global_step, key]).random() for key in batch["draw"].tolist()]

@@ -41,7 +41,8 @@ def apex_among(totals: Tensor, weights: Tensor, spotter: str) -> Tensor:
         return (torch.stack([region.mean(-1) for region in _regions(squares)], -1) * weights).sum(-1)
 
     moved = totals.movedim(2, -1)
-    away, back = weighted(moved.square().sum(-1)), weighted(there_and_back(moved, moved - moved[-1]))
+    away = weighted(moved.square().sum(-1))
+    back = weighted(there_and_back(moved, moved - moved[-1]))
     return torch.where(back.amax(0) > LEAST_RETURN * away.amax(0), back.argmax(0), furthest)
 
 

@@ -64,7 +64,8 @@ def stretch(source: Sequence[float], target: Sequence[float]) -> np.ndarray:
 
 def similarity(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The (3, 3) turn, scaling and shift that takes two points (2, 2) onto two others."""
-    (left, right), (to_left, to_right) = source @ [1, 1j], target @ [1, 1j]
+    (left, right) = source @ [1, 1j]
+    (to_left, to_right) = target @ [1, 1j]
     turn = (to_right - to_left) / (right - left)
     shift = to_left - turn * left
     return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag], [0, 0, 1]])
@@ -81,7 +82,8 @@ def levelling(eyes: np.ndarray, shape: Sequence[int], align: Align) -> np.ndarra
 def warp(frames: Sequence[np.ndarray], matrices: np.ndarray, size: Sequence[int], device: torch.device) -> Tensor:
     """Frames of one shape, each (H, W) uint8, through their transforms (T, 3, 3): (T, *size) from 0 to 255."""
     corners = np.linalg.inv(matrices) @ [[-1, size[1], -1, size[1]], [-1, -1, size[0], size[0]], [1, 1, 1, 1]]
-    corners, limit = corners[:, :2] / corners[:, 2:], np.array(frames[0].shape[::-1])
+    corners = corners[:, :2] / corners[:, 2:]
+    limit = np.array(frames[0].shape[::-1])
     left, top = np.clip(corners.min((0, 2)) - 2, 0, limit - 2).astype(int)
     right, bottom = np.clip(corners.max((0, 2)) + 3, [left + 2, top + 2], limit).astype(int)
     region = torch.from_numpy(np.stack([frame[top:bottom, left:right] for frame in frames])).to(device)

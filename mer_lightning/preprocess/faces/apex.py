@@ -24,14 +24,16 @@ LEAST_RETURN = 0.05  # of the squared motion
 def _rigid_basis(height: int, width: int) -> Tensor:
     """Orthonormal flow fields (2·H·W, 4) of two shifts, a turn and a zoom."""
     y, x = torch.meshgrid(torch.linspace(-height, height, height), torch.linspace(-width, width, width), indexing="ij")
-    one, zero = torch.ones_like(x), torch.zeros_like(x)
+    one = torch.ones_like(x)
+    zero = torch.zeros_like(x)
     fields = torch.stack([torch.stack(pair).flatten() for pair in ((one, zero), (zero, one), (-y, x), (x, y))], 1)
     return fields / fields.norm(dim=0)
 
 
 def without_head_motion(flow: Tensor) -> Tensor:
     """Flow (N, 2, H, W) less the shift, turn and zoom that fit it best."""
-    basis, flat = _rigid_basis(*flow.shape[-2:]).to(flow.device), flow.flatten(1)
+    basis = _rigid_basis(*flow.shape[-2:]).to(flow.device)
+    flat = flow.flatten(1)
     return (flat - flat @ basis @ basis.T).view(flow.shape)
 
 
@@ -69,7 +71,8 @@ def peak(faces: Tensor) -> int:
     If next to nothing of the movement comes back, it is the one that lies furthest from the first.
     """
     cells = _from_first(faces, cell_motion).numpy()
-    away, back = (cells**2).sum((1, 2)), there_and_back(cells, cells - cells[-1]).sum(1)
+    away = (cells**2).sum((1, 2))
+    back = there_and_back(cells, cells - cells[-1]).sum(1)
     return int(back.argmax() if back.max() > LEAST_RETURN * away.max() else away.argmax())
 
 

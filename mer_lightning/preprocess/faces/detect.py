@@ -111,7 +111,8 @@ def _cascade(name: str) -> "cv2.CascadeClassifier":
 
 
 def _with_haar(frame: np.ndarray, side: int) -> list[Face]:
-    scale, faces = min(1, side / min(frame.shape)), []
+    scale = min(1, side / min(frame.shape))
+    faces = []
     boxes = _cascade("frontalface_alt2").detectMultiScale(_shrink(frame, scale), 1.15, 4, minSize=(40, 40))
     for found in sorted(np.asarray(boxes).tolist(), key=lambda box: (box[2], box), reverse=True):
         x, y, width, _ = found / np.float64(scale)
@@ -128,7 +129,10 @@ def _with_haar(frame: np.ndarray, side: int) -> list[Face]:
 
 def _eyes_in(face: np.ndarray) -> np.ndarray | None:
     """Searches each upper half of the face's box, and takes the find nearest to where an eye belongs."""
-    top, bottom, half, eyes = _FACE_SIDE // 6, _FACE_SIDE * 3 // 5, _FACE_SIDE // 2, []
+    top = _FACE_SIDE // 6
+    bottom = _FACE_SIDE * 3 // 5
+    half = _FACE_SIDE // 2
+    eyes = []
     for left, expected in zip((0, half), _EYES_IN_BOX * _FACE_SIDE, strict=True):
         boxes = np.asarray(_cascade("eye").detectMultiScale(face[top:bottom, left : left + half], 1.1, 3))
         if not len(boxes):
@@ -160,7 +164,8 @@ def _with_yunet(frame: np.ndarray, weights: str) -> list[Face]:
 
 def _from_landmarks(found: np.ndarray, count: int) -> Face:
     """`found` (7, 2) is the box's corner and size, the eyes, the nose and the mouth's corners."""
-    face, (width, height) = Face(found[2:4], count=count), found[1]
+    face = Face(found[2:4], count=count)
+    (width, height) = found[1]
     if face.size >= _LEAST_EYES * height and width >= _LEAST_WIDTH * height:
         return face
     # A turn narrows a face, but keeps its height and the direction from the eyes to the mouth.

@@ -35,7 +35,8 @@ def even_exposure(faces: Tensor) -> Tensor:
     for _ in range(3):  # the cells that do change, such as a mouth that opens, lose their say
         weights = weights / weights.sum(1, keepdim=True)
         mean, wanted_mean = ((weights * one).sum(1, keepdim=True) for one in (cells, wanted))
-        seen, target = cells - mean, wanted - wanted_mean
+        seen = cells - mean
+        target = wanted - wanted_mean
         variance, wanted_variance = ((weights * one**2).sum(1, keepdim=True) for one in (seen, target))
         gain = ((wanted_variance + 1e-6) / (variance + 1e-6)).sqrt()
         weights = 1 / ((gain * seen - target) ** 2 + 1)

@@ -95,7 +95,8 @@ def extract_faces(
 
 def thumbnails(clip: Clip, align: Align, device: torch.device) -> dict[int, Tensor]:
     """Aligned faces (H, W) by position, from the whole clip."""
-    footage, finder = open_clip(clip), Finder(clip.cropped, align.yunet)
+    footage = open_clip(clip)
+    finder = Finder(clip.cropped, align.yunet)
     positions, face, _ = _window(replace(clip, macro=False), footage, Window("whole", _THUMBNAILS), finder)
     return _aligned(footage, sorted(set(positions)), face, finder, align, device, [], {})
 
@@ -119,7 +120,8 @@ def _still(clip: Clip, footage: Footage, finder: Finder) -> tuple[list[int], Fac
     if clip.still or clip.apex is not None:
         position, face = first_face(footage, clip.apex or 0, clip.apex or 0, finder)
         return [position], face, []
-    onset, offset = clip.onset or 0, len(footage.times) - 1
+    onset = clip.onset or 0
+    offset = len(footage.times) - 1
     middle = (onset + offset + 1) // 2
     try:
         position, face = first_face(footage, middle, offset, finder)
@@ -132,7 +134,9 @@ def _still(clip: Clip, footage: Footage, finder: Finder) -> tuple[list[int], Fac
 
 def _window(clip: Clip, footage: Footage, window: Window, finder: Finder) -> tuple[list[int], Face, list[str]]:
     """The positions of the window, the face in the first of them, and what had to be moved."""
-    onset, offset, notes = clip.onset or 0, len(footage.times) - 1, []
+    onset = clip.onset or 0
+    offset = len(footage.times) - 1
+    notes = []
     if offset == onset:
         raise UnusableClip("it has a single frame, and so no motion")
     while True:
@@ -140,7 +144,8 @@ def _window(clip: Clip, footage: Footage, window: Window, finder: Finder) -> tup
         start, face = first_face(footage, positions[0], offset, finder)
         if start == positions[0]:
             break
-        onset, number = start, clip.number(start)
+        onset = start
+        number = clip.number(start)
         if start >= (offset if clip.apex is None else clip.apex):
             raise UnusableClip(f"its face first shows in frame {number}, which is too late to see it move")
         notes = [f"it opens with no face, so it starts at frame {number}, the first that shows one"]
@@ -177,7 +182,8 @@ def _aligned(
         shown = ((position, frame) for position, frame in frames if not is_blank(frame))
         aligned = {position: resize(torch.from_numpy(frame).to(device), align.size) for position, frame in shown}
     else:
-        aligned, followed = {}, _followed(frames, face, finder, align, notes)
+        aligned = {}
+        followed = _followed(frames, face, finder, align, notes)
         while first := next(followed, None):
             kept, pictures, matrices = zip(first, *islice(followed, _PIXELS_AT_ONCE // first[1].size), strict=True)
             aligned |= zip(kept, warp(pictures, np.stack(matrices), align.size, device), strict=True)
@@ -210,7 +216,8 @@ def _followed(
     tracker = Tracker(first, face, finder, align.register or "face")
     previous = start
     for position, frame in frames:
-        adjacent, previous = position == previous + 1, position
+        adjacent = position == previous + 1
+        previous = position
         if frame.shape != first.shape:
             raise UnusableClip("its frames differ in size; if they are crops of the face, mark it as cropped")
         if not align.register:

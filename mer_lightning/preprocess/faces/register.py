@@ -143,7 +143,8 @@ class WholeFace(Template):
         weights = np.ones(len(source))
         for _ in range(8):
             weights = weights / weights.sum()
-            start, end = source - weights @ source, target - weights @ target
+            start = source - weights @ source
+            end = target - weights @ target
             turn = weights @ (start.conj() * end) / max(weights @ abs(start) ** 2, 1e-9)
             misses = abs(turn * start - end) / self.eye_distance
             weights = 1 / (misses**2 + self._AGREEMENT**2)
@@ -185,6 +186,7 @@ class RigidPoints(Template):
                 return None
             pose = correction @ pose
         rigid = self._mask == 1
-        seen, known = self._patch(frame, pose)[rigid], self._first[rigid]
+        seen = self._patch(frame, pose)[rigid]
+        known = self._first[rigid]
         likeness = np.corrcoef(seen, known)[0, 1] if seen.std() >= 1 else 0
         return Match(pose / pose[2, 2], likeness) if likeness >= self._MIN_LIKENESS else None

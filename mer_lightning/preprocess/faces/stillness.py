@@ -17,7 +17,8 @@ _LEAST_EXPLAINED = 0.15  # noise reaches about 0.1, and motion of a hundredth of
 def is_still(faces: Tensor) -> bool:
     """`faces` (T, H, W) are registered thumbnails with even exposure."""
     # A moment is a few frames: more would lower the noise, but also thin out a brief expression.
-    usual, length = faces.mean(0), min(max(3, len(faces) // 8), 8, len(faces) // 2)
+    usual = faces.mean(0)
+    length = min(max(3, len(faces) // 8), 8, len(faces) // 2)
     moments = faces.unfold(0, length, max(1, length // 2)).mean(-1)
     inner = ..., slice(_MARGIN, -_MARGIN), slice(_MARGIN, -_MARGIN)
     dy, dx = (slope[inner] for slope in torch.gradient(usual))
@@ -26,8 +27,11 @@ def is_still(faces: Tensor) -> bool:
     def cells(images: Tensor) -> Tensor:
         return avg_pool2d(images[None], _CELL, _CELL // 2).flatten(-2)
 
-    xx, xy, yy = cells(dx * dx) + 0.01, cells(dx * dy), cells(dy * dy) + 0.01
-    bx, by = cells(dx * change), cells(dy * change)
+    xx = cells(dx * dx) + 0.01
+    xy = cells(dx * dy)
+    yy = cells(dy * dy) + 0.01
+    bx = cells(dx * change)
+    by = cells(dy * change)
     by_a_shift = (yy * bx**2 - 2 * xy * bx * by + xx * by**2) / (xx * yy - xy**2)
     explained = by_a_shift / (cells(change**2) + _LEAST_CHANGE)
     return bool(explained.topk(_CELLS_THAT_COUNT).values.mean(-1).max() < _LEAST_EXPLAINED)
@@ -38,5 +42,6 @@ def _less_head_and_light(change: Tensor, face: Tensor, dx: Tensor, dy: Tensor) -
     y, x = (torch.linspace(-side / 2, side / 2, side, device=face.device) for side in face.shape)
     y = y[:, None]
     causes = torch.stack([dx, dy, x * dx + y * dy, x * dy - y * dx, face, torch.ones_like(face)])
-    basis, flat = torch.linalg.qr(causes.flatten(1).T).Q, change.flatten(1)
+    basis = torch.linalg.qr(causes.flatten(1).T).Q
+    flat = change.flatten(1)
     return (flat - flat @ basis @ basis.T).view(change.shape)

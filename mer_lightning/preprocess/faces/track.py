@@ -46,9 +46,13 @@ class Tracker:
         self._template: Template = (
             WholeFace(first, face.eyes) if kind == "face" else RigidPoints(first, face.eyes, kind)
         )
-        self._face, self._finder, self._pose = face, finder, self._template.pose
+        self._face = face
+        self._finder = finder
+        self._pose = self._template.pose
         self._look: np.ndarray | None = None
-        self._steady, self._cut, self.misfit = False, False, 0.0
+        self._steady = False
+        self._cut = False
+        self.misfit = 0.0
 
     def follow(self, frame: np.ndarray, adjacent: bool = False) -> np.ndarray | None:
         """The (3, 3) transform from `frame` to the first, or None if the face is not where it last was.
@@ -98,7 +102,8 @@ class Tracker:
             if self._cut:
                 return None
         self._look = match.look
-        self._pose, self.misfit = match.pose, max(self.misfit, match.misfit)
+        self._pose = match.pose
+        self.misfit = max(self.misfit, match.misfit)
         return np.linalg.inv(self._template.pose) @ match.pose
 
 
@@ -108,7 +113,9 @@ def first_face(footage: Footage, start: int, end: int, finder: Finder) -> tuple[
     if position == start:
         return position, face
     # Detection is slow and fails on a blink, so the earlier frames are compared with the clear one, by bisection.
-    found, absent, middle = (position, face), start - 1, start
+    found = (position, face)
+    absent = start - 1
+    middle = start
     while found[0] - absent > 1:
         motion = Tracker(frame, face, finder).follow_or_find(earlier := footage.frame(middle))
         if motion is None or _is_fading(earlier, frame):

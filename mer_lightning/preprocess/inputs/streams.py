@@ -70,7 +70,8 @@ def _standardise(batch: Tensor) -> Tensor:
 
 def _flow_strip(stream: np.ndarray, numbers: list[str], recipe: Recipe) -> Strip:
     """`stream` is (2·N, H, W), as u0, v0, u1, v1, ..."""
-    u, v = stream[0::2], stream[1::2]
+    u = stream[0::2]
+    v = stream[1::2]
     lengths = np.hypot(u, v)
     top = max(float(np.percentile(lengths, 99)), 1e-6)
     hsv = np.stack([np.degrees(np.arctan2(v, u)) % 360, (lengths / top).clip(0, 1), np.ones_like(u)], -1)

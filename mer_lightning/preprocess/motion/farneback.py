@@ -49,7 +49,8 @@ def farneback(first: Tensor, second: Tensor, settings: Farneback) -> Tensor:
     height, width = first.shape[-2:]
     scales = [settings.pyramid_scale**level for level in range(settings.levels + 1)]
     scales = [scale for scale in scales if scale == 1 or scale * min(height, width) >= _SMALLEST_LEVEL]
-    images, flow = torch.cat([first, second]), first.new_zeros(len(first), 2, 1, 1)
+    images = torch.cat([first, second])
+    flow = first.new_zeros(len(first), 2, 1, 1)
     box = [1 / settings.window] * settings.window
     for scale in reversed(scales):
         size = round(height * scale), round(width * scale)
@@ -66,10 +67,13 @@ def farneback(first: Tensor, second: Tensor, settings: Farneback) -> Tensor:
 
 def _expand(images: Tensor, radius: int, sigma: float) -> Tensor:
     """The coefficients of x, y, x², y² and xy in a weighted quadratic fit around each pixel: (N, 5, H, W)."""
-    x, weights = np.arange(-radius, radius + 1), gaussian(radius, sigma)
-    second, fourth = weights @ x**2, weights @ x**4
+    x = np.arange(-radius, radius + 1)
+    weights = gaussian(radius, sigma)
+    second = weights @ x**2
+    fourth = weights @ x**4
     # With Gaussian weights, 1, x and x² − E[x²] are orthogonal, so each coefficient is one separable filter.
-    flat, slope = weights.tolist(), (weights * x / second).tolist()
+    flat = weights.tolist()
+    slope = (weights * x / second).tolist()
     curve = (weights * (x**2 - second) / (fourth - second**2)).tolist()
     pairs = (flat, slope), (slope, flat), (flat, curve), (curve, flat), (slope, slope)
     return torch.cat([separable(images, down, across) for down, across in pairs], 1)
@@ -84,10 +88,12 @@ def _trust(size: int, device: torch.device) -> Tensor:
 def _equations(before: Tensor, after: Tensor, flow: Tensor) -> Tensor:
     """Each pixel's terms of the normal equations for its displacement: (N, 5, H, W)."""
     height, width = flow.shape[-2:]
-    inside, moved = lands_inside(flow), sample(after, flow)
+    inside = lands_inside(flow)
+    moved = sample(after, flow)
     trust = _trust(height, flow.device)[:, None] * _trust(width, flow.device)
     xx, yy, xy = (torch.where(inside, (before[:, 2:] + moved[:, 2:]) / 2, before[:, 2:]) * trust).unbind(1)
     bx, by = ((before[:, :2] - moved[:, :2] * inside) * (trust / 2)).unbind(1)
     xy = xy / 2
-    bx, by = bx + xx * flow[:, 0] + xy * flow[:, 1], by + xy * flow[:, 0] + yy * flow[:, 1]
+    bx = bx + xx * flow[:, 0] + xy * flow[:, 1]
+    by = by + xy * flow[:, 0] + yy * flow[:, 1]
     return torch.stack([xx * xx + xy * xy, (xx + yy) * xy, yy * yy + xy * xy, xx * bx + xy * by, xy * bx + yy * by], 1)

@@ -24,14 +24,16 @@ def lucas_kanade(first: Tensor, second: Tensor, levels: int = 3, sigma: float = 
     pyramid = [torch.cat([first, second])]
     for _ in range(levels - 1):
         pyramid.append(halve(pyramid[-1]))
-    window, flow = gaussian(round(2.5 * sigma), sigma).tolist(), first.new_zeros(len(first), 2, 1, 1)
+    window = gaussian(round(2.5 * sigma), sigma).tolist()
+    flow = first.new_zeros(len(first), 2, 1, 1)
     for level in reversed(pyramid):
         before, after = separable(level, (0.25, 0.5, 0.25), (0.25, 0.5, 0.25)).chunk(2)
         flow = 2 * interpolate(flow, before.shape[-2:], mode="bilinear")
         gradient = spatial_gradient(before, normalized=True)[:, 0].contiguous()
         dx, dy = gradient.unbind(1)
         xx, xy, yy = separable(torch.stack([dx * dx, dx * dy, dy * dy], 1), window, window).unbind(1)
-        xx, yy = xx + _DAMPING, yy + _DAMPING
+        xx = xx + _DAMPING
+        yy = yy + _DAMPING
         determinant = (xx * yy - xy * xy)[:, None]
         for _ in range(iterations):
             # Neighbours were warped by their own flow, so the window solves for the whole flow, not an increment.

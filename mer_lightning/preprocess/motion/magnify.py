@@ -45,7 +45,8 @@ def magnify(frames: Tensor, times: Tensor, settings: Magnify) -> Tensor:
     if settings.alpha == 0:
         return frames
     band_pass = _low_pass(times, settings.high_hz) - _low_pass(times, settings.low_hz)
-    first, magnified = frames[:, :, :1], frames.clone()
+    first = frames[:, :, :1]
+    magnified = frames.clone()
     for still, change in zip(_levels(first, settings), _levels(frames - first, settings), strict=True):
         alpha = _bounded(settings.alpha, still, change) if settings.bounded else settings.alpha
         magnified += alpha * (band_pass[:, None] @ change.flatten(3)).view(frames.shape)

@@ -7,7 +7,7 @@ function visible(group) {
   const words = byId("filter").value.toLowerCase().split(/\s+/);
   return group.runs.filter((run) => {
     const settings = group.settings.map((key, i) => `${key}=${run.settings[i]}`);
-    const text = [run.name, ...run.marks, ...settings].join(" ").toLowerCase();
+    const text = [run.name, ...run.notes, ...settings].join(" ").toLowerCase();
     return words.every((word) => text.includes(word));
   });
 }
@@ -94,7 +94,7 @@ function drawDetails() {
   document.querySelectorAll("main > section").forEach((section) => { section.hidden = !a; });
   if (!a) return;
   const shown = b ? [a, b] : [a];
-  const named = (run) => run.name + (run.marks.length ? ` (${run.marks.join(", ")})` : "");
+  const named = (run) => run.name + (run.notes.length ? ` (${run.notes.join(", ")})` : "");
   byId("pair-title").textContent = b ? `A: ${named(a)}, against B: ${named(b)}` : named(a);
   byId("verdict").hidden = byId("and-b").hidden = !b;
   if (b) byId("verdict").textContent = verdict(a, b);

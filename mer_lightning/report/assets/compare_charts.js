@@ -66,7 +66,7 @@ function drawSettings(parent, group, runs) {
   const scores = runs.map((run) => run.metrics.score), text = runs.map((run) => plain(run.name));
   const reach = (side) => runs.map(({ metrics }) => (metrics.interval ? Math.abs(metrics.interval[side] - metrics.score) : 0));
   for (const axis of axes) {
-    chart(parent, `UF1 against ${axis.title}`, [{
+    chart(parent, `${DATA.score} against ${axis.title}`, [{
       x: axis.places, y: scores, text, mode: "markers", marker: { color: COLOURS[0], size: 8 }, hovertemplate: "%{text}<br>%{y:.3f}<extra></extra>",
       error_y: { array: reach(1), arrayminus: reach(0), thickness: 1, width: 3, color: "#9db7cc" },
     }], { xaxis: { tickvals: axis.ticks, ticktext: axis.labels.map(plain), title: { text: plain(axis.title) } }, yaxis: { title: { text: DATA.score } } });
