@@ -68,6 +68,23 @@ def class_and_arguments(setting: Any, base: type, *packages: str) -> tuple[Any, 
     return cls, with_tuples(setting.get("init_args") or {}, cls)
 
 
+def parameters_of(cls: Any) -> dict[str, inspect.Parameter]:
+    """A function's; or a class's constructor's, and those of its bases that it passes `**settings` on to."""
+    if inspect.isfunction(cls):
+        parameters = list(inspect.signature(cls).parameters.values())
+        return {one.name: one for one in parameters if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)}
+    found: dict[str, inspect.Parameter] = {}
+    for base in getattr(cls, "__mro__", ()):
+        if "__init__" not in vars(base):
+            continue
+        _, *parameters = inspect.signature(base.__init__).parameters.values()
+        named = [one for one in parameters if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)]
+        found = {one.name: one for one in named} | found
+        if not any(one.kind is one.VAR_KEYWORD for one in parameters):
+            break
+    return found
+
+
 def with_tuples(arguments: Mapping[str, Any], definition: Any) -> dict[str, Any]:
     """YAML has only lists, so an argument that is a tuple by default, or by its annotation, becomes one again."""
     tuples = {

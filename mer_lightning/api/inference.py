@@ -42,6 +42,7 @@ def predict(
         yunet: YuNet's ONNX file, to detect faces with.
     """
     listed = [files] if isinstance(files, str | os.PathLike) else list(files)
+    require(all(isinstance(file, str | os.PathLike) for file in listed), "predict reads files. Save arrays as .npy.")
     with computing():
         results = predict_files(load_predictor(model, yunet), map(as_path, listed), fps, cropped, (onset, apex, offset))
     if results and all("error" in result for result in results):

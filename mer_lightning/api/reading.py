@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mer_lightning.api.arguments import Configs, PathLike, Settings, as_layers, as_path, manifest_file
 from mer_lightning.api.scope import reading
+from mer_lightning.config.layers import Layer
 from mer_lightning.errors import require, require_setting
 from mer_lightning.labels import Scheme
 from mer_lightning.progress import log
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from mer_lightning.readers import Dataset
     from mer_lightning.runs.comparison import Group
 
+_PREVIEWED = "ds3dcnn_samm"
+
 
 def inspect(
     dataset: str | type[Dataset],
@@ -25,7 +28,8 @@ def inspect(
     *,
     labels: Scheme | None = None,
     preview: PathLike | None = None,
-    config: Configs = "ds3dcnn_samm",
+    model: Any = None,
+    config: Configs = None,
     settings: Settings | None = None,
 ) -> dict[str, Any]:
     """Counts a dataset's clips, and lists its problems.
@@ -34,7 +38,8 @@ def inspect(
         dataset: A kind such as "samm" or "manifest", or your own class or its import path.
         root: Its folder, sheet or manifest; by default that of its variable, such as MER_SAMM_ROOT.
         labels: The label scheme; by default the dataset's.
-        preview: A page to write, with what a model gets of each clip under `config` and `settings`.
+        preview: A page to write, with what a model gets of each clip. `model`, `config` and `settings` are as for
+            `train`; by default it shows the first paper's system.
     """
     from typing import get_args
 
@@ -52,17 +57,20 @@ def inspect(
         scheme = labels or reader.default_labels
         listing = relabel(checked(list_clips(reader, str(path))), scheme, reader.left_out)
         if preview is not None:
-            listing.problems += _write_preview(as_path(preview), listing, config, settings)
+            listing.problems += _write_preview(as_path(preview), listing, as_layers(config, settings, model))
         return summarise(reader, scheme, listing)
 
 
-def _write_preview(path: Path, listing: Listing, config: Configs, settings: Settings | None) -> list[Problem]:
+def _write_preview(path: Path, listing: Listing, layers: list[Layer]) -> list[Problem]:
     from mer_lightning.config.resolve import resolve
     from mer_lightning.report.preview import write_preview
 
-    layers = as_layers(config, settings)
+    if not any(layer.file or "model" in layer.values for layer in layers):
+        layers = [Layer.read(_PREVIEWED), *layers]
     resolved = resolve(layers)
-    name = ", ".join(layer.preset or str(layer.file) for layer in layers if layer.file) or "these settings"
+    name = ", ".join(layer.preset or str(layer.file) for layer in layers if layer.file) or str(
+        resolved["model"]["class_path"]
+    )
     return write_preview(path, listing, resolved.recipe, resolved.datamodule().cache, name)
 
 

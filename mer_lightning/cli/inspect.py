@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from mer_lightning import api
-from mer_lightning.config.layers import Layer, from_flags
+from mer_lightning.config.layers import from_flags
 from mer_lightning.labels import Scheme
 from mer_lightning.readers import DATASETS
 from mer_lightning.report.text import print_json, print_table
@@ -21,14 +21,16 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--labels", "--data.labels", choices=get_args(Scheme), help="the classes, as for mer train")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--preview", type=Path, metavar="FILE.html", help="show what the model gets of each clip")
-    parser.add_argument("--config", default="ds3dcnn_samm", help="the preset or file whose preprocessing is previewed")
+    parser.add_argument("--config", help="the preset or file whose preprocessing is previewed; or give --model")
     given, options = parser.parse_known_args(arguments)
-    if others := [word for word in options if word.startswith("-") and not word.startswith("--preprocess.")]:
+    if others := [
+        word for word in options if word.startswith("-") and not word.startswith(("--preprocess.", "--model"))
+    ]:
         parser.error(f"unrecognized arguments: {' '.join(others)}")
     if options and not given.preview:
         parser.error(f"{' '.join(options)} applies only with --preview")
 
-    config = [Layer.read(given.config), *from_flags(options)] if given.preview else None
+    config = [given.config, *from_flags(options)] if given.config else from_flags(options)
     summary = api.inspect(given.kind, given.path, labels=given.labels, preview=given.preview, config=config)
     if given.json:
         print_json(summary)

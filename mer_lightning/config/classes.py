@@ -7,13 +7,12 @@ from typing import Any, Literal
 
 from torch import nn
 
-from mer_lightning.config.defaults import parameters_of
 from mer_lightning.data import ClipDataModule, Pooled
 from mer_lightning.errors import BadSetting
 from mer_lightning.models import Classifier, Estimator, Model, Network
 from mer_lightning.models.adapters import network, zoo
 from mer_lightning.models.adapters.estimator_settings import described, is_estimator
-from mer_lightning.names import locate, name_of, subclass_named
+from mer_lightning.names import locate, name_of, parameters_of, subclass_named
 from mer_lightning.readers import DATASETS
 
 Kind = Literal["model", "network", "estimator"]
@@ -73,8 +72,7 @@ def own_parameters(class_path: str) -> Mapping[str, inspect.Parameter]:
     if zoo.is_name(class_path):
         parameters = inspect.signature(zoo.ZooNetwork).parameters
         return {name: parameters[name] for name in ("pretrained", "size")}
-    parameters = inspect.signature(locate(class_path)).parameters
-    named = {name: one for name, one in parameters.items() if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)}
+    named = parameters_of(locate(class_path))
     if kind_of(class_path) == "estimator":
         return named
     return {name: one for name, one in named.items() if name not in network.SET_BY_THE_RUN}

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from mer_lightning.config.classes import model_class_and_arguments
+from mer_lightning.config.defaults import is_default
 from mer_lightning.config.execution import Launch, Slurm, Tracking
 from mer_lightning.data import ClipDataModule
 from mer_lightning.errors import require_setting
 from mer_lightning.evaluation.folds import Protocol
+from mer_lightning.io.settings_files import flatten
 from mer_lightning.models import Model
 from mer_lightning.names import subclass_named
-from mer_lightning.preprocess.recipe import Recipe
+from mer_lightning.preprocess.recipe import INPUTS, Recipe
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,14 @@ class Config:
         model = cls(**copy.deepcopy(arguments))
         model.built_with = arguments
         return model
+
+    def without_effect(self) -> list[str]:
+        """Settings that are not at their default, and that this run never reads."""
+        flat = flatten(self.settings)
+        unread = tuple(f"preprocess.{name}." for name in INPUTS if name not in self.recipe.names)
+        if not hasattr(self.protocol.splitter(), "k"):
+            unread += ("protocol.k",)
+        return [key for key in flat if key.startswith(unread) and not is_default(key, flat)]
 
     def checked(self) -> "Config":
         """Each section checks its own values when it is built, and the others are checked here."""

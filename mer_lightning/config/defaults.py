@@ -1,12 +1,11 @@
 """The default of each setting, from the signature of the class that takes it."""
 
-import inspect
 import json
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from mer_lightning.names import locate
+from mer_lightning.names import locate, parameters_of
 
 # By the start of their keys. The classes of `model`, `data` and `source` are settings themselves.
 _CLASSES = {
@@ -14,20 +13,6 @@ _CLASSES = {
     "protocol": "mer_lightning.evaluation.folds.Protocol",
     "trainer": "lightning.Trainer",
 }
-
-
-def parameters_of(cls: Any) -> dict[str, inspect.Parameter]:
-    """Its constructor's, and those of its bases for as long as it passes `**settings` on to them."""
-    found: dict[str, inspect.Parameter] = {}
-    for base in getattr(cls, "__mro__", ()):
-        if "__init__" not in vars(base):
-            continue
-        _, *parameters = inspect.signature(base.__init__).parameters.values()
-        named = [one for one in parameters if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)]
-        found = {one.name: one for one in named} | found
-        if not any(one.kind is one.VAR_KEYWORD for one in parameters):
-            break
-    return found
 
 
 def is_default(key: str, flat: Mapping[str, Any]) -> bool:

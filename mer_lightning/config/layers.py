@@ -19,6 +19,10 @@ class Word(str):
     """A value from a command line, which may still stand for a number, a list or null."""
 
 
+class ImportPath(str):
+    """The name of a class or function that was given as itself."""
+
+
 @dataclass(frozen=True)
 class Layer:
     """`values` are nested, dotted or both. `file` is where they were read, if anywhere."""

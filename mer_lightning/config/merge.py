@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from mer_lightning import format_1
 from mer_lightning.config.classes import accepted_arguments, as_setting
 from mer_lightning.config.defining import PATHS, matches
-from mer_lightning.config.layers import Layer, Word
+from mer_lightning.config.layers import ImportPath, Layer, Word
 from mer_lightning.errors import BadSetting, require_setting
 from mer_lightning.io.settings_files import load_value
 from mer_lightning.names import name_of
@@ -131,8 +132,8 @@ def _plain(value: Any, key: str) -> Any:
         return {name: _plain(item, key) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item, key) for item in value]
-    if isinstance(value, type):
-        return name_of(value)
+    if isinstance(value, type | FunctionType):
+        return ImportPath(name_of(value))
     raise BadSetting(
         f"{key} has the object {value!r}, but a setting must be plain data, so that it can be stored. For an object, "
         "give its class, or {'class_path': its class, 'init_args': {...}}."

@@ -70,7 +70,7 @@ def _declared_inputs(cls: Any, class_path: str) -> list[str]:
     if declared := getattr(cls, "inputs", None):
         return input_names(declared)
     arguments = network.forward_names(cls) if kind_of(class_path) == "network" else []
-    if sorted(arguments) == ["flow", "video"]:
+    if arguments and set(arguments) <= {"flow", "video"} and "video" in arguments:
         return ["streams"]
     return arguments if set(arguments) <= set(INPUTS) else []
 

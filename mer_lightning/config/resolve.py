@@ -16,7 +16,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from mer_lightning.config import classes
 from mer_lightning.config.config import Config
 from mer_lightning.config.defining import matches
-from mer_lightning.config.layers import Layer, Word
+from mer_lightning.config.layers import ImportPath, Layer, Word
 from mer_lightning.config.merge import CLASS_SECTIONS, TEXT
 from mer_lightning.config.model_defaults import with_model_defaults
 from mer_lightning.config.schema import with_defaults
@@ -101,6 +101,12 @@ def _loaded(value: Any, parameter: inspect.Parameter | None = None) -> Any:
     """With each flag's text read as the number, list or null that it stands for."""
     if isinstance(value, dict):
         return {name: _loaded(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_loaded(item) for item in value]
+    if parameter and isinstance(value, str) and (isinstance(value, ImportPath) or _is_definition(parameter.default)):
+        return {"function": str(value)}
+    if isinstance(value, ImportPath):
+        return str(value)
     if isinstance(value, Word):
         value = str(value) if parameter and parameter.annotation in (str, "str") else load_value(value)
     if parameter and isinstance(parameter.default, float) and type(value) is int and parameter.annotation is float:
@@ -108,10 +114,16 @@ def _loaded(value: Any, parameter: inspect.Parameter | None = None) -> Any:
     return value
 
 
+def _is_definition(default: Any) -> bool:
+    return default is not inspect.Parameter.empty and (isinstance(default, type) or inspect.isfunction(default))
+
+
 def _as_text(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _as_text(item) for name, item in value.items()}
-    return str(value) if isinstance(value, Word) else value
+    if isinstance(value, list):
+        return [_as_text(item) for item in value]
+    return str(value) if isinstance(value, str) else value
 
 
 def _take_unparsed(values: dict[str, Any], is_network: bool, *path: str) -> Iterator[tuple[tuple[str, ...], Any]]:

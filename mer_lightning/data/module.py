@@ -51,8 +51,8 @@ class ClipDataModule(Dataset, LightningDataModule):
 
         Args:
             root: The dataset's folder or file; by default the variable MER_<KIND>_ROOT.
-            labels: The classes: MEGC2019's three, the seven basic emotions, or the dataset's own. By default
-                the dataset's own choice.
+            labels: The classes: MEGC2019's three, the seven basic emotions, or the dataset's own labels. Each
+                dataset has its default.
             batch_size: Clips in a step, over all ranks together.
             balance: Weigh each class equally in the loss, going by the training clips.
             skip_unusable: Leave out, and list, clips that are missing, unreadable or faceless, instead of stopping.

@@ -82,7 +82,7 @@ def _tidied(fold: Fold, count: int) -> Fold:
         are_rows = all(hasattr(row, "__index__") and not isinstance(row, bool) and 0 <= row < count for row in rows)
         require(are_rows, f"The fold '{fold.name}' must list positions among the clips, from 0 to {count - 1}.")
         sides.append(tuple(map(int, rows)))
-    require(sides[2], f"The fold '{fold.name}' has no test clips.")
+    require(sides[2], f"The fold '{fold.name}' has no test clips. Give them as test=.")
     name = str(fold.name)
     return Fold(name if name.startswith("held_out_") and "/" not in name else safe_name(name), *sides)
 

@@ -54,8 +54,8 @@ class _Track:
         if motion is None:
             return False
         thumbnail = self._thumbnail(frame, motion)
-        self._previous = thumbnail
         self.shape = self.shape + self._moved(thumbnail)
+        self._previous = thumbnail
         return True
 
     def _thumbnail(self, frame: np.ndarray, motion: np.ndarray) -> Tensor:
@@ -90,7 +90,7 @@ def follow_face(footage: Footage, finder: Finder) -> Iterator[Sample]:
             if face:
                 latest = _Track(frame, face, finder)
                 seen = True
-                tracks = tracks + 1
+                tracks += 1
                 first = first or latest
             others = len(faces) - seen
         if seen and latest:

@@ -1,5 +1,6 @@
 """From checkpoints to models, which must run the code that they were trained with."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from mer_lightning.errors import UserError, require
 from mer_lightning.io import layout
 from mer_lightning.models.checkpoint import KEY, checkpoints_in, code_hashes, made_by, read_checkpoint
 from mer_lightning.models.model import Model
-from mer_lightning.names import subclass_named
+from mer_lightning.names import locate, subclass_named
 
 
 def load_models(path: Path) -> list[Model]:
@@ -31,6 +32,12 @@ def load_models(path: Path) -> list[Model]:
 def _model(path: Path, checkpoint: dict[str, Any]) -> Model:
     record = checkpoint[KEY]
     arguments = checkpoint["hyper_parameters"]
+    for name in re.findall(r"'(__main__\.[^']+)'", str([record["class_path"], arguments])):
+        require(
+            locate(name),
+            f"{path} needs {name.removeprefix('__main__.')}, which the script or notebook that trained it defines. "
+            "Predict from there, or move that class to a file of its own and train again.",
+        )
     cls = subclass_named(record["class_path"], Model)
     if "code" in record:  # format 1 recorded none
         _refuse_other_code(path, record["code"], code_hashes(cls, arguments))

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from mer_lightning.clip import Clip
 from mer_lightning.data import ClipDataModule, TrainingSide
-from mer_lightning.errors import require, require_setting
+from mer_lightning.errors import Leak, require, require_setting
 from mer_lightning.evaluation.leaks import Seen
 from mer_lightning.labels import MEGC2019
 from mer_lightning.models import checkpoint as checkpoints
@@ -128,3 +128,23 @@ class Model(nn.Module):
 def answers(output: Tensors) -> Tensor:
     """The class (B,) that `predict_step` gives each clip."""
     return output["prediction"] if "prediction" in output else output["probabilities"].argmax(1)
+
+
+def refuse_shared_weights(model: Model, another: Model) -> None:
+    """Two new models of the same settings must share nothing that learns, or each fold would inherit the last one's."""
+    others = set(_what_learns(another).values())
+    if shared := [name for name, place in _what_learns(model).items() if place in others]:
+        raise Leak(
+            f"Every new model gets the same {shared[0]}, which would carry what it learns from fold to fold. Create "
+            "all layers inside the constructor, or take a copy.deepcopy of those that are made outside it."
+        )
+
+
+def _what_learns(model: Model) -> dict[str, int]:
+    """Where each trainable weight and running statistic is in memory, by name."""
+    tensors: dict[str, Tensor] = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+    tensors |= {name: buffer for name, buffer in model.named_buffers() if name.endswith("running_mean")}
+    return {
+        name: id(tensor) if nn.parameter.is_lazy(tensor) else tensor.untyped_storage().data_ptr() or id(tensor)
+        for name, tensor in tensors.items()
+    }

@@ -32,7 +32,7 @@ def check(settings: Mapping[str, Any]) -> None:
 
 
 def optimizer(weights: Iterable[torch.Tensor], settings: Mapping[str, Any], fused: bool) -> Optimizer:
-    """`settings` are the model's. Its momentum and weight decay are passed on only if they are not 0."""
+    """`settings` are the model's. Its momentum is passed on only if it is not 0."""
     lr = settings["lr"]
     decay = settings["weight_decay"]
     if settings["optimizer"] == "sgd":
@@ -41,6 +41,8 @@ def optimizer(weights: Iterable[torch.Tensor], settings: Mapping[str, Any], fuse
         return torch.optim.AdamW(weights, lr, weight_decay=decay, fused=fused)
     cls, arguments = class_and_arguments(settings["optimizer"], Optimizer, "torch.optim")
     shared = {name: settings[name] for name in ("lr", "momentum", "weight_decay") if settings[name]}
+    if "weight_decay" in inspect.signature(cls).parameters:  # AdamW's own default is not 0
+        shared["weight_decay"] = decay
     return cls(weights, **shared | arguments)
 
 

@@ -21,7 +21,7 @@ def folder_for(settings: dict[str, Any], parent: Path, preset: str) -> Path:
         return named
     for folder in namesakes(named):
         run = readable_run(folder)
-        if run and _paths(run.settings) == _paths(settings) and not any(differing(run.settings, settings)):
+        if run and _given_paths(run.settings) == _given_paths(settings) and not any(differing(run.settings, settings)):
             return folder
     return named
 
@@ -33,6 +33,10 @@ def namesakes(folder: Path) -> list[Path]:
 
 def _paths(settings: dict[str, Any]) -> list[str | None]:
     return [value for key, value in flatten(settings).items() if matches(key, PATHS)]
+
+
+def _given_paths(settings: dict[str, Any]) -> list[str]:
+    return [path for path in _paths(settings) if path]
 
 
 def free_folder(named: Path, identity: Identity) -> Path:

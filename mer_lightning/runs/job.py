@@ -17,6 +17,7 @@ from mer_lightning.io.files import (
     read_csv,
     read_json,
     stamp,
+    try_lock,
     write_json,
 )
 

@@ -18,6 +18,7 @@ from mer_lightning.io.files import digest, file_hash, write_csv
 from mer_lightning.labels import fixed_classes
 from mer_lightning.models import Classifier, Model
 from mer_lightning.models.checkpoint import checkpoints_in, read_checkpoint, seen_by, the_checkpoint_in
+from mer_lightning.models.model import refuse_shared_weights
 from mer_lightning.own_code import Code
 from mer_lightning.progress import log
 from mer_lightning.runs.default_folder import free_folder
@@ -45,7 +46,7 @@ class Plan:
         code = code_named_by(config.settings)
         if not config.may_move:
             check_early(config.out, config.settings, code)
-        model = None if opened else self._check_without_pixels()
+        model = None if opened else self._check_without_pixels(has_own_code=bool(code.hashes))
         corpus = self.data.load(ranks.device)
         folds = self.data.folds(config.protocol, config["final"])
         self.folds = {fold.name: fold for fold in folds}
@@ -56,7 +57,7 @@ class Plan:
         self.run = self._take_folder(self._identity(code), model)
         self.jobs = [self.run.job(seed, fold.name) for seed in config.seeds for fold in chosen]
 
-    def _check_without_pixels(self) -> Model:
+    def _check_without_pixels(self, has_own_code: bool) -> Model:
         """Finds what mistakes it can before minutes go into preprocessing. Returns the model that it has tried."""
         config = self.config
         clips = self.data.listings[0].clips
@@ -76,6 +77,8 @@ class Plan:
             f"The model has the classes {', '.join(model.classes)}, and the data {', '.join(labels)}. Give both the "
             "same with --data.labels.",
         )
+        if has_own_code:
+            refuse_shared_weights(model, config.model(model.classes, self.data.recipe))
         if isinstance(model, Classifier):
             if path := model.hparams["initial_weights"]:
                 the_checkpoint_in(Path(path))
@@ -140,6 +143,8 @@ class Plan:
         log.info("%s: %s; %d of %d folds to train, on %s.", self.run.folder, data, left, len(self.run.jobs), place)
         if self.run.record["format_version"] == 1:
             log.info("An earlier release began this run, so it keeps its defaults. A new --out gets today's.")
+        for key in self.config.without_effect():
+            log.warning("%s has no effect with these inputs and this protocol.", key)
         for problem in corpus.problems:
             if problem.kind == "ignored":
                 log.warning("%s: %s.", problem.clip, problem.message)

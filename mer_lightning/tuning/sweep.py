@@ -106,7 +106,7 @@ class Sweep:
         for key in self.file.parameters:
             for fixed in (name for layer in self.layers if layer.file is None for name in layer.values):
                 is_inside = f"{key}.".startswith(f"{fixed}.") and fixed not in ("data", "model")
-                require(not is_inside, f"{key} is swept by the file, so --{fixed} cannot also be fixed.")
+                require(not is_inside, f"{key} is swept, so {fixed} cannot also be fixed.")
         base = self.config(self._first_classes)
         trainer = base["trainer"]
         protocol = base.protocol

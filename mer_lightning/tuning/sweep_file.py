@@ -13,6 +13,7 @@ from mer_lightning.config.layers import Layer, from_flags
 from mer_lightning.config.presets import sweep_file
 from mer_lightning.errors import UserError, require
 from mer_lightning.io.settings_files import read_yaml
+from mer_lightning.models.adapters.estimator_settings import described
 from mer_lightning.names import name_of
 
 
@@ -134,8 +135,10 @@ def _distribution(name: str, spec: Mapping[str, Any]) -> BaseDistribution:
 
 
 def _plain(value: Any) -> Any:
-    """NumPy's numbers and arrays, and classes by their names."""
+    """NumPy's numbers and arrays, classes by their names, and estimators by their parameters."""
     if isinstance(value, type):
         return name_of(value)
+    if hasattr(value, "get_params"):
+        return described(value)
     require(hasattr(value, "tolist"), f"A swept value must be plain data or a class, not {value!r}.")
     return value.tolist()

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from lightning import Callback
+from lightning import Callback, LightningModule
+from scipy.stats import loguniform
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier, VotingClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneGroupOut, cross_val_predict
+from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneGroupOut, RandomizedSearchCV, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -88,6 +89,14 @@ def test_a_fitted_estimator_brings_nothing_that_it_learned(features, train):
 
 def test_a_search_is_given_the_training_subjects_as_groups(train):
     assert train(GridSearchCV(SVC(), {"C": [0.1, 1]}, cv=GroupKFold(3))).metrics["complete"]
+    search = RandomizedSearchCV(SVC(), {"C": loguniform(0.1, 10)}, n_iter=2, cv=GroupKFold(3))
+    assert train(make_pipeline(StandardScaler(), search), name="inside").metrics["complete"]
+
+
+def test_class_weights_go_by_the_label_also_where_it_is_a_number(features, train):
+    numbered = features[0].assign(label=np.searchsorted(CLASSES, features[0]["label"]) + 1)
+    run = train(SVC(C=0.001, class_weight={3: 1000}), {"data.root": numbered})
+    assert set(run.predictions["prediction"]) == {"3"}
 
 
 def test_a_stored_estimator_is_no_pickle_and_names_nothing_that_runs(train, features, tmp_path):
@@ -114,6 +123,14 @@ class Net(nn.Module):
         return self.head(self.layers(x))
 
 
+SHARED = nn.Sequential(nn.Flatten(), nn.Linear(32, 3))
+
+
+class Lit(LightningModule):
+    def training_step(self, batch):
+        pass
+
+
 def make_net(num_classes, width=3):
     return Net(num_classes, (2,), width)
 
@@ -127,6 +144,11 @@ def test_a_class_a_function_or_a_partial_is_a_model(model, width, train):
     ("model", "settings", "message"),
     [
         (Net(3, (2,)), {}, "not an instance"),
+        (lambda: SHARED, {}, "from fold to fold"),
+        (lambda num_classes: nn.Sequential(SHARED, nn.Linear(3, 3)), {}, "from fold to fold"),
+        (Lit, {}, "its own training_step"),
+        (lambda: nn.Sequential(nn.Flatten(), nn.Linear(32, 3), nn.Softmax(1)), {}, "Remove its softmax"),
+        (SVC(class_weight={"fear": 2}), {}, "class_weight has fear"),
         (Net, {"model.widht": 3}, "no argument 'widht'"),
         (lambda: nn.Sequential(nn.Flatten(), nn.Linear(32, 5)), {}, r"must return logits \(B, 3\)"),
         (lambda: nn.Linear(7, 3), {}, r"fails on its inputs, which are array \(B, 2, 4, 4\)"),
@@ -159,7 +181,39 @@ def test_a_networks_and_an_estimators_arguments_are_swept(features, tmp_path):
     ):
         trials = mer.sweep({key: [2, 8]}, settings, model=model, out=tmp_path / name)
         assert sorted(trials[key]) == [2, 8] and trials["uf1"].nunique() == 2
-    assert len(mer.sweep({"model": [SVC, Net]}, settings, out=tmp_path / "both")) == 2
+    assert len(mer.sweep({"model": [SVC(C=3), RandomForestClassifier, Net]}, settings, out=tmp_path / "all")) == 3
+
+
+class Wider(Net):
+    def __init__(self, activation=nn.ReLU, **others):
+        super().__init__(**others)
+        self.activation = activation()
+
+    def forward(self, array, extra=None):
+        return self.head(self.activation(self.layers(array))).squeeze()
+
+
+def test_a_subclass_with_a_class_as_its_argument(train, features):
+    usual, other = train(Wider, {"model.width": 6}), train(Wider, {"model.width": 6, "model.activation": nn.Tanh}, "b")
+    assert not usual.predictions.equals(other.predictions)
+    predicted = mer.predict(features[0]["path"][0], other.folder / "seed_0/held_out_manifest_000")
+    assert predicted["p_positive"][0] == pytest.approx(other.predictions["p_positive"][0], abs=1e-6)
+
+
+class MaybeFace(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head = nn.LazyLinear(3)
+
+    def forward(self, map, onset=None):
+        return self.head(torch.cat([one.flatten(1) for one in (map, onset) if one is not None], 1))
+
+
+def test_no_input_that_is_asked_for_is_dropped(faces, train):
+    run = train(MaybeFace, {"data.root": faces[0], "preprocess.inputs": ["map", "onset"]})
+    assert weights(run.folder / "seed_0/held_out_drawn_s1")["network.head.weight"].shape[1] == 3 * 28 * 28 + 48 * 48
+    with pytest.raises(mer.BadSetting, match="no argument for the input still"):
+        train(MaybeFace, {"data.root": faces[0], "preprocess.inputs": ["map", "still"]}, "other")
 
 
 def spec(class_path, **arguments):

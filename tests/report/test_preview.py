@@ -59,3 +59,9 @@ def test_it_names_the_clips_that_the_model_cannot_get(real_data, tmp_path, mer, 
     page = browse(tmp_path / "p.html")
     assert [text.partition(" ")[0] for text in page.locator(".problem").all_inner_texts()] == unusable
     assert page.locator("article").count() == 1
+
+
+def test_it_shows_what_a_model_without_a_preset_gets(preview):
+    page, inputs = preview("--model=sklearn.svm.SVC", "--preprocess.inputs=[map, onset]")
+    assert "without magnification" in page.inner_text("body")
+    assert np.abs(shown(page, "onset")[..., 0] - inputs["onset"]).mean() < 4

@@ -159,3 +159,16 @@ def test_a_users_code_is_taken_as_unchanged_unless_it_is_newer_than_the_run(expe
     mer("train", *RUN, "--model=stored_model.Mine")
     assert_same_rows(Path("run/predictions.csv"), expected["run"])
     assert "stored_model.py" in json.loads(record.read_text())["code"]
+
+
+def test_the_default_folder_of_map_svm_is_found_though_it_has_lost_settings(expected):
+    flags = ["--config=maps_best", "--data.root=/data"]
+    lost = {"optimizer": "sgd", "lr": 0.01, "momentum": 0.0, "weight_decay": 0.0, "schedule": "constant"}
+    lost |= {"label_smoothing": 0.0, "mirror": False, "initial_weights": None}
+    settings = parse(flags).settings
+    settings["model"]["init_args"] |= lost
+    folder = as_a_default_folder("maps_best-7d708ae5")
+    record = json.loads((folder / "run.json").read_text()) | {"settings": settings}
+    (folder / "run.json").write_text(json.dumps(record))
+    (folder / "config.yaml").write_text(json.dumps(settings | {"out": None}))
+    assert parse(flags).out == parse([f"--config={folder / 'config.yaml'}"]).out == folder.absolute()

@@ -29,8 +29,15 @@ class Estimator(Model):
         require_setting(is_classifier, f"{estimator['class_path']} is no classifier, and does not end in one.")
         for name, weights in self.estimator.get_params().items():
             if name.endswith("class_weight") and isinstance(weights, dict):
-                by_position = {self.classes.index(key) if key in self.classes else key: weights[key] for key in weights}
-                self.estimator.set_params(**{name: by_position})
+                self.estimator.set_params(**{name: self._by_position(weights)})
+
+    def _by_position(self, weights: dict[Any, float]) -> dict[int, float]:
+        """Keys are classes. Only where no class is a number can a number be a class's position."""
+        if all(isinstance(key, int) for key in weights) and not any(map(str.isdigit, self.classes)):
+            return weights
+        unknown = [str(key) for key in weights if str(key) not in self.classes]
+        require_setting(not unknown, f"class_weight has {', '.join(unknown)}, but the classes are {self.classes}.")
+        return {self.classes.index(str(key)): weight for key, weight in weights.items()}
 
     def _features(self, batch: Tensors) -> np.ndarray:
         return torch.cat([batch[key].flatten(1) for key in self.recipe.model_keys()], 1).cpu().numpy()
@@ -40,8 +47,12 @@ class Estimator(Model):
         features = np.concatenate([self._features(batch) for batch in batches])
         labels = torch.cat([batch["label"] for batch in batches]).cpu().numpy()
         # A search that splits by groups then chooses its parameters on held-out training subjects.
-        splits_by_groups = "Group" in type(getattr(self.estimator, "cv", None)).__name__
-        options = {"groups": data.groups(data.fold.train)} if splits_by_groups else {}
+        prefix, last = "", self.estimator
+        while hasattr(last, "steps"):
+            name, last = last.steps[-1]
+            prefix += f"{name}__"
+        splits_by_groups = "Group" in type(getattr(last, "cv", None)).__name__
+        options = {f"{prefix}groups": data.groups(data.fold.train)} if splits_by_groups else {}
         try:
             self.estimator.fit(features, labels, **options)
         except ValueError as error:

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from mer_lightning import own_code
-from mer_lightning.errors import BadSetting
+from mer_lightning.errors import BadSetting, require_setting
 from mer_lightning.names import locate, name_of, with_tuples
+
+_HARMLESS_FUNCTIONS = "sklearn.feature_selection.", "sklearn.metrics.", "torch.nn.functional"
 
 
 def is_estimator(cls: Any) -> bool:
@@ -22,9 +24,9 @@ def is_trusted(definition: Any) -> bool:
         return True
     if isinstance(definition, type) and issubclass(definition, np.generic | np.dtype):
         return True
-    if isinstance(definition, type) and module.startswith(("sklearn.", "scipy.stats.")):
+    if isinstance(definition, type) and module.startswith(("sklearn.", "scipy.stats.", "torch.nn.modules.")):
         return True
-    if inspect.isfunction(definition) and module.startswith(("sklearn.feature_selection.", "sklearn.metrics.")):
+    if inspect.isfunction(definition) and module.startswith(_HARMLESS_FUNCTIONS):
         return True
     is_definition = isinstance(definition, type) or inspect.isfunction(definition)
     return is_definition and bool(own_code.code_of(definition).hashes)
@@ -46,11 +48,13 @@ def described(value: Any, where: str = "model") -> Any:
         return {"ndarray": value.tolist()}
     if isinstance(value, slice):
         return {"slice": [value.start, value.stop, value.step]}
+    if type(value).__module__.startswith("scipy.stats.") and hasattr(value, "dist"):
+        return {"distribution": [value.dist.name, described(value.args), described(value.kwds)]}
     if isinstance(value, np.ufunc):
         return {"function": f"numpy.{value.__name__}"}
     if is_trusted(value) and "<lambda>" not in value.__qualname__:
         return {"function": name_of(value)}
-    if is_trusted(type(value)):
+    if is_trusted(type(value)) and not hasattr(value, "state_dict"):
         return {"class_path": name_of(type(value)), "init_args": described(_parameters(value, where), where)}
     raise BadSetting(
         f"{where} is {value!r}, which cannot be stored as a setting. Use plain values, estimators, and functions "
@@ -79,6 +83,11 @@ def built(value: Any) -> Any:
         return _trusted(value["function"])
     if value.keys() == {"float"}:
         return float(value["float"])
+    if value.keys() == {"distribution"}:
+        name, arguments, options = value["distribution"]
+        family = locate(f"scipy.stats.{name}")
+        require_setting(hasattr(family, "freeze"), f"{name} is no distribution of scipy.stats.")
+        return family.freeze(*arguments, **options)
     if value.keys() == {"ndarray"}:
         return np.array(value["ndarray"])
     if value.keys() == {"slice"}:
@@ -100,5 +109,5 @@ def _object(name: str, arguments: dict[str, Any]) -> Any:
 def _trusted(name: str) -> Any:
     found = locate(name)
     if found is None or not is_trusted(found):
-        raise BadSetting(f"{name} is no estimator, or part of one, that can be imported here.")
+        raise BadSetting(f"{name} is no estimator, or part of a model, that can be imported here.")
     return found

@@ -5,13 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from lightning import LightningModule
 from torch import Tensor, nn
 
 from mer_lightning import own_code
 from mer_lightning.errors import BadSetting, require_setting
 from mer_lightning.models.adapters import zoo
+from mer_lightning.models.adapters.estimator_settings import built
 from mer_lightning.models.classifier import Classifier
-from mer_lightning.names import locate, with_tuples
+from mer_lightning.names import locate, parameters_of, with_tuples
 from mer_lightning.preprocess.recipe import Tensors
 
 SET_BY_THE_RUN = "num_classes", "n_classes", "input_shape"
@@ -27,12 +29,13 @@ def builder(name: str) -> Callable[..., nn.Module] | None:
     return found if inspect.isfunction(found) and own_code.code_of(found).hashes else None
 
 
-def forward_names(cls: Any) -> list[str]:
-    """The arguments that a module's `forward` requires."""
+def forward_names(cls: Any, optional: bool = False) -> list[str]:
+    """The arguments that a module's `forward` requires, and if asked, those that it may be given."""
     if not isinstance(cls, type):
         return []
     _, *parameters = inspect.signature(cls.forward).parameters.values()  # type: ignore[attr-defined]
-    return [one.name for one in parameters if one.default is one.empty and one.kind is one.POSITIONAL_OR_KEYWORD]
+    named = [one for one in parameters if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
+    return [one.name for one in named if optional or one.default is one.empty]
 
 
 class Network(Classifier):
@@ -47,7 +50,9 @@ class Network(Classifier):
         self._name = network["class_path"]
         self._keys = self.recipe.model_keys()
         self.network = self._built(network["init_args"])
+        self._refuse_own_training()
         self._arguments = forward_names(type(self.network))
+        self._by_name = self._keys_by_name()
         self._try_out()
 
     def _built(self, arguments: dict[str, Any]) -> nn.Module:
@@ -57,10 +62,29 @@ class Network(Classifier):
         if make is zoo.ZooNetwork:
             return zoo.ZooNetwork(self._name, self.recipe, len(self.classes), **arguments)
         known = dict.fromkeys(SET_BY_THE_RUN, len(self.classes)) | {"input_shape": self.recipe.shapes()[self._keys[0]]}
-        parameters = inspect.signature(make).parameters
-        network = make(**with_tuples(arguments, make), **{name: known[name] for name in known if name in parameters})
+        known = {name: value for name, value in known.items() if name in parameters_of(make)}
+        network = make(**with_tuples(built(arguments), make), **known)
         require_setting(isinstance(network, nn.Module), f"{self._name} returns no nn.Module.")
         return network
+
+    def _refuse_own_training(self) -> None:
+        for hook in ("training_step", "configure_optimizers"):
+            default = getattr(LightningModule, hook)
+            require_setting(
+                getattr(type(self.network), hook, default) is default,
+                f"{self._name} has its own {hook}, which would never be called. Give the module that it wraps; for "
+                "a loss of your own, subclass Classifier and override terms.",
+            )
+
+    def _keys_by_name(self) -> list[str]:
+        """The batch keys that `forward` names, if it names all that it requires."""
+        named = [key for key in self._keys if key in forward_names(type(self.network), optional=True)]
+        if not named or not set(self._arguments) <= set(named):
+            return []
+        for name, part in zip(self.recipe.names, self.recipe.parts, strict=True):
+            is_taken = not set(named).isdisjoint(part.model_keys(self.recipe))
+            require_setting(is_taken, f"The forward of {self._name} has no argument for the input {name}.")
+        return named
 
     def _try_out(self) -> None:
         """Shows a mistake before any training, and gives lazy layers their sizes."""
@@ -73,12 +97,15 @@ class Network(Classifier):
         except (RuntimeError, TypeError, ValueError, KeyError, IndexError) as error:
             given = ", ".join(f"{key} {('B', *shapes[key])}".replace("'", "") for key in self._keys)
             raise BadSetting(f"{self._name} fails on its inputs, which are {given}: {error}") from error
-        found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+        require_setting(isinstance(logits, Tensor), f"{self._name} returns a {type(logits).__name__}, not only logits.")
+        found = tuple(logits.shape)
         require_setting(
             found == (2, len(self.classes)),
             f"{self._name} must return logits (B, {len(self.classes)}) for the classes {', '.join(self.classes)}, but "
             f"gives {found} for 2 clips. Give its constructor an argument num_classes.",
         )
+        if (logits >= 0).all() and torch.allclose(logits.sum(1), torch.ones(2)):
+            raise BadSetting(f"{self._name} returns probabilities, but the loss needs logits. Remove its softmax.")
         for layer, training in modes.items():
             layer.training = training
 
@@ -88,10 +115,11 @@ class Network(Classifier):
 
     def forward(self, batch: Tensors) -> Tensor:
         """Inputs go by name where the arguments are named like them, and else in order. One `batch` gets them all."""
-        if self._arguments and set(self._arguments) <= set(self._keys):
-            output = self.network(**{key: batch[key] for key in self._arguments})
+        if self._by_name:
+            output = self.network(**{key: batch[key] for key in self._by_name})
         elif self._arguments == ["batch"] or (len(self._arguments) == 1 and len(self._keys) > 1):
             output = self.network({key: batch[key] for key in self.recipe.shapes()})
         else:
             output = self.network(*(batch[key] for key in self._keys))
-        return getattr(output, "logits", output)
+        logits = getattr(output, "logits", output)
+        return logits[None] if getattr(logits, "ndim", 0) == 1 else logits  # it has squeezed a batch of one

@@ -16,7 +16,7 @@ from mer_lightning.preprocess.cache import Entry
 from mer_lightning.preprocess.motion.fields import centred
 from mer_lightning.progress import bar
 
-PRETRAINING_VERSION = 1  # raise it whenever the generator, the network or its training changes
+PRETRAINING_VERSION = 2  # raise it whenever the generator, the network or its training changes
 _BATCH = 64
 
 

@@ -64,8 +64,8 @@ def stretch(source: Sequence[float], target: Sequence[float]) -> np.ndarray:
 
 def similarity(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The (3, 3) turn, scaling and shift that takes two points (2, 2) onto two others."""
-    (left, right) = source @ [1, 1j]
-    (to_left, to_right) = target @ [1, 1j]
+    left, right = source @ [1, 1j]
+    to_left, to_right = target @ [1, 1j]
     turn = (to_right - to_left) / (right - left)
     shift = to_left - turn * left
     return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag], [0, 0, 1]])

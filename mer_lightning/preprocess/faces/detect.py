@@ -165,7 +165,7 @@ def _with_yunet(frame: np.ndarray, weights: str) -> list[Face]:
 def _from_landmarks(found: np.ndarray, count: int) -> Face:
     """`found` (7, 2) is the box's corner and size, the eyes, the nose and the mouth's corners."""
     face = Face(found[2:4], count=count)
-    (width, height) = found[1]
+    width, height = found[1]
     if face.size >= _LEAST_EYES * height and width >= _LEAST_WIDTH * height:
         return face
     # A turn narrows a face, but keeps its height and the direction from the eyes to the mouth.

@@ -54,6 +54,6 @@ def _displaced(flow: Tensor) -> tuple[Tensor, Tensor]:
 
 def lands_inside(flow: Tensor) -> Tensor:
     """Whether each pixel's flow ends within the image: (N, 1, H, W)."""
-    (height, width) = flow.shape[-2:]
-    (x, y) = _displaced(flow)
+    height, width = flow.shape[-2:]
+    x, y = _displaced(flow)
     return ((x >= 0) & (x < width - 1) & (y >= 0) & (y < height - 1))[:, None]
