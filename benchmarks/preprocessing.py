@@ -21,7 +21,8 @@ from mer_lightning.io.footage import open_clip
 from mer_lightning.preprocess.faces.align import levelling
 from mer_lightning.preprocess.faces.detect import find_face
 from mer_lightning.preprocess.faces.window import choose_frames
-from mer_lightning.preprocess.inputs.streams import flow_stream
+from mer_lightning.preprocess.inputs import FaceBatch
+from mer_lightning.preprocess.inputs.streams import Streams
 from mer_lightning.preprocess.motion.magnify import Magnify
 from mer_lightning.preprocess.motion.magnify import magnify as our_magnify
 from mer_lightning.preprocess.recipe import Recipe
@@ -115,7 +116,8 @@ def our_clips_per_second(device: str, count: int = 128) -> float:
     frames, times = frames.repeat(size, 1, 1, 1, 1), times.repeat(size, 1)
 
     def batch(_: int) -> None:
-        flow_stream(our_magnify(frames.to(device), times.to(device), Magnify()), Recipe().flow).cpu()
+        faces = FaceBatch(our_magnify(frames.to(device), times.to(device), Magnify()), times, times)
+        Streams().compute(faces, Recipe())["flow"].cpu()
 
     batch(0)
     with ThreadPoolExecutor(cores() if device == "cpu" else 1) as pool:

@@ -39,6 +39,13 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
+def is_unused(key: str, flat: Mapping[str, Any]) -> bool:
+    """Of one of `DEFAULTS`, so that its new default neither renames nor refuses a run that never used it."""
+    if flat["preprocess.inputs"] == "frames":
+        return key.startswith("preprocess.flow.")
+    return flat["preprocess.inputs"] == "still" or (flat["data"] == "mer_lightning.data.Maps" and not flat["source"])
+
+
 def migrated_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
     """A stored recipe, with whatever it lacks."""
     return {**recipe, **{step: values | recipe[step] for step, values in _ADDED_STEPS.items() if recipe[step]}}

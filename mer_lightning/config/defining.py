@@ -48,19 +48,12 @@ def matches(key: str, patterns: tuple[str, ...]) -> bool:
 def defining(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The flat settings on which the results depend. Of a path, only whether there is one counts."""
     flat = flatten({**format_1.migrated_settings(settings), "preprocess": migrated_recipe(settings["preprocess"])})
-    flat |= {key: value for key, value in format_1.DEFAULTS.items() if key in flat and _has_no_effect(key, flat)}
+    flat |= {key: value for key, value in format_1.DEFAULTS.items() if key in flat and format_1.is_unused(key, flat)}
     return {
         key: (value and "given") if matches(key, PATHS) else value
         for key, value in flat.items()
         if not matches(key, _EXECUTION)
     }
-
-
-def _has_no_effect(key: str, flat: Mapping[str, Any]) -> bool:
-    """Of a setting for video, so that its new default neither renames nor refuses a run that never used it."""
-    if flat["preprocess.inputs"] == "frames":
-        return key.startswith("preprocess.flow.")
-    return flat["preprocess.inputs"] == "still" or (flat["data"] == "mer_lightning.data.Maps" and not flat["source"])
 
 
 def naming(settings: Mapping[str, Any]) -> dict[str, Any]:
