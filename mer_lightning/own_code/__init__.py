@@ -71,6 +71,11 @@ def _code_of(definition: Any) -> Code:
     return Code(hashes) | code_in(module_names, installed=package if extends_ours else definition.__module__)
 
 
+def is_own(definition: Any) -> bool:
+    """Whether a class or function is in the user's own files, script or notebook, and not in an installed package."""
+    return modules.is_local(definition.__module__)
+
+
 def named_in(settings: Any) -> Code:
     """Of every class and function that plain settings name by a `class_path` or a `function`, at any depth."""
     code = Code()

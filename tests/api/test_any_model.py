@@ -4,6 +4,7 @@ import errno
 import io
 import zipfile
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,7 @@ from sklearn.svm import SVC, SVR
 from torch import nn
 
 import mer_lightning as mer
+from mer_lightning import own_code
 from mer_lightning.models.augmentation import Augmentations
 from mer_lightning.preprocess.recipe import Recipe
 from tests.helpers import weights
@@ -99,16 +101,18 @@ def test_class_weights_go_by_the_label_also_where_it_is_a_number(features, train
     assert set(run.predictions["prediction"]) == {"3"}
 
 
-def test_a_stored_estimator_is_no_pickle_and_names_nothing_that_runs(train, features, tmp_path):
+@pytest.mark.parametrize("name", ["subprocess.Popen", "psutil.Popen", "psutil.process_iter"])
+def test_a_stored_estimator_is_no_pickle_and_names_nothing_that_runs(name, train, features, tmp_path):
     path = train(SVC()).folder / "seed_0/held_out_manifest_000/model.ckpt"
     checkpoint = torch.load(path, weights_only=True)
     assert "schema.json" in zipfile.ZipFile(io.BytesIO(checkpoint["state_dict"]["_extra_state"].numpy())).namelist()
-    command = {"class_path": "subprocess.Popen", "init_args": {"args": ["touch", str(tmp_path / "ran")]}}
+    command = {"class_path": name, "init_args": {"args": ["touch", str(tmp_path / "ran")]}}
     for class_path, argument in (("Estimator", "estimator"), ("Network", "network")):
         checkpoint["mer_lightning"]["class_path"] = f"mer_lightning.models.{class_path}"
         recipe = checkpoint["hyper_parameters"]["recipe"]
+        checkpoint["mer_lightning"]["code"] = own_code.named(name).hashes
         torch.save(checkpoint | {"hyper_parameters": {argument: command, "recipe": recipe}}, tmp_path / "odd.ckpt")
-        with pytest.raises(mer.BadSetting, match=r"subprocess\.Popen is no"):
+        with pytest.raises(mer.BadSetting, match=f"{name} is no"):
             mer.predict(features[0]["path"][0], tmp_path / "odd.ckpt")
     assert not (tmp_path / "ran").exists()
 
@@ -207,6 +211,17 @@ class MaybeFace(nn.Module):
 
     def forward(self, map, onset=None):
         return self.head(torch.cat([one.flatten(1) for one in (map, onset) if one is not None], 1))
+
+
+class WithItsOwnPreprocessing(MaybeFace):
+    inputs = ("map", "onset")
+    default_preprocess: ClassVar = {"map.size": [10, 10], "onset": {"size": [8, 8]}}
+
+
+def test_a_models_preprocessing_wins_over_a_presets_inputs_and_gives_way_to_the_user(faces, tmp_path):
+    settings = {"data": "Manifest", "data.root": faces[0], "preprocess.onset.size": [4, 4], "trainer.max_epochs": 1}
+    run = mer.train("maps_linear", settings, model=WithItsOwnPreprocessing, out=tmp_path)
+    assert weights(run.folder / "seed_0/held_out_drawn_s1")["network.head.weight"].shape[1] == 3 * 10 * 10 + 4 * 4
 
 
 def test_no_input_that_is_asked_for_is_dropped(faces, train):

@@ -29,7 +29,7 @@ def is_trusted(definition: Any) -> bool:
     if inspect.isfunction(definition) and module.startswith(_HARMLESS_FUNCTIONS):
         return True
     is_definition = isinstance(definition, type) or inspect.isfunction(definition)
-    return is_definition and bool(own_code.code_of(definition).hashes)
+    return is_definition and own_code.is_own(definition)
 
 
 def described(value: Any, where: str = "model") -> Any:

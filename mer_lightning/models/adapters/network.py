@@ -26,7 +26,7 @@ def builder(name: str) -> Callable[..., nn.Module] | None:
     found = locate(name)
     if isinstance(found, type):
         return found if issubclass(found, nn.Module) else None
-    return found if inspect.isfunction(found) and own_code.code_of(found).hashes else None
+    return found if inspect.isfunction(found) and own_code.is_own(found) else None
 
 
 def forward_names(cls: Any, optional: bool = False) -> list[str]:
