@@ -78,8 +78,9 @@ def evaluation_layers(model: Path, given: list[Layer]) -> list[Layer]:
     from mer_lightning.config.merge import Tree
     from mer_lightning.models import Trained
 
-    fixed = {key.partition(".")[0] for key in Tree.of(given).origins} & {"model", "source", "final", "repeats"}
-    fixed |= {key for key in Tree.of(given).origins if key.startswith(("preprocess", "protocol"))}
+    keys = Tree.of(given).origins
+    fixed = {key.partition(".")[0] for key in keys} & {"model", "source", "final", "repeats"}
+    fixed |= {key for key in keys if key.startswith(("preprocess", "protocol"))}
     fixed -= {"preprocess.align.yunet"}
     require(not fixed, f"An evaluation uses the model as it was trained, so {', '.join(sorted(fixed))} cannot be set.")
     trained = Trained(os.fspath(model))

@@ -10,8 +10,6 @@ from mer_lightning.config.presets import presets
 from mer_lightning.config.resolve import resolve
 from mer_lightning.errors import require
 from mer_lightning.io.settings_files import to_yaml
-from mer_lightning.models import Classifier
-from mer_lightning.names import locate
 
 _DESCRIPTION = """\
 --config takes a file or a preset ({presets}), and can be repeated. --data and --source name a dataset, and --model a
@@ -50,6 +48,6 @@ def _print_class_help(section: str, name: str) -> None:
             parser.add_argument(f"--model.{argument}", help=default.replace("%", "%%"))
         parser.print_help()
         parser = ArgumentParser(usage="and, for its training:", add_help=False)
-    if kind != "estimator":
-        schema.add_class(parser, section, Classifier if kind == "network" else locate(class_path))
+    if cls := classes.schema_class(section, class_path):
+        schema.add_class(parser, section, cls)
         parser.print_help()

@@ -39,6 +39,14 @@ def kind_of(class_path: str) -> Kind:
     )
 
 
+def schema_class(section: str, class_path: str) -> type | None:
+    """The class whose signature gives the section's typed settings. An estimator has none."""
+    kind = kind_of(class_path) if section == "model" else "model"
+    if kind == "estimator":
+        return None
+    return Classifier if kind == "network" else locate(class_path)
+
+
 def as_setting(section: str, value: Any) -> dict[str, Any]:
     """The `class_path` and `init_args` of a name, a class, or for a model also a function or an estimator."""
     if section != "model":

@@ -14,6 +14,7 @@ from mer_lightning.io.files import digest, file_hash
 from mer_lightning.io.settings_files import flatten
 from mer_lightning.names import is_importable
 from mer_lightning.own_code import Code
+from mer_lightning.preprocess.recipe import input_names
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,7 @@ def code_named_by(settings: Mapping[str, Any]) -> Code:
 
 def bare_names(settings: Mapping[str, Any]) -> list[str]:
     """The names of the inputs, the protocol and pooled datasets, each of which may be the import path of a class."""
-    inputs = settings["preprocess"]["inputs"]
-    names = [settings["protocol"]["name"], *([inputs] if isinstance(inputs, str) else inputs)]
+    names = [settings["protocol"]["name"], *input_names(settings["preprocess"]["inputs"])]
     for section in ("data", "source"):
         names += (settings[section] and settings[section]["init_args"].get("roots")) or ()
     return names

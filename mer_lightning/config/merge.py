@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from types import FunctionType
 from typing import Any
 
@@ -15,11 +15,12 @@ from mer_lightning.config.layers import ImportPath, Layer, Word
 from mer_lightning.errors import BadSetting, require_setting
 from mer_lightning.io.settings_files import load_value
 from mer_lightning.names import name_of
+from mer_lightning.preprocess.recipe import Recipe
 
 CLASS_SECTIONS = "data", "source", "model"
 TEXT = (*PATHS, "data.cache", "out")  # as a flag's value, these stay as they are typed
 _NULLABLE = "source", "preprocess.magnify", "launch.slurm"
-_STEPS = "align", "window", "magnify", "flow", "map", "frames", "still", "onset", "array"
+_STEPS = [one.name for one in fields(Recipe) if is_dataclass(one.default_factory)]
 _SECTIONS = (
     "preprocess",
     *(f"preprocess.{step}" for step in _STEPS),

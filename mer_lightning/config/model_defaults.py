@@ -10,9 +10,8 @@ from mer_lightning.config.presets import presets
 from mer_lightning.errors import require_setting
 from mer_lightning.io.settings_files import load_value
 from mer_lightning.models.adapters import network
-from mer_lightning.models.model import input_names
 from mer_lightning.names import locate
-from mer_lightning.preprocess.recipe import INPUTS, input_class
+from mer_lightning.preprocess.recipe import INPUTS, input_class, input_names
 from mer_lightning.readers import list_clips
 from mer_lightning.readers.dataset import root_of
 

@@ -50,7 +50,7 @@ def resolve(layers: Sequence[Layer]) -> Config:
         require_setting(class_path, f"{section} names no class. Choose one, as in --source CKPlus or --model STSTNet.")
     values = {name: value for name, value in values.items() if not (name == "source" and value is None)}
     own = _take_own_arguments(values, class_paths["model"])
-    schema = {section: cls for section, name in class_paths.items() if (cls := _schema_class(section, name))}
+    schema = {section: cls for section, name in class_paths.items() if (cls := classes.schema_class(section, name))}
     if isinstance(only := values.get("protocol", {}).get("only"), str):
         values["protocol"]["only"] = [only]
     # jsonargparse would read a path such as `CK+: all` as YAML, and build the classes that settings name.
@@ -64,11 +64,6 @@ def resolve(layers: Sequence[Layer]) -> Config:
     for section in class_paths.keys() - {"model"}:
         _find_roots(settings[section])
     return Config({name: settings.get(name) for name in _ORDER.split()}).checked()
-
-
-def _schema_class(section: str, class_path: str) -> type | None:
-    kind = classes.kind_of(class_path) if section == "model" else "model"
-    return {"network": Classifier, "estimator": None}[kind] if kind != "model" else locate(class_path)
 
 
 def _take_own_arguments(values: dict[str, Any], class_path: str) -> dict[str, Any]:

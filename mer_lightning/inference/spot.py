@@ -66,6 +66,7 @@ def _classify(predictor: Predictor, video: Clip, event: Event) -> tuple[dict[str
     except UnusableClip as error:
         return {"prediction": None, "probabilities": None}, [f"the movement is not classified, because {error}"]
     result = predictor.classify_faces(clip, faces)
-    return {name: result[name] for name in ("prediction", "probabilities", "action_units") if name in result}, result[
-        "notes"
-    ]
+    answer: dict[str, Any] = {
+        name: result[name] for name in ("prediction", "probabilities", "action_units") if name in result
+    }
+    return answer, result["notes"]

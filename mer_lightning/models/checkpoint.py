@@ -12,6 +12,7 @@ from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation.leaks import Seen
 from mer_lightning.io import layout
 from mer_lightning.io.files import require_format
+from mer_lightning.preprocess.recipe import input_names
 
 FORMAT_VERSION = 2
 KEY = "mer_lightning"  # what we add to Lightning's own keys
@@ -69,8 +70,7 @@ def start_from(path: Path, model: torch.nn.Module, classes: list[str], class_lay
 
 def code_hashes(cls: type, arguments: Mapping[str, Any]) -> dict[str, str]:
     """Of the user's code that a model's predictions depend on: its class, those that it wraps, and its inputs."""
-    inputs = (arguments.get("recipe") or {}).get("inputs", ())
-    names = [inputs] if isinstance(inputs, str) else inputs
+    names = input_names((arguments.get("recipe") or {}).get("inputs", ()))
     return (own_code.code_of(cls) | own_code.named_in(arguments) | own_code.named(*names)).hashes
 
 

@@ -15,13 +15,7 @@ from mer_lightning.evaluation.leaks import Seen
 from mer_lightning.labels import MEGC2019
 from mer_lightning.models import checkpoint as checkpoints
 from mer_lightning.names import name_of
-from mer_lightning.preprocess.recipe import Recipe, Tensors
-
-
-def input_names(inputs: Any) -> list[str]:
-    """A model's `inputs`, which may be one name, several, or the classes themselves."""
-    listed = [inputs] if isinstance(inputs, str | type) else inputs
-    return [name if isinstance(name, str) else name_of(name) for name in listed]
+from mer_lightning.preprocess.recipe import Recipe, Tensors, input_names
 
 
 class Model(nn.Module):

@@ -10,7 +10,7 @@ from mer_lightning.clip import Clip
 from mer_lightning.errors import BadSetting, require, require_setting
 from mer_lightning.format_1 import migrated_recipe
 from mer_lightning.io.settings_files import flatten
-from mer_lightning.names import subclass_named
+from mer_lightning.names import name_of, subclass_named
 from mer_lightning.preprocess.faces.align import Align
 from mer_lightning.preprocess.faces.window import Window
 from mer_lightning.preprocess.inputs.array import Array
@@ -21,7 +21,7 @@ from mer_lightning.preprocess.inputs.streams import Streams
 from mer_lightning.preprocess.motion.flow import Flow
 from mer_lightning.preprocess.motion.magnify import Magnify
 
-__all__ = ["INPUTS", "Recipe", "Tensors", "input_class"]
+__all__ = ["INPUTS", "Recipe", "Tensors", "input_class", "input_names"]
 
 # An input that has settings is also the field of `Recipe` with its name.
 INPUTS: dict[str, type[Input]] = {
@@ -33,6 +33,12 @@ INPUTS: dict[str, type[Input]] = {
     "array": Array,
 }
 _STEPS = {"align": Align, "window": Window, "magnify": Magnify, "flow": Flow}
+
+
+def input_names(inputs: Any) -> list[str]:
+    """A recipe's or a model's `inputs`, which may be one name, several, or the classes themselves."""
+    listed = [inputs] if isinstance(inputs, str | type) else inputs
+    return [name if isinstance(name, str) else name_of(name) for name in listed]
 
 
 def input_class(name: str) -> type[Input]:
@@ -84,7 +90,7 @@ class Recipe:
     @property
     def names(self) -> list[str]:
         """Those of its inputs."""
-        return [self.inputs] if isinstance(self.inputs, str) else list(dict.fromkeys(self.inputs))
+        return list(dict.fromkeys(input_names(self.inputs)))
 
     @cached_property
     def parts(self) -> list[Input]:

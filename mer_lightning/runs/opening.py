@@ -8,7 +8,7 @@ from typing import Any
 from filelock import FileLock
 
 from mer_lightning.config.identity import Identity, changed_recipe
-from mer_lightning.errors import Damaged, OtherRun
+from mer_lightning.errors import Damaged, OtherRun, require
 from mer_lightning.io import layout
 from mer_lightning.io.files import replacing, write_json, write_text
 from mer_lightning.io.settings_files import to_yaml
@@ -79,10 +79,12 @@ def _refuse_changes(run: Run, changes: list[str]) -> None:
 
 def refuse_edits_since_format_1(run: Run, code: Code) -> None:
     """Such a run recorded no code, so only the files' dates can tell."""
+    if "code" in run.record:
+        return
     fold_files = sorted(
         run.folder.glob(layout.FOLD_FOLDERS + layout.CLIPS["test"]), key=lambda path: path.stat().st_mtime
     )
-    if "code" in run.record or not fold_files:
+    if not fold_files:
         return
     for file in code.files.values():
         touch = shlex.join(["touch", "-r", str(fold_files[0]), str(file.path)])
@@ -123,5 +125,4 @@ def _copy_code(folder: Path, code: Code) -> None:
 
 
 def _require(condition: object, message: str) -> None:
-    if not condition:
-        raise OtherRun(message)
+    require(condition, message, OtherRun)

@@ -123,9 +123,10 @@ class Sweep:
         with self.study() as study:
             wanted = {"method": self.file.method, "parameters": self.file.parameters}
             wanted |= {"repeats": base["repeats"], "data": data_id}
-            stored = read_sweep(self.folder) if study.trials or any(self.folder.glob(f"*/{layout.RUN}")) else None
+            has_runs = any(self.folder.glob(f"*/{layout.RUN}"))
+            stored = read_sweep(self.folder) if study.trials or has_runs else None
             changes = [f"other {key}" for key in wanted if stored and stored.get(key) != wanted[key]]
-            if stored and "settings" in stored and any(self.folder.glob(f"*/{layout.RUN}")):
+            if stored and "settings" in stored and has_runs:
                 lines = differing(stored["settings"], base.settings)
                 changes += [str(line) for line in lines if line.key not in self.file.parameters]
             require(
