@@ -7,7 +7,9 @@ from typing import Any
 
 from mer_lightning.config.classes import model_class_and_arguments
 from mer_lightning.config.defaults import is_default
-from mer_lightning.config.execution import Launch, Slurm, Tracking
+from mer_lightning.config.execution import Launch
+from mer_lightning.config.slurm import Slurm
+from mer_lightning.config.tracking import Tracking
 from mer_lightning.data import ClipDataModule
 from mer_lightning.errors import require_setting
 from mer_lightning.evaluation.folds import Protocol

@@ -11,7 +11,8 @@ from jsonargparse import ArgumentError, ArgumentParser
 from lightning import Trainer
 
 from mer_lightning.config.classes import SET_BY_THE_RUN
-from mer_lightning.config.execution import Launch, Tracking
+from mer_lightning.config.execution import Launch
+from mer_lightning.config.tracking import Tracking
 from mer_lightning.errors import BadSetting
 from mer_lightning.evaluation.folds import Protocol
 from mer_lightning.preprocess.recipe import Recipe

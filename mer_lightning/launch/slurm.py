@@ -13,8 +13,8 @@ from submitit.core.utils import FailedJobError
 from submitit.helpers import Checkpointable, clean_env
 
 from mer_lightning.config.config import Config
-from mer_lightning.config.execution import Slurm
 from mer_lightning.config.identity import require_importable
+from mer_lightning.config.slurm import Slurm
 from mer_lightning.data.batches import require_shared
 from mer_lightning.errors import UserError, require
 from mer_lightning.io import layout

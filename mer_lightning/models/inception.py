@@ -1,7 +1,5 @@
 """Inception-V3 with an auxiliary classifier that trains on small pictures, and a head for action units."""
 
-from functools import cache
-from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
@@ -14,28 +12,10 @@ from mer_lightning.data import TrainingSide
 from mer_lightning.errors import UserError, require_setting
 from mer_lightning.labels import ACTION_UNITS
 from mer_lightning.models.classifier import Classifier
+from mer_lightning.models.pretrained import weights_file
 from mer_lightning.preprocess.recipe import Tensors
 
 IMAGENET = "timm/inception_v3.tv_in1k"
-
-
-@cache
-def _weights_file(source: str) -> Path:
-    path = Path(source).expanduser()
-    if path.exists() or path.suffix in (".safetensors", ".pth", ".pt", ".bin"):
-        require_setting(path.is_file(), f"model.pretrained names {source}, which is not a file.")
-        return path
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    try:  # a compute node often has the shared cache, but no network
-        cached = try_to_load_from_cache(source, "model.safetensors")
-        return Path(cached if isinstance(cached, str) else hf_hub_download(source, "model.safetensors"))
-    except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
-        raise UserError(
-            f"The weights {source} could not be fetched from Hugging Face ({type(error).__name__}). Download their "
-            "model.safetensors elsewhere and give it as --model.pretrained, or train from scratch with "
-            "--model.pretrained null."
-        ) from error
 
 
 class AveragePool(nn.Module):
@@ -125,7 +105,7 @@ class Inception(Classifier):
 
     def pretrain(self) -> None:
         if source := self.hparams["pretrained"]:
-            path = _weights_file(source)
+            path = weights_file(source)
             try:
                 weights = load_file(path) if path.suffix != ".pth" else torch.load(path, "cpu", weights_only=True)
                 self.network.load_state_dict(

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from mer_lightning.config.execution import Tracking
+from mer_lightning.config.tracking import Tracking
 from mer_lightning.evaluation.tasks import TASK
 from mer_lightning.io.files import digest
 from mer_lightning.io.settings_files import flatten
