@@ -2,7 +2,8 @@
 
 from mer_lightning.models.adapters.estimator import Estimator
 from mer_lightning.models.adapters.network import Network
-from mer_lightning.models.baselines import Linear, STSTNet
+from mer_lightning.models.baselines.linear import Linear
+from mer_lightning.models.baselines.ststnet import STSTNet
 from mer_lightning.models.classifier import Classifier
 from mer_lightning.models.ds3dcnn.model import DS3DCNN
 from mer_lightning.models.inception import Inception

@@ -1,0 +1,1 @@
+"""The field's published models, and a linear one, against which the others must earn their cost."""
