@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import time
 
 import pytest
 import torch
@@ -20,6 +21,20 @@ SITE = (
     "--launch.slurm.mem_gb=null",
 )
 
+HOLD = """
+import os, time
+from pathlib import Path
+from lightning import Callback
+
+class UntilRequeued(Callback):
+    def on_train_epoch_start(self, trainer, model):
+        is_first_try = "SLURM_JOB_ID" in os.environ and "SLURM_RESTART_COUNT" not in os.environ
+        if is_first_try and trainer.default_root_dir.endswith("s2") and trainer.current_epoch == 3:
+            Path("holding").touch()
+            while True:
+                time.sleep(0.1)
+"""
+
 
 def queue(*jobs):
     return run("squeue", "--noheader", "--format=%i %T %r", f"--jobs={','.join(jobs)}").stdout
@@ -28,6 +43,9 @@ def queue(*jobs):
 def finish(*jobs):
     def done():
         for job in re.findall(r"(\S+) PENDING BeginTime", waiting := queue(*jobs)):
+            # A requeued job waits two minutes. Released in the second of its requeue, it would be dropped: the node
+            # compares whole seconds, and takes the new credential for the one that it has just revoked.
+            time.sleep(2)
             subprocess.run(["scontrol", "update", f"job={job}", "StartTime=now"], capture_output=True)
         return not waiting
 
@@ -38,15 +56,17 @@ def finish(*jobs):
 
 
 @needs_slurm
-def test_an_array_that_is_requeued_within_a_fold_gives_the_local_predictions(tiny, tmp_path, mer):
-    command = "train", *tiny, "--trainer.max_epochs=100", "--launch.checkpoint_seconds=0", "--launch.threads=1"
+def test_an_array_that_is_requeued_within_a_fold_gives_the_local_predictions(tiny, tmp_path, mer, project):
+    (tmp_path / "hold.py").write_text(HOLD)
+    command = "train", *tiny, "--trainer.max_epochs=6", "--launch.checkpoint_seconds=0", "--launch.threads=1"
+    command += ("--trainer.callbacks=[hold.UntilRequeued]",)
     out = tmp_path / "array"
     jobs = re.findall(r"job (\d+)", mer(*command, *SITE, "--launch.slurm.folds_per_task=2", f"--out={out}"))
     second = out / "seed_0/held_out_drawn_s2"
-    wait_for((second / "last.ckpt").exists)
+    wait_for((tmp_path / "holding").exists)
     run("scancel", "--signal=USR2", f"{jobs[0]}_0")  # what SLURM sends before the time limit
     finish(*jobs)
-    assert "resumes after epoch" in (second / "log.txt").read_text()
+    assert "resumes after epoch 3" in (second / "log.txt").read_text()
     assert (out / "seed_0/held_out_drawn_s1/log.txt").read_text().count("started") == 1
     mer(*command, f"--out={tmp_path / 'local'}")
     assert rows(out / "predictions.csv") == rows(tmp_path / "local/predictions.csv")
