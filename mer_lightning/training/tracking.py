@@ -11,13 +11,13 @@ from dataclasses import replace
 from typing import Any
 
 from mer_lightning.config.tracking import Tracking
-from mer_lightning.evaluation.tasks import TASK
 from mer_lightning.io.files import digest
 from mer_lightning.io.settings_files import flatten
 from mer_lightning.progress import log
 from mer_lightning.runs.job import Job
 from mer_lightning.runs.run import Run
 from mer_lightning.training.plan import Plan
+from mer_lightning.training.wandb_summary import summary_tables, summary_values
 
 _CONNECT_SECONDS = 20
 _FINISH_SECONDS = 60
@@ -94,7 +94,7 @@ class Tracker:
         if run := self._summary:
             if metrics:
                 self._attempt(lambda: run.log(summary_values(metrics), commit=False))
-                self._attempt(lambda: run.log(_tables(metrics)))
+                self._attempt(lambda: run.log(summary_tables(metrics)))
             self._attempt(lambda: run.finish(exit_code=int(failed)))
 
     @contextmanager
@@ -117,6 +117,20 @@ def tracker_for(plan: Plan) -> Tracker:
     return Tracker(plan.run, settings if plan.ranks.first else replace(settings, mode="disabled"))
 
 
+def login_state() -> tuple[bool, str]:
+    """Whether W&B has a login that its server accepts, and a sentence on it."""
+    import wandb
+
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    try:
+        wandb.setup(wandb.Settings(mode="online", silent=True))
+        if not wandb.login(prompt=False, verify=False):
+            return False, "W&B has no login."
+        return True, f"W&B is logged in as {wandb.Api(timeout=_CONNECT_SECONDS).default_entity}."
+    except Exception as error:
+        return False, f"W&B cannot be reached ({error})."
+
+
 def _usable_mode() -> str:
     import wandb
 
@@ -129,47 +143,3 @@ def _usable_mode() -> str:
         log.warning("W&B cannot be reached (%s), so it logs offline.", error)
         return "offline"
     return "online"
-
-
-def summary_values(metrics: dict[str, Any]) -> dict[str, Any]:
-    """The summary run's numbers. A partial run's are named apart, so that no sweep or chart takes them as whole."""
-    names = list(TASK.titles)
-    values = {name: metrics[name] for name in (*names, "subject_mean_accuracy", "n")}
-    values["objective"] = TASK.objective(metrics)
-    for name, (low, high) in (metrics["intervals"] or {}).items():
-        values |= {f"{name}_low": low, f"{name}_high": high}
-    parts: dict[str, Any] = {
-        name: metrics[name] for name in ("majority", "validation", "without_duplicates") if name in metrics
-    }
-    parts |= {"leaked_not_a_result": metrics["leaked"]} if "leaked" in metrics else {}
-    parts |= {f"dataset/{name}": scores for name, scores in metrics["per_dataset"].items()}
-    values |= {f"{part}/{name}": scores[name] for part, scores in parts.items() for name in names}
-    prefix = "" if metrics["complete"] else "partial/"
-    marks = {"complete": metrics["complete"], "collapsed_folds": len(metrics["collapsed"])}
-    if metrics["unlearnable"]:
-        marks["unlearnable_classes"] = ", ".join(metrics["unlearnable"])
-    return {prefix + name: value for name, value in values.items()} | marks
-
-
-def _tables(metrics: dict[str, Any]) -> dict[str, Any]:
-    import wandb
-
-    classes = metrics["classes"]
-    prefix = "" if metrics["complete"] else "partial/"
-    cells: list[Any] = [
-        [true, predicted, count]
-        for true, row in zip(classes, metrics["confusion"], strict=True)
-        for predicted, count in zip(classes, row, strict=True)
-    ]
-    fields: list[Any] = ["Actual", "Predicted", "nPredictions"]
-    confusion = wandb.plot_table(
-        "wandb/confusion_matrix/v1",
-        wandb.Table(fields, cells),
-        {name: name for name in fields},
-        {"title": "Pooled confusion matrix"},
-    )
-    subjects: list[Any] = [[name, own["n"], own["accuracy"]] for name, own in metrics["per_subject"].items()]
-    return {
-        f"{prefix}confusion": confusion,
-        f"{prefix}subjects": wandb.Table(["subject", "clips", "accuracy"], subjects),
-    }

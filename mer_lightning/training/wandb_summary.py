@@ -1,0 +1,49 @@
+"""What W&B's summary run shows of a run's `metrics.json`."""
+
+from typing import Any
+
+from mer_lightning.evaluation.tasks import TASK
+
+
+def summary_values(metrics: dict[str, Any]) -> dict[str, Any]:
+    """The summary run's numbers. A partial run's are named apart, so that no sweep or chart takes them as whole."""
+    names = list(TASK.titles)
+    values = {name: metrics[name] for name in (*names, "subject_mean_accuracy", "n")}
+    values["objective"] = TASK.objective(metrics)
+    for name, (low, high) in (metrics["intervals"] or {}).items():
+        values |= {f"{name}_low": low, f"{name}_high": high}
+    parts: dict[str, Any] = {
+        name: metrics[name] for name in ("majority", "validation", "without_duplicates") if name in metrics
+    }
+    parts |= {"leaked_not_a_result": metrics["leaked"]} if "leaked" in metrics else {}
+    parts |= {f"dataset/{name}": scores for name, scores in metrics["per_dataset"].items()}
+    values |= {f"{part}/{name}": scores[name] for part, scores in parts.items() for name in names}
+    prefix = "" if metrics["complete"] else "partial/"
+    marks = {"complete": metrics["complete"], "collapsed_folds": len(metrics["collapsed"])}
+    if metrics["unlearnable"]:
+        marks["unlearnable_classes"] = ", ".join(metrics["unlearnable"])
+    return {prefix + name: value for name, value in values.items()} | marks
+
+
+def summary_tables(metrics: dict[str, Any]) -> dict[str, Any]:
+    import wandb
+
+    classes = metrics["classes"]
+    prefix = "" if metrics["complete"] else "partial/"
+    cells: list[Any] = [
+        [true, predicted, count]
+        for true, row in zip(classes, metrics["confusion"], strict=True)
+        for predicted, count in zip(classes, row, strict=True)
+    ]
+    fields: list[Any] = ["Actual", "Predicted", "nPredictions"]
+    confusion = wandb.plot_table(
+        "wandb/confusion_matrix/v1",
+        wandb.Table(fields, cells),
+        {name: name for name in fields},
+        {"title": "Pooled confusion matrix"},
+    )
+    subjects: list[Any] = [[name, own["n"], own["accuracy"]] for name, own in metrics["per_subject"].items()]
+    return {
+        f"{prefix}confusion": confusion,
+        f"{prefix}subjects": wandb.Table(["subject", "clips", "accuracy"], subjects),
+    }
