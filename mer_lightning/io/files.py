@@ -1,25 +1,29 @@
 """Writing files so that no reader, and no restart after a crash, sees half of one."""
 
 import csv
+import errno
 import hashlib
 import io
 import json
 import os
 import re
+import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
+from socket import gethostname
 from typing import Any
 
 import xxhash
 from filelock import FileLock, Timeout
 
-from mer_lightning.errors import Damaged, UserError
+from mer_lightning.errors import Damaged, UserError, require
 
 # Spreadsheets run a cell that starts like this as a formula, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_NO_LOCKS = errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP
 
 
 @contextmanager
@@ -151,16 +155,52 @@ def safe_name(text: str) -> str:
     return text if plain == text else f"{plain}-{digest(text)[:8]}"
 
 
+def _look_again(folder: Path) -> None:
+    """NFS remembers for a minute which files a folder has, unless the folder is opened."""
+    os.scandir(folder).close()
+
+
+def wait_until_visible(path: Path, seconds: float = 90) -> None:
+    """For a file that another node has just written."""
+    deadline = time.monotonic() + seconds
+    while True:
+        for folder in filter(Path.is_dir, (path.parent.parent, path.parent)):
+            with suppress(PermissionError):
+                _look_again(folder)
+        if path.exists():
+            return
+        require(time.monotonic() < deadline, f"{gethostname()} cannot see {path}. It must be on a shared file system.")
+        time.sleep(1)
+
+
 @contextmanager
-def try_lock(path: Path) -> Iterator[bool]:
-    """Yields whether this process now holds the lock, without waiting. The system frees that of a killed process."""
-    lock = FileLock(path)
+def _locking(path: Path, timeout: float) -> Iterator[bool]:
+    # filelock's other way, a marker file, would outlive a killed process, and the next would wait for ever.
+    lock = FileLock(path, fallback_to_soft=False)
     try:
-        lock.acquire(timeout=0)
+        lock.acquire(timeout=timeout)
     except Timeout:
         yield False
         return
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+        raise UserError(
+            f"The file system of {path.parent} has no locks ({error.strerror}), which keep jobs apart. Use a folder on "
+            "another one for --out and MER_CACHE, or have it mounted with flock."
+        ) from error
     try:
+        _look_again(path.parent)  # the last holder may have been on another node
         yield True
     finally:
         lock.release()
+
+
+def locked(path: Path) -> AbstractContextManager[object]:
+    """Waits until this process holds the lock. The system frees that of a killed process."""
+    return _locking(path, timeout=-1)
+
+
+def try_lock(path: Path) -> AbstractContextManager[bool]:
+    """Yields whether this process now holds the lock, without waiting."""
+    return _locking(path, timeout=0)

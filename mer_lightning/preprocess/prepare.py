@@ -12,11 +12,10 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
-from filelock import FileLock
 
 from mer_lightning.clip import Clip, Problem
 from mer_lightning.errors import UnusableClip
-from mer_lightning.io.files import file_hash, try_lock
+from mer_lightning.io.files import file_hash, locked, try_lock
 from mer_lightning.io.frame_hashes import UsedFrames, all_hashes, pixel_hash
 from mer_lightning.preprocess.cache import Cache, Entry
 from mer_lightning.preprocess.compute import ClipFaces, compute_inputs, faces_of, ready_made, stages
@@ -67,7 +66,7 @@ def prepare(clips: Sequence[Clip], recipe: Recipe, folder: Path, device: torch.d
         with try_lock(cache.lock_path()) as is_free:
             if not is_free:
                 log.info("Waiting for another process that is filling the cache.")
-        with FileLock(cache.lock_path()):
+        with locked(cache.lock_path()):
             todo = missing()  # another job may have filled them in meanwhile
             with bar("Preprocessing", len(todo)) as advance:
                 made = _fill([(clips[row], entries[row]) for row in todo], cache, device)

@@ -5,12 +5,10 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from mer_lightning.config.identity import Identity, changed_recipe
 from mer_lightning.errors import Damaged, OtherRun, require
 from mer_lightning.io import layout
-from mer_lightning.io.files import replacing, write_json, write_text
+from mer_lightning.io.files import locked, replacing, write_json, write_text
 from mer_lightning.io.settings_files import to_yaml
 from mer_lightning.own_code import Code
 from mer_lightning.runs.job import Job
@@ -99,7 +97,7 @@ def open_run(folder: Path, identity: Identity, plan: dict[str, Any]) -> Run:
     """`plan` is the rest of `run.json`, with the seeds, folds and classes."""
     check_early(folder, identity.settings, identity.code)
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / layout.LOCK):
+    with locked(folder / layout.LOCK):
         check(folder, identity)
         settings: dict[str, Any] = identity.settings | {"out": None}  # the folder may move
         record = {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex[:10], **identity.record(), **plan}

@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock
 
 from mer_lightning.errors import Damaged
 from mer_lightning.evaluation.metrics import score, unlearnable_scores
 from mer_lightning.evaluation.predictions import as_predictions
 from mer_lightning.evaluation.tasks import TASK
 from mer_lightning.io import layout
-from mer_lightning.io.files import checksums, is_intact, read_csv, read_json, write_csv, write_json
+from mer_lightning.io.files import checksums, is_intact, locked, read_csv, read_json, write_csv, write_json
 from mer_lightning.runs.job import Job
 from mer_lightning.runs.run import Run
 
@@ -112,7 +111,7 @@ def of_folds(run: Run, jobs: Sequence[Job]) -> Results | None:
 
 def pool(run: Run) -> dict[str, Any] | None:
     """Writes the run's `Results` from its folds, and returns the metrics; None if no fold has a prediction."""
-    with FileLock(run.folder / layout.LOCK):
+    with locked(run.folder / layout.LOCK):
         run = Run(run.folder)  # another job may have added seeds
         pooled = _from_folds(run)
         if pooled is None:

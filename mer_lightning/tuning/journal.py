@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import optuna
-from filelock import FileLock
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from mer_lightning.errors import Damaged
 from mer_lightning.io import layout
+from mer_lightning.io.files import locked
 
 
 class _Unlocked:
@@ -28,7 +28,7 @@ class _Unlocked:
 def locked_study(folder: Path) -> Iterator[optuna.Study]:
     optuna.logging.set_verbosity(logging.ERROR)
     path = folder / layout.TRIALS
-    with FileLock(folder / layout.LOCK):
+    with locked(folder / layout.LOCK):
         journal = JournalFileBackend(str(path), _Unlocked())  # type: ignore[arg-type]
         _drop_torn_line(path)
         try:

@@ -3,12 +3,11 @@
 from pathlib import Path
 
 import torch
-from filelock import FileLock
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, binary_cross_entropy_with_logits, conv2d, cross_entropy
 
 from mer_lightning.io import layout
-from mer_lightning.io.files import derived_seed, digest
+from mer_lightning.io.files import derived_seed, digest, locked
 from mer_lightning.labels import MEGC2019
 from mer_lightning.models.map_svm.generated_motion import ACTIONS, generate
 from mer_lightning.models.optimisation import decaying
@@ -65,7 +64,7 @@ def pretrained_weights(cache: Path, noise: float, steps: int, seed: int) -> dict
     """A `MotionNet` trained on generated motion. No fold has a part in it, so all share it through the cache."""
     entry = Entry(cache / "networks" / f"{digest([PRETRAINING_VERSION, float(noise), steps, seed])}.safetensors")
     entry.path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(entry.path.with_suffix(layout.LOCK)):
+    with locked(entry.path.with_suffix(layout.LOCK)):
         if not entry.header():
             with torch.random.fork_rng(devices=[]):  # what follows must not depend on whether the cache had it
                 torch.default_generator.manual_seed(derived_seed(seed, float(noise)))
