@@ -5,15 +5,17 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
-from typing import Any
+from typing import Any, Protocol
 
 from rich import progress
 from rich.console import Console
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, force_jupyter=False)
 log = logging.getLogger("mer_lightning")
+
+_follower: Callable[[str, int], None] | None = None
 
 _SECONDS_BETWEEN_LINES = 30
 _SECONDS_BETWEEN_DRAWINGS = 0.25
@@ -40,6 +42,20 @@ def show_messages(level: int = logging.INFO) -> None:
     log.handlers = [_Handler()]
     log.propagate = False
     log.setLevel(level)
+
+
+def leave_to_parent(handler: logging.Handler, level: int) -> None:
+    """In a worker: its messages go to the `handler`, and it draws no bar."""
+    log.handlers = [handler]
+    log.propagate = False
+    log.setLevel(level)
+    follow_steps(lambda description, done: None)
+
+
+def follow_steps(follower: Callable[[str, int], None]) -> None:
+    """In place of each bar, the `follower` gets its description and how many steps are done."""
+    global _follower
+    _follower = follower
 
 
 @contextmanager
@@ -97,9 +113,26 @@ def _in_a_notebook() -> bool:
     return hasattr(shell, "kernel")
 
 
-@contextmanager
-def bar(description: str, total: int, done: int = 0) -> Iterator[Callable[[], None]]:
+class Advance(Protocol):
+    def __call__(self, count: int = 1) -> None: ...
+
+
+def bar(description: str, total: int, done: int = 0, is_shown: bool = True) -> AbstractContextManager[Advance]:
     """Yields a function to call after each step."""
+    if is_shown and _follower is None:
+        return _drawn(description, total, done)
+
+    def advance(count: int = 1) -> None:
+        nonlocal done
+        done += count
+        if _follower:
+            _follower(description, done)
+
+    return nullcontext(advance)
+
+
+@contextmanager
+def _drawn(description: str, total: int, done: int) -> Iterator[Advance]:
     is_wanted = log.isEnabledFor(logging.INFO)
     in_a_notebook = is_wanted and _in_a_notebook()
     on_a_terminal = is_wanted and console.is_terminal and not in_a_notebook
@@ -107,14 +140,14 @@ def bar(description: str, total: int, done: int = 0) -> Iterator[Callable[[], No
     started = reported = time.monotonic()
     steps = 0
 
-    def advance() -> None:
+    def advance(count: int = 1) -> None:
         nonlocal steps, reported
-        steps += 1
+        steps += count
         now = time.monotonic()
-        _bars.advance(task)
+        _bars.advance(task, count)
         if in_a_notebook:
             _in_the_cell.draw()
-        elif not on_a_terminal and now - reported > _SECONDS_BETWEEN_LINES:
+        elif steps and not on_a_terminal and now - reported > _SECONDS_BETWEEN_LINES:
             reported = now
             left = timedelta(seconds=round((now - started) / steps * (total - done - steps)))
             log.info("%s: %d/%d, %s left", description, done + steps, total, left)

@@ -1,11 +1,13 @@
 """The `mer` command. Each subcommand is imported when it is used, since torch takes seconds to load."""
 
 import argparse
+import gc
 import importlib
 import io
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
+from types import ModuleType
 
 from mer_lightning.errors import UserError
 
@@ -23,6 +25,17 @@ COMMANDS = {
     "predict": "classify videos, frame folders or pictures with a trained model",
     "spot": "find and classify the expressions in a long video",
 }
+
+
+def _imported(command: str, is_whole_process: bool) -> ModuleType:
+    """Imports make a million objects that live to the end. Searching them for garbage takes a second."""
+    if is_whole_process:
+        gc.disable()
+    module = importlib.import_module(f"mer_lightning.cli.{command}")
+    if is_whole_process:
+        gc.freeze()
+        gc.enable()
+    return module
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -43,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with reading():
-            importlib.import_module(f"mer_lightning.cli.{given.command}").main(given.options)
+            _imported(given.command, is_whole_process=arguments is None).main(given.options)
     except UserError as error:
         sys.exit(f"mer {given.command}: {error}")
     except BrokenPipeError:

@@ -14,7 +14,7 @@ from mer_lightning.data import ClipDataModule
 from mer_lightning.errors import require_setting
 from mer_lightning.evaluation.folds import Protocol
 from mer_lightning.io.settings_files import flatten
-from mer_lightning.models import Model
+from mer_lightning.models import Classifier, Model
 from mer_lightning.names import subclass_named
 from mer_lightning.preprocess.recipe import INPUTS, Recipe
 
@@ -50,6 +50,12 @@ class Config:
     @property
     def seeds(self) -> list[int]:
         return list(range(self["seed"], self["seed"] + self["repeats"]))
+
+    @property
+    def epochs(self) -> int:
+        """The most that a fold has. A model that is fitted in one go has one."""
+        cls, _ = model_class_and_arguments(self["model"])
+        return self["trainer"]["max_epochs"] if issubclass(cls, Classifier) else 1
 
     @property
     def recipe(self) -> Recipe:

@@ -11,18 +11,17 @@ class Launch:
     """Where folds run.
 
     Args:
-        workers: Folds and seeds to train side by side, spread over the visible GPUs or the cores.
-        threads: CPU threads of each worker or rank; by default the cores are shared out.
+        workers: Folds and seeds to train side by side, spread over the visible GPUs or the cores. On a Linux machine
+            without a GPU the default is as many as cores and memory allow, each on one thread; elsewhere it is one.
+        threads: CPU threads of each worker or rank; by default the cores are shared out. Alone, it means one worker.
         checkpoint_seconds: The least time between two checkpoints, which are saved at an epoch's end.
     """
 
-    workers: int = 1
+    workers: int | None = None
     threads: int | None = None
     checkpoint_seconds: float = 60.0
     slurm: Slurm | None = None
 
     def __post_init__(self) -> None:
-        require_setting(self.workers > 0, f"launch.workers is {self.workers}, but must be positive.")
-        require_setting(
-            self.threads is None or self.threads > 0, f"launch.threads is {self.threads}, but must be positive."
-        )
+        for name, count in (("workers", self.workers), ("threads", self.threads)):
+            require_setting(count is None or count > 0, f"launch.{name} is {count}, but must be positive.")

@@ -14,7 +14,6 @@ from mer_lightning.progress import log
 from mer_lightning.runs.pooling import pool
 from mer_lightning.runs.run import Run
 from mer_lightning.training import process
-from mer_lightning.training.loop import train_folds
 from mer_lightning.training.plan import Plan
 from mer_lightning.training.ranks import Ranks, cores
 from mer_lightning.training.tracking import tracker_for
@@ -44,7 +43,7 @@ def started(config: Config, opened: bool = False) -> Iterator[Plan]:
     process.configure(launch.threads)
     ranks = Ranks(config)
     require(
-        launch.workers == 1 or ranks.count == 1,
+        launch.workers in (None, 1) or ranks.count == 1,
         "launch.workers spreads folds over the devices, and trainer.devices spreads each fold. Use one of them.",
     )
     try:
@@ -74,9 +73,7 @@ def train(config: Config, may_diverge: bool = False) -> Result:
         tracker = tracker_for(plan)
         tracker.start_summary()
         try:
-            if config.launch.workers > 1:
-                workers.train_side_by_side(plan, tracker)
-            train_folds(plan, plan.jobs, tracker)
+            workers.train_jobs(plan, tracker)
         except Exception as error:
             if is_first:
                 with suppress(OSError):

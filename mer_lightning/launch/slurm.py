@@ -101,7 +101,7 @@ def submit(config: Config, present: Callable[[Result], None]) -> Result:
     trainer = config["trainer"]
     assert slurm is not None
     require(shutil.which("sbatch"), "launch.slurm is set, but there is no sbatch here. Submit from a login node.")
-    require(config.launch.workers == 1, "Under SLURM the array spreads the folds. Leave launch.workers at 1.")
+    require(config.launch.workers in (None, 1), "Under SLURM the array spreads the folds. Leave out launch.workers.")
     require(str(trainer["devices"]).isdigit(), "Under SLURM, trainer.devices must be a number of devices on each node.")
     tasks = int(trainer["devices"])
     require(slurm.gpus_per_node in (0, tasks), f"launch.slurm.gpus_per_node must be 0 or trainer.devices ({tasks}).")

@@ -1,21 +1,19 @@
 """Folds and seeds side by side, in processes that each take the next unclaimed one."""
 
-import logging
-import multiprocessing
 import os
-import signal
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from multiprocessing.connection import Connection, wait
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
+from joblib import cpu_count
 
+from mer_lightning import progress
 from mer_lightning.config.config import Config
 from mer_lightning.config.identity import require_importable
-from mer_lightning.errors import UserError
-from mer_lightning.progress import bar, show_messages
+from mer_lightning.launch import memory
+from mer_lightning.launch.processes import Children, Parent, can_fork, children
+from mer_lightning.progress import bar
 from mer_lightning.runs.job import Job
 from mer_lightning.training import process
 from mer_lightning.training.loop import train_folds
@@ -23,7 +21,16 @@ from mer_lightning.training.plan import Plan
 from mer_lightning.training.ranks import Ranks, cores
 from mer_lightning.training.tracking import Tracker, tracker_for
 
-_CONTEXT = multiprocessing.get_context("spawn")  # a forked process can use neither CUDA nor OpenMP
+_HEADROOM = 1.5  # over what the first worker has needed by the end of its first epoch
+_COPIED_PAGES = 300 << 20  # of the parent's, in bytes, which a fork copies as it touches them
+
+
+class _Epoch(NamedTuple):
+    """A worker's news: the epoch that a job has finished, and the bytes that the worker has added to its parent's."""
+
+    job: str
+    number: int
+    memory: int
 
 
 def take_place(config: Config, worker: int, workers: int) -> dict[str, Any]:
@@ -31,90 +38,105 @@ def take_place(config: Config, worker: int, workers: int) -> dict[str, Any]:
     if not isinstance(config["trainer"]["devices"], list) and (count := torch.cuda.device_count()):
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
         os.environ["CUDA_VISIBLE_DEVICES"] = visible[worker % count]
-    return {"workers": 1, "threads": config.launch.threads or max(1, cores() // workers)}
+    return {"workers": 1, "threads": _threads(config, workers)}
 
 
-def _die_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
+def _threads(config: Config, workers: int) -> int:
+    return config.launch.threads or max(1, cores() // workers)
 
 
-def _child(errors: Connection, work: Callable[..., None], arguments: tuple[Any, ...]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-    show_messages(logging.WARNING)
-    try:
-        work(*arguments)
-    except (UserError, OSError) as error:
-        errors.send(error)
+def train_jobs(plan: Plan, tracker: Tracker) -> None:
+    """Trains all the plan's jobs, with the workers and threads that the settings ask for or the machine allows."""
+    launch = plan.config.launch
+    if _is_automatic(plan):
+        # torch's count obeys OMP_NUM_THREADS, and joblib's a container's share of the cores.
+        _side_by_side(plan, tracker, min(torch.get_num_threads(), cpu_count()), threads=1)
+    elif launch.workers and launch.workers > 1:
+        _side_by_side(plan, tracker, launch.workers, _threads(plan.config, launch.workers))
+    else:
+        train_folds(plan, plan.jobs, tracker)
 
 
-@contextmanager
-def _running(work: Callable[..., None], arguments: Sequence[tuple[Any, ...]]) -> Iterator[dict[Connection, Any]]:
-    children = {}
-    try:
-        for own in arguments:
-            ours, theirs = _CONTEXT.Pipe(duplex=False)
-            child = _CONTEXT.Process(target=_child, args=(theirs, work, own))
-            child.start()
-            theirs.close()
-            children[ours] = child
-        yield children
-    finally:
-        for child in children.values():  # a run survives SIGKILL at any moment, so there is nothing to wait for
-            child.kill()
-            child.join()
+def _is_automatic(plan: Plan) -> bool:
+    """Then each fold has one thread however many are left, so that its result does not depend on the cores."""
+    launch = plan.config.launch
+    is_open = launch.workers is None and launch.threads is None
+    return is_open and len(plan.folds) > 1 and plan.ranks.count == 1 and plan.ranks.device.type == "cpu" and can_fork()
 
 
-def run_in_processes(work: Callable[..., None], arguments: Sequence[tuple[Any, ...]], tick: Callable[[], None]) -> None:
-    """Calls `work(go_on, *own)` in a process each, and `tick` here every second.
-
-    After a failure, `go_on()` is false, the others finish what they have begun, and the failure is raised.
-    """
-    healthy = _CONTEXT.RawValue("b", 1)
-    failures = []
-    with _running(_with_flag, [(work, healthy, own) for own in arguments]) as children:
-        waiting = list(children)
-        while waiting:
-            for pipe in wait(waiting, timeout=1):
-                assert isinstance(pipe, Connection)
-                waiting.remove(pipe)
-                try:
-                    failures.append(pipe.recv())
-                except EOFError:
-                    children[pipe].join()
-                    if status := children[pipe].exitcode:
-                        failures.append(UserError(f"A worker ended with status {status}. The same command resumes."))
-                healthy.value = not failures
-            tick()
-    if failures:
-        raise failures[0]
-
-
-def _with_flag(work: Callable[..., None], healthy: Any, arguments: tuple[Any, ...]) -> None:
-    work(lambda: bool(healthy.value), *arguments)
-
-
-def _train(go_on: Callable[[], bool], config: Config, jobs: list[Job], worker: int) -> None:
-    config = config.changed(launch=take_place(config, worker, config.launch.workers))
-    process.configure(config.launch.threads)
-    plan = Plan(config, Ranks(config), opened=True)
-    train_folds(plan, jobs, tracker_for(plan), wait=False, go_on=go_on)
-
-
-def train_side_by_side(plan: Plan, tracker: Tracker) -> None:
-    require_importable(plan.config.settings, "Workers")
+def _side_by_side(plan: Plan, tracker: Tracker, count: int, threads: int) -> None:
     todo = [job for job in plan.jobs if not job.finished]
+    count = min(count, len(todo))
+    if count > 1:
+        _in_workers(plan, tracker, todo, count, threads)
+        if all(job.finished for job in todo):
+            return
+    with process.limited_to(threads):  # also waits for any fold that another command is training
+        train_folds(plan, plan.jobs, tracker)
+
+
+def _in_workers(plan: Plan, tracker: Tracker, todo: list[Job], count: int, threads: int) -> None:
     config = plan.config.changed(wandb={"mode": tracker.mode})
-    count = config.launch.workers
-    arguments = [(config, list(todo), worker) for worker in range(min(count, len(todo)))]
-    with bar("Folds", len(plan.jobs), len(plan.jobs) - len(todo)) as advance:
+    fork = plan.ranks.device.type == "cpu" and can_fork()
+    if fork:
+        plan.data.store()
+        works = [partial(_train_forked, plan, config, todo, threads)] * count
+    else:
+        require_importable(config.settings, "Workers")
+        works = [partial(_train_spawned, config, todo, worker) for worker in range(count)]
+    with children(works, fork) as workers:  # before any bar is drawn, whose thread a fork would lack
+        _show(plan, todo, _admitting(workers, count, by_memory=config.launch.workers is None))
 
-        def tick() -> None:
-            for job in [job for job in todo if job.finished]:
-                todo.remove(job)
-                advance()
 
-        run_in_processes(_train, arguments, tick)
+def _admitting(workers: Children, count: int, by_memory: bool) -> Iterator[Any]:
+    """Their news. With `by_memory`, one works alone until its first epoch has shown how many fit."""
+    workers.admit(1 if by_memory else count)
+    for news in workers.news():
+        if by_memory and isinstance(news, _Epoch):
+            by_memory = False
+            workers.admit(int(memory.available() / (_HEADROOM * news.memory + _COPIED_PAGES)) - 1)
+        yield news
+
+
+def _show(plan: Plan, todo: list[Job], news: Iterator[Any]) -> None:
+    epochs = plan.config.epochs
+    reached = {job.name: 0 for job in todo}
+    with (
+        bar("Folds", len(plan.jobs), len(plan.jobs) - len(todo)) as advance_folds,
+        bar("Epochs", epochs * len(todo), is_shown=epochs > 1) as advance_epochs,
+    ):
+        for one in news:
+            if isinstance(one, _Epoch) and one.job in reached:
+                advance_epochs(one.number - reached[one.job])
+                reached[one.job] = one.number
+            elif isinstance(one, Job) and one.name in reached:  # every worker that passes a finished job tells of it
+                advance_epochs(epochs - reached.pop(one.name))
+                advance_folds()
+
+
+def _train_forked(plan: Plan, config: Config, jobs: list[Job], threads: int, parent: Parent) -> None:
+    plan.config = config
+    shared = memory.resident()
+    with process.limited_to(threads):
+        _train(plan, jobs, parent, lambda: memory.peak() - shared)
+
+
+def _train_spawned(config: Config, jobs: list[Job], worker: int, parent: Parent) -> None:
+    config = config.changed(launch=take_place(config, worker, config.launch.workers or 1))
+    process.configure(config.launch.threads)
+    _train(Plan(config, Ranks(config), opened=True), jobs, parent, lambda: 0)
+
+
+def _train(plan: Plan, jobs: list[Job], parent: Parent, added_memory: Callable[[], int]) -> None:
+    names = {job.name for job in jobs}
+
+    def tell(description: str, done: int) -> None:
+        if description in names:
+            parent.tell(_Epoch(description, done, added_memory()))
+
+    progress.follow_steps(tell)
+    tracker = tracker_for(plan)
+    for job in jobs:
+        train_folds(plan, [job], tracker, wait=False, go_on=parent.go_on)
+        if job.finished:
+            parent.tell(job)

@@ -1,10 +1,11 @@
 """Running a sweep file on Optuna. Any number of processes may share a sweep folder, and a killed trial resumes."""
 
 import json
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from mer_lightning.io import layout
 from mer_lightning.io.files import try_lock
 from mer_lightning.launch import workers
 from mer_lightning.launch.local import started, train
+from mer_lightning.launch.processes import Parent, children
 from mer_lightning.progress import log
 from mer_lightning.runs.configure import configure
 from mer_lightning.runs.opening import check_early, readable_run
@@ -75,12 +77,15 @@ class Sweep:
     def run(self) -> None:
         base = self._open()
         self._mend_finished_trials()
-        count = min(base.launch.workers, self.count)
+        count = min(base.launch.workers or 1, self.count)
         if count == 1:
-            self.work(lambda: True, 0, 1)
-        else:
-            require_importable(base.settings, "Workers")
-            workers.run_in_processes(self.work, [(worker, count) for worker in range(count)], lambda: None)
+            self._work(lambda: True, {"workers": base.launch.workers and 1})
+            return
+        require_importable(base.settings, "Workers")
+        works = [partial(self._work_beside, base, worker, count) for worker in range(count)]
+        with children(works, fork=False) as running:
+            running.admit(count)
+            list(running.news())
 
     def _mend_finished_trials(self) -> None:
         """Takes up the first, which refuses other data or code, and any whose folder has lost its score."""
@@ -91,7 +96,7 @@ class Sweep:
         scored = sum(is_complete(run) for run in runs)
         distinct = list({json.dumps(trial.params): trial for trial in finished}.values())
         for number, trial in enumerate(distinct if scored < len(distinct) else distinct[:1]):
-            config = self.config(self.file.settings(trial.params)).changed(launch={"workers": 1})
+            config = self.config(self.file.settings(trial.params))
             run = readable_run(config.out)
             if not (run and is_complete(run)) and scored < len(distinct):
                 train(config)
@@ -137,8 +142,11 @@ class Sweep:
             write_sweep(self.folder, **wanted, settings=base.settings)
         return base
 
-    def work(self, go_on: Callable[[], bool], worker: int, count: int) -> None:
-        launch = workers.take_place(self.config(self._first_classes), worker, count) if count > 1 else {"workers": 1}
+    def _work_beside(self, base: Config, worker: int, count: int, parent: Parent) -> None:
+        log.setLevel(logging.WARNING)  # a line a trial
+        self._work(parent.go_on, workers.take_place(base, worker, count))
+
+    def _work(self, go_on: Callable[[], bool], launch: dict[str, Any]) -> None:
         while go_on():
             with ExitStack() as held:
                 taken = self._take(held)
