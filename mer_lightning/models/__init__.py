@@ -2,7 +2,12 @@
 
 from mer_lightning.models.adapters.estimator import Estimator
 from mer_lightning.models.adapters.network import Network
+from mer_lightning.models.baselines.htnet import HTNet
 from mer_lightning.models.baselines.linear import Linear
+from mer_lightning.models.baselines.offapexnet import OFFApexNet
+from mer_lightning.models.baselines.rcn import RCNA
+from mer_lightning.models.baselines.resnet import ResNet18
+from mer_lightning.models.baselines.sssnet import SSSNet
 from mer_lightning.models.baselines.ststnet import STSTNet
 from mer_lightning.models.classifier import Classifier
 from mer_lightning.models.ds3dcnn.model import DS3DCNN
@@ -14,13 +19,18 @@ from mer_lightning.models.trained import Trained
 
 __all__ = [
     "DS3DCNN",
+    "RCNA",
     "Classifier",
     "Estimator",
+    "HTNet",
     "Inception",
     "Linear",
     "MapSVM",
     "Model",
     "Network",
+    "OFFApexNet",
+    "ResNet18",
+    "SSSNet",
     "STSTNet",
     "SwarmInception",
     "Trained",
