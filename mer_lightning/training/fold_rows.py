@@ -15,6 +15,8 @@ from mer_lightning.runs.job import CLIP_COLUMNS, Job
 
 Rows = list[dict[str, Any]]
 
+_CLIPS_AT_A_GLANCE = 16
+
 
 def names_of(clip: Clip) -> dict[str, Any]:
     return dict(zip(CLIP_COLUMNS, (clip.dataset, clip.subject, clip.id), strict=True))
@@ -64,10 +66,11 @@ def has_collapsed(model: Model, data: ClipDataModule) -> bool:
     rows = [row for row in data.fold.train if row < data.load().targets]
     if len({clip.emotion for clip in data.clips(rows)}) < 2:
         return False
-    random.Random(0).shuffle(rows)  # clips are sorted by name, and often so by class; mixed, one batch usually tells
+    random.Random(0).shuffle(rows)  # clips are sorted by name, and often so by class; mixed, a glance usually tells
     given: set[int] = set()
-    for batch in data.batches(rows):
-        given.update(answers(model.predict_step(batch)).tolist())
+    for start in range(0, len(rows), _CLIPS_AT_A_GLANCE):
+        for batch in data.batches(rows[start : start + _CLIPS_AT_A_GLANCE]):
+            given.update(answers(model.predict_step(batch)).tolist())
         if len(given) > 1:
             return False
     return True

@@ -6,9 +6,11 @@ from sklearn.svm import SVC
 from mer_lightning.data import Manifest
 from mer_lightning.labels import MEGC2019
 from mer_lightning.models import MapSVM
-from mer_lightning.models.map_svm.features import pretrained_weights
+from mer_lightning.models.map_svm.features import SHIPPED, MotionNet, file_name, pretrained_weights
 from mer_lightning.models.map_svm.generated_motion import ACTIONS, generate
+from mer_lightning.models.map_svm.model import NOISE, STEPS
 from mer_lightning.models.map_svm.one_vs_one import fit_one_vs_one, held_out_margins, worst_margins
+from mer_lightning.models.map_svm.symmetric_features import _known, remembered, symmetric
 from mer_lightning.preprocess.motion.fields import centred
 from mer_lightning.preprocess.recipe import Recipe
 
@@ -95,3 +97,27 @@ def test_the_stored_weights_are_the_machine_on_the_features_of_a_map_or_its_mirr
     with torch.no_grad():
         assert model.scores(test["map"])[:, 0].numpy() == pytest.approx(first_class, abs=0.01)
         torch.testing.assert_close(model.predict(model.recipe.mirrored(test)), model.predict(test), atol=0.01, rtol=0)
+
+
+def test_the_default_networks_ship_and_know_generated_motion(tmp_path):
+    assert {path.name for path in SHIPPED.iterdir()} == {file_name(noise, STEPS, 0) for noise in NOISE}
+    torch.manual_seed(0)
+    maps, labels, _ = generate(300, noise=1)
+    for noise in NOISE:
+        network = MotionNet().eval()
+        network.load_state_dict(pretrained_weights(tmp_path, noise, STEPS, 0))
+        with torch.no_grad():
+            hidden = network(maps)[1]
+        assert SVC().fit(hidden[:30], labels[:30]).score(hidden[30:], labels[30:]) > 0.75
+    assert not list(tmp_path.iterdir())
+
+
+def test_remembered_features_are_those_of_this_network_whatever_came_before():
+    maps = torch.rand(40, 3, 28, 28)
+    one, other = (MotionNet().eval().requires_grad_(False) for _ in range(2))
+    at_once = remembered(one, maps)
+    torch.testing.assert_close(at_once, symmetric(one, maps))
+    torch.testing.assert_close(remembered(other, maps), symmetric(other, maps))
+    _known.cache_clear()
+    remembered(one, maps[[37, 5, 20]])
+    assert all(map(torch.equal, remembered(one, maps), at_once))

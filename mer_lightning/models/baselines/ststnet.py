@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mer_lightning.models.baselines.dropout import HalfDropout
 from mer_lightning.models.classifier import Classifier
 from mer_lightning.preprocess.recipe import Tensors
 
@@ -19,10 +20,10 @@ class STSTNet(Classifier):
         # Streams of 3, 5 and 8 filters that treat each channel alike are one convolution of 16.
         self.streams = nn.Sequential(
             nn.Conv2d(3, 3 + 5 + 8, 3, padding=1),
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
             nn.BatchNorm2d(16),
             nn.MaxPool2d(3, padding=1),
-            nn.Dropout(0.5),
+            HalfDropout(),
             nn.AvgPool2d(2),
             nn.Flatten(),
         )

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, binary_cross_entropy_with_logits, conv2d, cross_entropy
 
@@ -15,7 +16,9 @@ from mer_lightning.preprocess.cache import Entry
 from mer_lightning.preprocess.motion.fields import centred
 from mer_lightning.progress import bar
 
-PRETRAINING_VERSION = 2  # raise it whenever the generator, the network or its training changes
+# Raise it whenever the generator, the network or its training changes, and run `shipped_networks` again.
+PRETRAINING_VERSION = 2
+SHIPPED = Path(__file__).with_name("networks")
 _BATCH = 64
 
 
@@ -61,8 +64,20 @@ class MotionNet(nn.Module):
 
 
 def pretrained_weights(cache: Path, noise: float, steps: int, seed: int) -> dict[str, Tensor]:
-    """A `MotionNet` trained on generated motion. No fold has a part in it, so all share it through the cache."""
-    entry = Entry(cache / "networks" / f"{digest([PRETRAINING_VERSION, float(noise), steps, seed])}.safetensors")
+    """A `MotionNet` trained on generated motion. No fold has a part in it, so all share it.
+
+    Those of the default settings and seed ship with the package, and the others are kept in the cache.
+    """
+    shipped = SHIPPED / file_name(noise, steps, seed)
+    return load_file(shipped) if shipped.exists() else cached_weights(cache, noise, steps, seed)
+
+
+def file_name(noise: float, steps: int, seed: int) -> str:
+    return f"{digest([PRETRAINING_VERSION, float(noise), steps, seed])}.safetensors"
+
+
+def cached_weights(cache: Path, noise: float, steps: int, seed: int) -> dict[str, Tensor]:
+    entry = Entry(cache / "networks" / file_name(noise, steps, seed))
     entry.path.parent.mkdir(parents=True, exist_ok=True)
     with locked(entry.path.with_suffix(layout.LOCK)):
         if not entry.header():

@@ -6,16 +6,20 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, normalize, one_hot
+from torch.nn.functional import cross_entropy, one_hot
 
 from mer_lightning.data import TrainingSide
 from mer_lightning.errors import require, require_setting
 from mer_lightning.evaluation.tasks import TASK
 from mer_lightning.models.map_svm.features import MotionNet, RandomFilters, pretrained_weights
 from mer_lightning.models.map_svm.one_vs_one import fit_one_vs_one, held_out_margins, worst_margins
+from mer_lightning.models.map_svm.symmetric_features import remembered, symmetric
 from mer_lightning.models.model import Model
-from mer_lightning.preprocess.inputs.flow_map import FlowMap, mirror_maps
+from mer_lightning.preprocess.inputs.flow_map import FlowMap
 from mer_lightning.preprocess.recipe import Tensors
+
+NOISE = 1.0, 2.0, 3.5
+STEPS = 2000
 
 
 class _Candidate(NamedTuple):
@@ -36,8 +40,8 @@ class MapSVM(Model):
 
     def __init__(
         self,
-        noise: Sequence[float] = (1.0, 2.0, 3.5),
-        steps: int = 2000,
+        noise: Sequence[float] = NOISE,
+        steps: int = STEPS,
         share: Sequence[float] = (0.0, 0.5, 0.75, 1.0),
         cost: Sequence[float] = (0.5, 1.0, 2.0),
         keep: int = 4,
@@ -80,9 +84,7 @@ class MapSVM(Model):
 
     def features(self, maps: Tensor) -> list[Tensor]:
         """Maps (B, 3, 28, 28) -> a block (B, size) of unit length for each layer that is used, the random one first."""
-        both = torch.cat([maps, mirror_maps(maps)])[:, :2]
-        blocks = [block for extract in (self.random, *self.networks.eval()) for block in extract(both)]
-        return [normalize(block[: len(maps)] + block[len(maps) :]) for block in blocks]
+        return [block for extract in (self.random, *self.networks.eval()) for block in symmetric(extract, maps)]
 
     def _shares(self, share: float) -> Tensor:
         learned = len(self.networks) * len(MotionNet.sizes)
@@ -95,15 +97,18 @@ class MapSVM(Model):
             network.load_state_dict(pretrained_weights(data.cache, noise, self.steps, data.seed))
         batches = list(data.batches(data.fold.train, labelled=True))
         maps, labels = (torch.cat([batch[name] for batch in batches]).cpu() for name in ("map", "label"))
-        parts = [self.cpu().features(part) for part in maps.split(32)]
-        self._fit([torch.cat(block) for block in zip(*parts, strict=True)], labels, groups)
+        self.cpu().networks.eval()
+        blocks = [torch.cat([symmetric(self.random, part)[0] for part in maps.split(32)])]
+        blocks += [block for network in self.networks for block in remembered(network, maps)]
+        self._fit(blocks, labels, groups)
 
     def _fit(self, blocks: list[Tensor], labels: Tensor, groups: list[str]) -> None:
         classes = len(self.classes)
         means = [block.mean(0) for block in blocks]
         blocks = [block - mean for block, mean in zip(blocks, means, strict=True)]
-        variances = torch.stack([block.square().sum(1).mean() for block in blocks]).clamp(min=1e-12)
-        kernels = torch.stack([block @ block.T for block in blocks]).double() / variances.view(-1, 1, 1)
+        kernels = torch.stack([block @ block.T for block in blocks]).double()
+        variances = kernels.diagonal(dim1=1, dim2=2).mean(1).clamp(min=1e-12)
+        kernels /= variances.view(-1, 1, 1)
         mixed = {share: torch.tensordot(self._shares(share), kernels, 1).numpy() for share in self.shares}
 
         def tried(share: float, cost: float) -> _Candidate:
@@ -116,8 +121,9 @@ class MapSVM(Model):
         weights, biases = [], []
         for share, cost, _, _ in kept:
             dual, bias = map(torch.from_numpy, fit_one_vs_one(mixed[share], labels.numpy(), classes, cost))
-            scaled = torch.cat([b * scale for b, scale in zip(blocks, self._shares(share) / variances, strict=True)], 1)
-            weights.append(torch.tensordot(scaled.T, dual.float(), 1))
+            scales = self._shares(share) / variances
+            parts = [torch.tensordot(block.T, dual.float(), 1) for block in blocks]
+            weights.append(torch.cat([part * scale for part, scale in zip(parts, scales, strict=True)]))
             biases.append(bias - torch.tensordot(torch.cat(means), weights[-1], 1))
         self.weight.copy_(torch.stack(weights).mean(0))
         self.bias.copy_(torch.stack(biases).mean(0))
