@@ -1,5 +1,6 @@
 """Inception-V3 with an auxiliary classifier that trains on small pictures, and a head for action units."""
 
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import torch
@@ -54,6 +55,23 @@ class Auxiliary(nn.Module):
         return self.emotions(self.layers(features))
 
 
+@lru_cache(maxsize=8)
+def _augmentation(strength: float, turns: bool, device: torch.device) -> nn.Module:
+    """Ranges that are tensors on the device keep kornia's choices there. With plain numbers it copies each one."""
+
+    def pair(first: float, second: float) -> Tensor:
+        return torch.tensor([first, second], dtype=torch.float32, device=device)
+
+    degrees = 15 * strength * turns
+    shift = pair(0.1 * strength, 0.1 * strength)
+    zoom = pair(1 - 0.15 * strength, 1 + 0.15 * strength)
+    affine = RandomAffine(pair(-degrees, degrees), shift, zoom, padding_mode="border", p=0.8)
+    erasing = RandomErasing(pair(0.02, 0.2), p=strength / 2)
+    for step in (affine, erasing):
+        step.set_rng_device_and_dtype(device, torch.float32)
+    return nn.Sequential(affine, erasing)
+
+
 class Inception(Classifier):
     """For stills. A subclass overrides `picture` to show the network something else."""
 
@@ -94,13 +112,6 @@ class Inception(Classifier):
         self.emotions = nn.Linear(2048, len(self.classes))
         self.units = nn.Linear(2048, len(ACTION_UNITS))
         self.register_buffer("knows_units", torch.tensor(False))
-        # Turning a picture of flow would have to turn its vectors as well.
-        degrees = 15 * augment if not self.recipe.needs_window else 0.0
-        shift = (0.1 * augment,) * 2
-        zoom = (1 - 0.15 * augment, 1 + 0.15 * augment)
-        self.augment = nn.Sequential(
-            RandomAffine(degrees, shift, zoom, padding_mode="border", p=0.8), RandomErasing((0.02, 0.2), p=augment / 2)
-        )
         self.to(memory_format=torch.channels_last)
 
     def pretrain(self) -> None:
@@ -133,8 +144,9 @@ class Inception(Classifier):
         """Logits of `emotions`, `units` and, in training, the `auxiliary` classifier."""
         with torch.autocast(self.device.type, enabled=False):  # sampling grids need full precision
             features = interpolate(self.picture(batch), (self.hparams["size"],) * 2, mode="bicubic")
-            if self.training and self.hparams["augment"]:
-                features = self.augment(features)
+            if self.training and (strength := self.hparams["augment"]):
+                # Turning a picture of flow would have to turn its vectors as well.
+                features = _augmentation(strength, not self.recipe.needs_window, features.device)(features)
         features = features.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)
         heads = {}
         for name, layer in self.network.items():
