@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from mer_lightning.data.corpus import Corpus
+from mer_lightning.data.origins import note_values
 from mer_lightning.data.store import Store
 from mer_lightning.errors import require
 from mer_lightning.preprocess.recipe import Tensors
@@ -40,9 +41,12 @@ class Batches:
     def _cut(self, order: torch.Tensor, extra: Tensors, size: int) -> Iterator[Tensors]:
         # One transfer an epoch keeps the host out of the steps.
         columns = {"row": torch.tensor(self.rows)[order]} | {name: t[order] for name, t in self.targets.items()} | extra
+        numbers = {name: columns[name].tolist() for name in ("row", "draw") if name in columns}
         columns = {name: column.to(self.store.device) for name, column in columns.items()}
         for start in range(0, len(order), size):
             batch = {name: column[start : start + size] for name, column in columns.items()}
+            for name, values in numbers.items():
+                note_values(batch[name], values[start : start + size])
             yield self.store.take(batch["row"]) | batch
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import psutil
 import torch
 
+from mer_lightning.data.origins import note_files, values_of
 from mer_lightning.preprocess.compute import as_served
 from mer_lightning.preprocess.prepare import Prepared
 from mer_lightning.preprocess.recipe import Tensors
@@ -29,7 +30,18 @@ class Store:
                     self._held[name][row] = tensor
 
     def take(self, rows: torch.Tensor) -> Tensors:
+        clips = [self._prepared[row] for row in values_of(rows)]
         if self._held is not None:
-            return as_served({name: tensor.index_select(0, rows) for name, tensor in self._held.items()})
-        loaded = [self._prepared[row].load() for row in rows.tolist()]
-        return as_served({name: torch.stack([one[name] for one in loaded]).to(self.device) for name in loaded[0]})
+            inputs = as_served({name: tensor.index_select(0, rows) for name, tensor in self._held.items()})
+        else:
+            inputs = as_served(self._streamed(clips))
+        for tensor in inputs.values():
+            note_files(tensor, [clip.file for clip in clips])
+        return inputs
+
+    def _streamed(self, clips: Sequence[Prepared]) -> Tensors:
+        loaded = [clip.load() for clip in clips]
+        stacked = {name: torch.stack([one[name] for one in loaded]) for name in loaded[0]}
+        if self.device.type == "cuda":  # a large copy from ordinary memory waits for the device all the same
+            stacked = {name: tensor.pin_memory() for name, tensor in stacked.items()}
+        return {name: tensor.to(self.device, non_blocking=True) for name, tensor in stacked.items()}

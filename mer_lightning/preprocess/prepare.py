@@ -20,6 +20,7 @@ from mer_lightning.io.frame_hashes import UsedFrames, all_hashes, pixel_hash
 from mer_lightning.preprocess.cache import Cache, Entry
 from mer_lightning.preprocess.compute import ClipFaces, compute_inputs, faces_of, ready_made, stages
 from mer_lightning.preprocess.faces.extract import Faces
+from mer_lightning.preprocess.motion.filters import without_tf32
 from mer_lightning.preprocess.recipe import Recipe, Tensors
 from mer_lightning.progress import bar, log
 
@@ -35,6 +36,7 @@ class Prepared:
         content: A hash of its source, wherever that is stored.
         fps: 0 for a still, a ready-made map or an array.
         notes: What had to be guessed, moved or dropped.
+        file: The cache's, if it has one.
     """
 
     load: Callable[[], Tensors]
@@ -42,10 +44,12 @@ class Prepared:
     used: UsedFrames
     fps: float = 0.0
     notes: list[str] = field(default_factory=list)
+    file: Path | None = None
 
     @classmethod
     def cached(cls, entry: Entry, header: dict[str, Any]) -> "Prepared":
-        return cls(entry.load, header["content"], UsedFrames(**header["used"]), header["fps"], header["notes"])
+        used = UsedFrames(**header["used"])
+        return cls(entry.load, header["content"], used, header["fps"], header["notes"], entry.path)
 
 
 def prepare(clips: Sequence[Clip], recipe: Recipe, folder: Path, device: torch.device) -> list[Prepared | Problem]:
@@ -138,7 +142,7 @@ def _fill(work: list[tuple[Clip, Entry]], cache: Cache, device: torch.device) ->
 
     On a CPU a batch is one clip, which fits the processor's cache, and whose result then depends on no other clip.
     """
-    with _one_thread_each() as threads, ThreadPoolExecutor(threads) as pool:
+    with without_tf32(), _one_thread_each() as threads, ThreadPoolExecutor(threads) as pool:
         size = 1 if device.type == "cpu" else max(1, min(_GPU_BATCH, 128 // threads))
         running: deque[Future[list[Prepared | Problem]]] = deque()
         for start in range(0, len(work), size):

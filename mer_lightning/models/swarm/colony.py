@@ -1,17 +1,22 @@
 """Choosing k of n items in order, starting at the first, by an Artificial Bee Colony (Karaboga 2005) or its controls.
 
-Nothing here knows about faces. Several problems are solved at once, and a problem's answer depends on no other.
+Nothing here knows about faces. Several problems are solved at once, and a problem's answer depends on no other. No
+branch depends on a cost, so a search never waits for the device.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from mer_lightning.errors import require_setting
 
 # Choices (problems, candidates, k) -> their costs (problems, candidates).
-Cost = Callable[[np.ndarray], np.ndarray]
+Cost = Callable[[Tensor], Tensor]
 
 _TYPICAL_COST = 10  # Eq. 12 adds 1 to the cost, which would drown small ones and leave Eq. 13 indifferent
 
@@ -31,96 +36,157 @@ class Colony:
         )
 
 
-def fitness(cost: np.ndarray) -> np.ndarray:
+def fitness(cost: Tensor) -> Tensor:
     """Eq. 12."""
-    return np.where(cost >= 0, 1 / (1 + np.abs(cost)), 1 + np.abs(cost))
+    above_one = 1 + cost.abs()
+    return torch.where(cost >= 0, above_one.reciprocal(), above_one)
 
 
-def choice_probabilities(cost: np.ndarray) -> np.ndarray:
+def choice_probabilities(cost: Tensor) -> Tensor:
     """Eq. 13, along the last axis."""
-    return fitness(cost) / fitness(cost).sum(-1, keepdims=True)
+    fit = fitness(cost)
+    return fit / fit.sum(-1, keepdim=True)
 
 
-def random_choices(lengths: np.ndarray, k: int, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Uniformly random choices (problems, count, k). All problems share the random numbers."""
-    chosen = np.zeros((len(lengths), count, 1), int)
-    for taken, luck in enumerate(rng.random((k - 1, count)), 1):
-        item = (luck * (lengths[:, None] - taken)).astype(int)
-        for earlier in np.moveaxis(chosen, -1, 0):  # count only the items that are still free
+def random_choices(lengths: Tensor, luck: Tensor) -> Tensor:
+    """Uniformly random choices (problems, count, k), from `luck` (k − 1, [problems,] count) from 0 to 1."""
+    chosen = lengths.new_zeros(len(lengths), luck.shape[-1], 1)
+    for taken, share in enumerate(luck, 1):
+        item = (share * (lengths[:, None] - taken)).long()
+        for earlier in chosen.unbind(-1):  # count only the items that are still free
             item += item >= earlier
-        chosen = np.sort(np.concatenate([chosen, item[..., None]], -1))
+        chosen = torch.cat([chosen, item[..., None]], -1).sort().values
     return chosen
 
 
-def evenly_spaced(lengths: np.ndarray, k: int) -> np.ndarray:
-    return np.rint(np.linspace(0, lengths - 1, k).T).astype(int)
+def evenly_spaced(lengths: Tensor, k: int) -> Tensor:
+    step = (lengths[:, None] - 1).double() / (k - 1)
+    return (step * torch.arange(k, device=lengths.device)).round().long()
 
 
-def exact(pair_costs: np.ndarray, k: int) -> np.ndarray:
-    """The best choice (k,) when the cost is the sum of `pair_costs` (n, n) over successive items."""
-    n = len(pair_costs)
-    steps = np.where(np.triu(np.ones((n, n), bool), 1), pair_costs, np.inf)
-    best = steps[0]
+def pair_costs(cost: Cost, lengths: Tensor, n: int) -> Tensor:
+    """The cost (problems, n, n) of going from an item to a later one within the problem's length; else infinite."""
+    items = torch.arange(n, device=lengths.device)
+    first, second = items[:, None], items[None]
+    allowed = (first < second) & (second < lengths[:, None, None])
+    pairs = torch.stack([first.where(allowed, 0), second.where(allowed, 1)], -1)
+    return cost(pairs.flatten(1, 2)).view(allowed.shape).double().where(allowed, torch.inf)
+
+
+def exact(steps: Tensor, k: int) -> Tensor:
+    """The best choices (problems, k) when the cost is the sum of the `pair_costs` of successive items."""
+    best = steps[:, 0]
     came_from = []
     for _ in range(k - 2):
-        totals = best[:, None] + steps
-        best = totals.min(0)
-        came_from.append(totals.argmin(0))
-    path = [int(best.argmin())]
+        best, previous = (best[:, :, None] + steps).min(1)
+        came_from.append(previous)
+    path = [best.argmin(1, keepdim=True)]
     for previous in reversed(came_from):
-        path.append(int(previous[path[-1]]))
-    return np.array([0, *reversed(path)])
+        path.append(previous.gather(1, path[-1]))
+    return torch.cat([torch.zeros_like(path[0]), *reversed(path)], 1)
 
 
-def search(cost: Cost, lengths: np.ndarray, k: int, colony: Colony, seed: int) -> np.ndarray:
+def search(cost: Cost, lengths: Tensor, k: int, colony: Colony, seed: int) -> Tensor:
     """The best choice found for each problem: (problems, k), rising from 0 and below its length, which is k or more."""
+    first, cycles = _luck(k, colony, seed, lengths.device)
+    hive = _Hive(cost, lengths, random_choices(lengths, first))
+    for luck in cycles:
+        hive.forage(hive.bees.expand(len(lengths), -1), luck.employed)
+        hive.forage(hive.dance(luck.dance), luck.onlookers)
+        hive.remember()
+        hive.scout(random_choices(lengths, luck.scout), colony.limit)
+    hive.remember()
+    return hive.best[:, 0]
+
+
+class _Moves(NamedTuple):
+    """Each bee's (size,) place in its choice, its φ, and how many sources further on its partner is."""
+
+    place: Tensor
+    phi: Tensor
+    partner: Tensor
+
+
+class _Cycle(NamedTuple):
+    employed: _Moves
+    dance: Tensor
+    onlookers: _Moves
+    scout: Tensor
+
+
+@lru_cache(maxsize=16)
+def _luck(k: int, colony: Colony, seed: int, device: torch.device) -> tuple[Tensor, list[_Cycle]]:
+    """The random numbers for the first sources, and for each cycle. All problems and all searches share them."""
     rng = np.random.default_rng(seed)
-    problems = np.arange(len(lengths))
-    sources = random_choices(lengths, k, colony.size, rng)
-    costs = cost(sources).astype(float)
-    scale = np.maximum(np.abs(costs).mean(1, keepdims=True), 1e-30) / _TYPICAL_COST
-    failures = np.zeros(costs.shape, int)
-    best = sources[:, 0].copy()
-    best_cost = np.full(len(lengths), np.inf)
+    size = colony.size
 
-    def remember() -> None:
-        leader = costs.argmin(1)
-        better = costs[problems, leader] < best_cost
-        best[better], best_cost[better] = sources[problems, leader][better], costs[problems, leader][better]
+    def uniform(*shape: int) -> Tensor:
+        return torch.tensor(rng.random(shape), device=device)
 
-    def forage(visited: np.ndarray) -> None:
-        candidates = _neighbours(sources, visited, lengths, rng)
-        for candidate, new, at in zip(candidates.swapaxes(0, 1), cost(candidates).T, visited.T, strict=True):
-            better = new < costs[problems, at]
-            failures[problems, at] = np.where(better, 0, failures[problems, at] + 1)
-            sources[problems[better], at[better]], costs[problems[better], at[better]] = candidate[better], new[better]
+    def moves() -> _Moves:
+        drawn = rng.integers(1, k, size), rng.uniform(-1, 1, size), rng.integers(1, size, size)
+        return _Moves(*(torch.tensor(values, device=device) for values in drawn))
 
-    for _ in range(colony.cycles):
-        forage(np.broadcast_to(np.arange(colony.size), costs.shape))  # employed bees
-        odds = choice_probabilities(costs / scale).cumsum(1)
-        forage((rng.random(colony.size)[:, None] > odds[:, None, :-1]).sum(-1))  # onlookers
-        remember()
-        stalest = failures.argmax(1)  # one scout a cycle
-        abandoned = failures[problems, stalest] >= colony.limit
-        found = np.where(abandoned[:, None], random_choices(lengths, k, 1, rng)[:, 0], sources[problems, stalest])
-        sources[problems, stalest], costs[problems, stalest] = found, cost(found[:, None])[:, 0]
-        failures[problems[abandoned], stalest[abandoned]] = 0
-    remember()
-    return best
+    first = uniform(k - 1, size)
+    return first, [_Cycle(moves(), uniform(size), moves(), uniform(k - 1, 1)) for _ in range(colony.cycles)]
 
 
-def _neighbours(sources: np.ndarray, visited: np.ndarray, lengths: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """v = x + φ·(x − partner) in one random place, by at least one item. A move onto a chosen item changes nothing."""
-    _, size, k = sources.shape
-    problems = np.arange(len(sources))[:, None]
-    bees = np.arange(size)
-    place = rng.integers(1, k, size)
-    phi = rng.uniform(-1, 1, size)
-    own = sources[problems, visited]
-    item = own[:, bees, place]
-    partner = sources[problems, (visited + rng.integers(1, size, size)) % size, place]
-    step = np.rint(phi * (item - partner)).astype(int)
-    moved = own.copy()
-    moved[:, bees, place] = np.clip(item + np.where(step, step, np.where(phi < 0, -1, 1)), 1, lengths[:, None] - 1)
-    moved.sort(-1)
-    return np.where((np.diff(moved) > 0).all(-1, keepdims=True), moved, own)
+class _Hive:
+    """Each problem's food `sources` (problems, size, k), their `costs` and `failures`, and the `best` so far."""
+
+    def __init__(self, cost: Cost, lengths: Tensor, sources: Tensor) -> None:
+        self._cost = cost
+        self._last = lengths[:, None] - 1
+        self._problems = torch.arange(len(sources), device=sources.device)[:, None]
+        self.bees = torch.arange(sources.shape[1], device=sources.device)
+        self.sources = sources
+        self.costs = cost(sources).double()
+        self.failures = torch.zeros_like(self.costs, dtype=torch.long)
+        self._scale = self.costs.abs().mean(1, keepdim=True).clamp(min=1e-30) / _TYPICAL_COST
+        self.best = sources[:, :1]
+        self._best_cost = torch.full_like(self._scale, torch.inf)
+
+    def forage(self, visited: Tensor, moves: _Moves) -> None:
+        """Each bee tries a neighbour of its `visited` source. The outcome is that of doing so one after another."""
+        candidates = self._neighbours(visited, moves)
+        visits = visited[:, None] == self.bees[:, None]  # (problems, sources, bees)
+        lowest, finder = self._cost(candidates)[:, None].masked_fill(~visits, torch.inf).min(2)
+        better = lowest < self.costs
+        since_found = (visits & (self.bees > finder[..., None])).sum(2)
+        self.failures = torch.where(better, since_found, self.failures + visits.sum(2))
+        self._replace(better, candidates[self._problems, finder], lowest)
+
+    def dance(self, luck: Tensor) -> Tensor:
+        """The source (problems, size) that each onlooker chooses."""
+        odds = choice_probabilities(self.costs / self._scale).cumsum(1)
+        return (luck[:, None] > odds[:, None, :-1]).sum(-1)
+
+    def remember(self) -> None:
+        lowest, leader = self.costs.min(1, keepdim=True)
+        self.best = torch.where((lowest < self._best_cost)[..., None], self.sources[self._problems, leader], self.best)
+        self._best_cost = self._best_cost.minimum(lowest)
+
+    def scout(self, found: Tensor, limit: int) -> None:
+        """`found` (problems, 1, k) replaces the stalest source, if that has failed `limit` times."""
+        failures, stalest = self.failures.max(1, keepdim=True)
+        is_spent = failures >= limit
+        found = torch.where(is_spent[..., None], found, self.sources[self._problems, stalest])  # others cost no flow
+        abandoned = is_spent & (self.bees == stalest)
+        self._replace(abandoned, found, self._cost(found))
+        self.failures = self.failures.masked_fill(abandoned, 0)
+
+    def _replace(self, which: Tensor, sources: Tensor, costs: Tensor) -> None:
+        self.sources = torch.where(which[..., None], sources, self.sources)
+        self.costs = torch.where(which, costs, self.costs)
+
+    def _neighbours(self, visited: Tensor, moves: _Moves) -> Tensor:
+        """v = x + φ·(x − partner) in one place, by at least one item. A move onto a chosen item changes nothing."""
+        own = self.sources[self._problems, visited]
+        item = own[:, self.bees, moves.place]
+        partner = self.sources[self._problems, (visited + moves.partner) % len(self.bees), moves.place]
+        step = (moves.phi * (item - partner)).round()
+        step = torch.where(step == 0, moves.phi.sign(), step).long()
+        moved = own.clone()
+        moved[:, self.bees, moves.place] = (item + step).clamp(min=1).minimum(self._last)
+        moved = moved.sort().values
+        return torch.where((moved.diff() > 0).all(-1, keepdim=True), moved, own)

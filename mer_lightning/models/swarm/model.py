@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from mer_lightning.clip import Clip
+from mer_lightning.data.origins import values_of
 from mer_lightning.errors import require_setting
 from mer_lightning.models.inception import Inception
 from mer_lightning.models.swarm import colony
 from mer_lightning.models.swarm.region_motion import REGIONS, RegionMotion, apex_among
-from mer_lightning.preprocess.motion.filters import sample
+from mer_lightning.preprocess.motion.filters import sample, without_tf32
 from mer_lightning.preprocess.motion.lucas_kanade import lucas_kanade
 from mer_lightning.preprocess.recipe import Tensors
 
@@ -62,40 +63,33 @@ class SwarmInception(Inception):
         self.colony = colony.Colony(colony_size, limit, cycles)
         self.register_buffer("region_logits", torch.zeros(len(REGIONS)))
 
-    def choose(self, batch: Tensors, weights: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    def choose(self, batch: Tensors, weights: Tensor) -> tuple[Tensor, Tensor]:
         """The frames (B, k) for these region weights (B, regions), and how many pairs' flow the search needed (B,)."""
         k, selection, seed = (self.hparams[name] for name in ("frames", "selection", "colony_seed"))
-        positions = batch["positions"].cpu().numpy()
-        lengths = np.maximum((positions < positions[:, -1:]).sum(1) + 1, k)  # a short clip repeats its last frame
+        positions = batch["positions"]
+        lengths = ((positions < positions[:, -1:]).sum(1) + 1).clamp(min=k)  # a short clip repeats its last frame
         if selection == "even":
-            return colony.evenly_spaced(lengths, k), np.zeros_like(lengths)
+            return colony.evenly_spaced(lengths, k), torch.zeros_like(lengths)
         if selection == "random":
-            rngs = (np.random.default_rng([seed, *own]) for own in positions.tolist())
-            drawn = [colony.random_choices(n[None], k, 1, rng)[0, 0] for n, rng in zip(lengths, rngs, strict=True)]
-            return np.stack(drawn), np.zeros_like(lengths)
-        motion = RegionMotion(batch["frames"][:, 0])
-        by_region = weights.cpu().numpy()
+            luck = np.stack([np.random.default_rng([seed, *own]).random((k - 1, 1)) for own in positions.tolist()], 1)
+            drawn = colony.random_choices(lengths, torch.from_numpy(luck).to(lengths.device, non_blocking=True))
+            return drawn[:, 0], torch.zeros_like(lengths)
+        motion = RegionMotion(batch["frames"])
+
+        def cost(choices: Tensor) -> Tensor:
+            return -(motion.between(choices[..., :-1], choices[..., 1:]).sum(2) * weights[:, None]).sum(-1)
+
         if selection == "exact":
-            chosen = np.zeros((len(lengths), k), int)
-            for clip, length in enumerate(lengths):
-                pairs = np.triu_indices(length, 1)
-                costs = np.zeros((length, length))
-                costs[pairs] = -motion.between(np.array(clip), *pairs) @ by_region[clip]
-                chosen[clip] = colony.exact(costs, k)
+            chosen = colony.exact(colony.pair_costs(cost, lengths, positions.shape[1]), k)
         else:
-
-            def cost(choices: np.ndarray) -> np.ndarray:
-                variances = motion.between(np.arange(len(choices))[:, None, None], choices[..., :-1], choices[..., 1:])
-                return -(variances.sum(2) * by_region[:, None]).sum(-1)
-
             chosen = colony.search(cost, lengths, k, self.colony, seed)
-        return chosen, motion.asked.sum((1, 2))
+        return chosen, motion.asked.sum(1)
 
     @torch.no_grad()
     def select(self, batch: Tensors, weights: Tensor) -> Tensors:
         """The `motion` (B, 2, H, W) accumulated along the chosen `frames` up to the `apex`, and the work it took."""
-        with torch.autocast(self.device.type, enabled=False):
-            chosen, evaluations = (torch.from_numpy(array).to(self.device) for array in self.choose(batch, weights))
+        with torch.autocast(self.device.type, enabled=False), without_tf32():
+            chosen, evaluations = self.choose(batch, weights)
             clips = torch.arange(len(chosen), device=self.device)
             frames = batch["frames"][clips[:, None], :, chosen].float()
             totals: list[Tensor] = []
@@ -133,8 +127,9 @@ class SwarmInception(Inception):
         tried = None
         if self.hparams["feedback"]:
             # Drawn by step and clip, so that the draw is the same after resuming and on any number of ranks.
-            draws = [np.random.default_rng([self.global_step, key]).random() for key in batch["draw"].tolist()]
-            region = (weights.new_tensor(draws)[:, None] > weights.cumsum(1)[:, :-1]).sum(1)
+            draws = [np.random.default_rng([self.global_step, key]).random() for key in values_of(batch["draw"])]
+            bounds = weights[0].cumsum(0)[:-1]
+            region = torch.stack([bounds < draw for draw in draws]).sum(1)  # plain numbers need no copy to the device
             tried = torch.eye(len(REGIONS), device=self.device)[region]
         selected = self.select(batch, weights if tried is None else weights.lerp(tried, _EMPHASIS))
         heads = self.heads(self.mirror_some(batch | selected))

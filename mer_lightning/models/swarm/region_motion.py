@@ -1,19 +1,22 @@
 """The variance of the flow in the brow, eye and lip regions, between any two frames of a clip."""
 
-import hashlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from mer_lightning.data.origins import files_of
 from mer_lightning.preprocess.faces.align import EYE_DISTANCE, EYE_LINE
 from mer_lightning.preprocess.faces.apex import LEAST_RETURN, there_and_back
 from mer_lightning.preprocess.motion.lucas_kanade import halve, lucas_kanade
 
 # Half-width, top and bottom, in eye distances from the point between the eyes.
 REGIONS = {"brows": (0.85, -0.55, -0.15), "eyes": (0.85, -0.15, 0.2), "lips": (0.6, 0.8, 1.45)}
+_PAIRS_ON_A_CPU = 32  # at once
+_PIXELS_ON_A_GPU = 1 << 23
 
 
 def _regions(fields: Tensor) -> Iterator[Tensor]:
@@ -46,39 +49,75 @@ def apex_among(totals: Tensor, weights: Tensor, spotter: str) -> Tensor:
     return torch.where(back.amax(0) > LEAST_RETURN * away.amax(0), back.argmax(0), furthest)
 
 
+@dataclass
+class _Table:
+    """What is known of a clip's pairs: (T, T, regions), and NaN where nothing is."""
+
+    variances: Tensor
+    is_whole: bool = False
+
+
+@torch.inference_mode(False)  # training adds to what validation began
+def _new_table(length: int, device: torch.device) -> _Table:
+    return _Table(torch.full((length, length, len(REGIONS)), torch.nan, device=device))
+
+
 @lru_cache(maxsize=4096)
-def _table(content: bytes, length: int) -> np.ndarray:
-    """What is known of a clip's pairs. It depends on the frames alone, so epochs and folds share it."""
-    return np.full((length, length, len(REGIONS)), np.nan, np.float32)
+def _table_of(file: Path, length: int, device: torch.device) -> _Table:
+    """It depends on the frames alone, so epochs and folds share it."""
+    return _new_table(length, device)
 
 
 class RegionMotion:
-    """Computes a pair's flow, at half size, only when it is first asked for. `asked` marks each clip's pairs."""
+    """The flow of a batch's pairs of frames, at half size. `asked` (B, T·T) marks those that were wanted.
+
+    A CPU computes a pair when it is first asked for. A GPU computes all of a new clip's pairs at once, since finding
+    out which are missing would make the host wait in every round of every search.
+    """
 
     def __init__(self, frames: Tensor) -> None:
-        """`frames` is (B, T, H, W), from 0 to 255."""
-        clips, length = frames.shape[:2]
+        """`frames` is (B, 1, T, H, W), from 0 to 255."""
         self._frames = frames
+        self._length = length = frames.shape[2]
         self._small: Tensor | None = None
-        contents = (hashlib.sha256(clip.data).digest() for clip in frames.contiguous().cpu().numpy())
-        self._tables = [_table(content, length) for content in contents]
-        self._known = np.stack(self._tables)
-        self.asked = np.zeros((clips, length, length), bool)
+        device = frames.device
+        self._tables = [
+            _table_of(file, length, device) if file else _new_table(length, device) for file in files_of(frames)
+        ]
+        if not frames.is_cpu:
+            self._compute_all()
+        self._known = torch.stack([table.variances for table in self._tables])
+        self._clips = torch.arange(len(frames), device=device)[:, None]
+        self.asked = torch.zeros(len(frames), length * length, dtype=torch.bool, device=device)
 
-    def between(self, clips: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Variances (..., regions) for the clips and frames that these index arrays broadcast to."""
-        self.asked[clips, first, second] = True
-        if np.isnan(self._known[clips, first, second]).any():
-            self._compute(np.argwhere(self.asked & np.isnan(self._known[..., 0])))
-        return self._known[clips, first, second]
+    def between(self, first: Tensor, second: Tensor) -> Tensor:
+        """Variances (B, ..., regions) from each clip's `first` frames (B, ...) to its later `second` ones."""
+        pairs = second.add(first, alpha=self._length).flatten(1)
+        self.asked.scatter_(1, pairs, True)
+        known = self._known.flatten(1, 2)
+        if known.is_cpu and known[self._clips, pairs].isnan().any():
+            self._compute_asked()
+        return known[self._clips, pairs].view(*first.shape, -1)
 
-    def _compute(self, pairs: np.ndarray) -> None:
+    def _compute_asked(self) -> None:
+        missing = self.asked.view(self._known.shape[:3]) & self._known[..., 0].isnan()
+        for part in missing.nonzero().split(_PAIRS_ON_A_CPU):
+            self._known[part.unbind(1)] = self._variances(*part.unbind(1))
+        for table, known in zip(self._tables, self._known, strict=True):
+            table.variances.copy_(known)
+
+    def _compute_all(self) -> None:
+        at_once = _PIXELS_ON_A_GPU * 4 // self._frames.shape[-2:].numel()
+        for clip, table in enumerate(self._tables):
+            if table.is_whole:
+                continue
+            pairs = torch.triu_indices(self._length, self._length, 1, device=self._frames.device)
+            for first, second in pairs.split(at_once, 1):
+                table.variances[first, second] = self._variances(torch.full_like(first, clip), first, second)
+            table.is_whole = True
+
+    def _variances(self, clips: Tensor, first: Tensor, second: Tensor) -> Tensor:
         if self._small is None:
-            self._small = halve(self._frames.float())
-        size = 32 if self._small.is_cpu else 2048
-        for start in range(0, len(pairs), size):
-            part = pairs[start : start + size]
-            clips, first, second = torch.from_numpy(part).to(self._small.device).T
-            flow = lucas_kanade(self._small[clips, first, None], self._small[clips, second, None], levels=2, sigma=2.0)
-            for (clip, one, other), variances in zip(part, region_variances(flow).cpu().numpy(), strict=True):
-                self._known[clip, one, other] = self._tables[clip][one, other] = variances
+            self._small = halve(self._frames[:, 0].float())
+        before, after = (self._small[clips, frames, None] for frames in (first, second))
+        return region_variances(lucas_kanade(before, after, levels=2, sigma=2.0))

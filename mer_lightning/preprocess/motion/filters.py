@@ -1,18 +1,32 @@
 """Separable image filters as a matrix for the rows and one for the columns.
 
-At the size of a face crop, two matrix products beat a one-channel convolution on a CPU, and on a GPU they stay in
-full precision where cuDNN would round to TF32. Borders, blurs and resampling fold into the same matrices.
+At the size of a face crop, two matrix products beat a one-channel convolution on a CPU. Borders, blurs and resampling
+fold into the same matrices.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import conv2d, pad
 
 Border = Literal["edge", "reflect"]
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """TF32 rounds a grey level by up to a sixteenth, which is as much as a faint motion changes it."""
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    before = matmul.allow_tf32, cudnn.allow_tf32
+    matmul.allow_tf32 = cudnn.allow_tf32 = False
+    try:
+        yield
+    finally:
+        matmul.allow_tf32, cudnn.allow_tf32 = before
 
 
 @lru_cache(maxsize=256)
@@ -29,6 +43,19 @@ def separable(images: Tensor, down: Sequence[float], across: Sequence[float], bo
     height, width = images.shape[-2:]
     rows = correlation(height, tuple(down), border, images.device)
     return rows @ (images @ correlation(width, tuple(across), border, images.device).T)
+
+
+def slopes(images: Tensor) -> Tensor:
+    """Sobel's rightward and downward slopes (N, 2, H, W) of images (N, 1, H, W), in grey levels a pixel."""
+    return conv2d(pad(images, (1, 1, 1, 1), "replicate"), _sobel(images.device))
+
+
+@lru_cache(maxsize=16)
+@torch.inference_mode(False)
+def _sobel(device: torch.device) -> Tensor:
+    """kornia's `spatial_gradient` would copy this to the device at every call."""
+    across = torch.outer(torch.tensor([1, 2, 1]), torch.tensor([-1, 0, 1])) / 8
+    return torch.stack([across, across.T])[:, None].to(device)
 
 
 def gaussian(radius: int, sigma: float) -> np.ndarray:

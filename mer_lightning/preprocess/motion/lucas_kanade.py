@@ -1,11 +1,10 @@
 """Dense pyramidal Lucas-Kanade flow (the swarm paper's Eq. 14)."""
 
 import torch
-from kornia.filters import spatial_gradient
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from mer_lightning.preprocess.motion.filters import gaussian, lands_inside, sample, separable
+from mer_lightning.preprocess.motion.filters import gaussian, lands_inside, sample, separable, slopes
 
 _BINOMIAL = (1 / 16, 4 / 16, 6 / 16, 4 / 16, 1 / 16)
 _DAMPING = 0.5  # in (grey levels per pixel)²: where there is less texture, the coarser level's estimate stands
@@ -29,7 +28,7 @@ def lucas_kanade(first: Tensor, second: Tensor, levels: int = 3, sigma: float = 
     for level in reversed(pyramid):
         before, after = separable(level, (0.25, 0.5, 0.25), (0.25, 0.5, 0.25)).chunk(2)
         flow = 2 * interpolate(flow, before.shape[-2:], mode="bilinear")
-        gradient = spatial_gradient(before, normalized=True)[:, 0].contiguous()
+        gradient = slopes(before).contiguous()
         dx, dy = gradient.unbind(1)
         xx, xy, yy = separable(torch.stack([dx * dx, dx * dy, dy * dy], 1), window, window).unbind(1)
         xx = xx + _DAMPING
