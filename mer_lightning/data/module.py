@@ -208,8 +208,10 @@ class ClipDataModule(Dataset, LightningDataModule):
 
     def store(self, device: torch.device | None = None) -> Store:
         """The inputs, which stay where they are from fold to fold."""
-        if device is None:
-            device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+        if device is None and self.trainer:
+            device = self.trainer.strategy.root_device
+        if device is None:  # a model that fits itself has no Trainer
+            device = self._store.device if self._store else torch.device("cpu")
         if self._store is None or self._store.device != device:
             self._store = Store(self.load(device).prepared, device, self.resident_gb)
         return self._store
