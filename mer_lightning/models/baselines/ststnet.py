@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mer_lightning.models.baselines.dropout import HalfDropout
 from mer_lightning.models.classifier import Classifier
+from mer_lightning.models.dropout import Dropout
 from mer_lightning.preprocess.recipe import Tensors
 
 
@@ -23,7 +23,7 @@ class STSTNet(Classifier):
             nn.ReLU(inplace=True),
             nn.BatchNorm2d(16),
             nn.MaxPool2d(3, padding=1),
-            HalfDropout(),
+            Dropout(0.5),
             nn.AvgPool2d(2),
             nn.Flatten(),
         )

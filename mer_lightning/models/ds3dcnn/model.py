@@ -10,6 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from mer_lightning.data import TrainingSide
 from mer_lightning.errors import require_setting
 from mer_lightning.models.classifier import Classifier
+from mer_lightning.models.dropout import Dropout
 from mer_lightning.models.ds3dcnn.conv_pool import ConvPool
 from mer_lightning.models.ds3dcnn.wide_linear import FactoredSGD, WideLinear
 from mer_lightning.preprocess.recipe import Tensors
@@ -26,16 +27,6 @@ class GradientReversal(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return gradient * -ctx.constant, None
-
-
-class Dropout(nn.Dropout):
-    """At a rate of one half on a CPU, takes eight choices from each random number, which is many times faster."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if not (self.training and self.p == 0.5 and input.is_cpu):
-            return super().forward(input)
-        random_bytes = torch.empty(math.ceil(input.numel() / 8), dtype=torch.int64).random_().view(torch.uint8)
-        return input * (random_bytes[: input.numel()] & 2).view(input.shape).to(input.dtype)
 
 
 def _as_in_keras(layer: nn.Module) -> None:
