@@ -10,8 +10,9 @@ from mer_lightning.config.config import Config
 from mer_lightning.config.layers import from_flags
 from mer_lightning.errors import require
 from mer_lightning.io import layout
-from mer_lightning.io.files import write_text
+from mer_lightning.io.files import write_csv, write_text
 from mer_lightning.launch.local import train
+from mer_lightning.papers.answers import ANSWERS, answers_table
 from mer_lightning.papers.claims import claims_report
 from mer_lightning.papers.estimate import seconds_per_step, work_left
 from mer_lightning.papers.paper import Paper, papers
@@ -32,12 +33,13 @@ def main(arguments: list[str]) -> None:
         description="Run a paper's experiments. Other options go to mer train.",
         allow_abbrev=False,
     )
-    parser.add_argument("paper", help=f"{' or '.join(papers())}, or a file like theirs in conf/tables")
+    parser.add_argument("paper", help=f"{', '.join(papers())}, or a file like theirs in conf/tables")
     for kind in DATASETS:
         parser.add_argument(f"--{kind}", metavar="ROOT", help=f"by default {root_variable(kind)}")
     parser.add_argument("--columns", nargs="+", help="only these of the tables' datasets, such as SMIC")
     parser.add_argument("--out", type=Path, help="by default runs/reproduce-<paper>")
     parser.add_argument("--stand_in", action="store_true", help="say in the report that the data is not the real thing")
+    parser.add_argument("--short", action="store_true", help="fewer folds and epochs, where a CPU needs them")
     parser.add_argument("--dry_run", action="store_true", help="list the work and estimate its time")
     given, options = parser.parse_known_args(arguments)
 
@@ -46,7 +48,7 @@ def main(arguments: list[str]) -> None:
     folder = given.out or Path("runs", f"reproduce-{Path(given.paper).stem}")
     require(not Run.exists(folder), f"{folder} holds a run, whose report would be lost. Use another --out.")
     require(not is_sweep(folder), f"{folder} holds a sweep, whose report would be lost. Use another --out.")
-    paper = Paper(given.paper, folder, from_flags(options), roots, given.columns)
+    paper = Paper(given.paper, folder, from_flags(options), roots, given.columns, given.short)
     require(paper.runs, f"{given.paper} has no row with flags for these columns, so there is nothing to run.")
     departures = paper.departures()
     if given.stand_in:
@@ -81,8 +83,9 @@ def _announced(paper: Paper) -> Iterator[Config]:
 def _report(paper: Paper, departures: list[str], folder: Path) -> None:
     report = claims_report(paper, departures)
     write_text(folder / "report.md", report)
+    write_csv(folder / ANSWERS, answers_table(paper))
     write_comparison(folder / layout.REPORT, compare([run.out for run in paper.runs]))
-    print(f"{report}\nWritten: {folder / 'report.md'}, and report.html with the curves.")
+    print(f"{report}\nWritten: {folder / 'report.md'}, {ANSWERS} with each run's predictions, and report.html.")
 
 
 def _dry_run(paper: Paper) -> None:

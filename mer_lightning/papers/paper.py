@@ -1,8 +1,10 @@
 """A paper's tables as experiments. Rows with the same settings share one run, since its folder is named by them."""
 
-from collections.abc import Mapping, Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mer_lightning.config.config import Config
 from mer_lightning.config.defining import differing, matches
@@ -23,7 +25,13 @@ def papers() -> list[str]:
 
 @dataclass(frozen=True)
 class Claim:
-    """One figure of a table. `config` is None where it is only quoted, and `value` where the row is our addition."""
+    """One figure of a table. `config` is None where it is only quoted, and `value` where the row is our addition.
+
+    Attributes:
+        command: The preset and the row's own flags.
+        source: Where the claim comes from, if not from the paper itself.
+        shortened: The flags by which this row alone departs from the published protocol.
+    """
 
     table: str
     row: str
@@ -31,6 +39,9 @@ class Claim:
     metric: str
     value: float | None
     config: Config | None
+    command: str = ""
+    source: str = ""
+    shortened: tuple[str, ...] = ()
 
 
 class Paper:
@@ -41,8 +52,12 @@ class Paper:
         layers: Sequence[Layer],
         roots: Mapping[str, str] | None = None,
         columns: Sequence[str] | None = None,
+        short: bool = False,
     ) -> None:
-        """`name` is a shipped paper or a file; `layers` are the user's, and `roots` the datasets' by kind."""
+        """`name` is a shipped paper or a file; `layers` are the user's, and `roots` the datasets' by kind.
+
+        With `short`, each row also gets its `short` flags.
+        """
         path = TABLES / f"{name}.yaml" if name in papers() else Path(name)
         require(path.is_file(), f"'{name}' is neither a file nor one of the papers: {', '.join(papers())}.")
         self.spec = read_yaml(path)
@@ -54,29 +69,37 @@ class Paper:
         self._layers = layers
         self._roots = roots or {}
         self._configs: dict[tuple[str, ...], Config] = {}
+        self._shared = self.spec.get("flags", [])
+        self._rows = [(table, row) for table in self.spec["tables"] for row in table["rows"]]
+        require(not short or any("short" in row for _, row in self._rows), f"{name} has no short form.")
         self.claims = [
-            Claim(table["title"], row["name"], column, metric, value, self._config(column, row.get("flags")))
-            for table in self.spec["tables"]
-            for row in table["rows"]
+            claim
+            for table, row in self._rows
             for column in self._presets
-            if column in row
-            for metric, value in zip(table["metrics"], row[column], strict=True)
+            if column in row and (short or "flags" in row or "short" not in row)
+            for claim in self._claims(table, row, column, short)
         ]
         self.runs = list({claim.config.out: claim.config for claim in self.claims if claim.config}.values())
 
-    def _config(self, column: str, flags: list[str] | None) -> Config | None:
-        if flags is None:
-            return None
-        key = column, *flags
+    def _claims(self, table: dict[str, Any], row: dict[str, Any], column: str, short: bool) -> Iterator[Claim]:
+        preset = row.get("preset", self._presets[column])
+        shortened = tuple(row.get("short", ())) if short else ()
+        flags = [*row.get("flags", ()), *shortened]
+        config = self._config(preset, flags) if "flags" in row or shortened else None
+        titles = table.get("titles") or [table["title"]] * len(table["metrics"])
+        command = shlex.join([preset, *flags])
+        for title, metric, value in zip(titles, table["metrics"], row[column], strict=True):
+            yield Claim(title, row["name"], column, metric, value, config, command, row.get("source", ""), shortened)
+
+    def _config(self, preset: str, flags: list[str]) -> Config:
+        key = preset, *flags
         if key not in self._configs:
-            layers = [
-                Layer.read(self._presets[column]),
-                Layer({"keep_weights": False}),
-                *self._layers,
-                *from_flags(flags),
-            ]
+            layers = [*self._published(preset), Layer({"keep_weights": False}), *self._layers, *from_flags(flags)]
             self._configs[key] = configure([*layers, self._roots_for(layers)], self._folder)
         return self._configs[key]
+
+    def _published(self, preset: str) -> list[Layer]:
+        return [Layer.read(preset), *from_flags(self._shared)]
 
     def _roots_for(self, layers: Sequence[Layer]) -> Layer:
         """The given roots of the datasets that these layers name without one."""
@@ -93,10 +116,10 @@ class Paper:
     def departures(self) -> list[str]:
         """How these runs differ from the paper's protocol, as far as settings and counts can tell."""
         found = []
-        for column, preset in self._presets.items():
-            ours = self._config(column, [])
-            assert ours is not None
-            for line in differing(resolve([Layer.read(preset)]).settings, ours.settings):
+        own_presets = [row["preset"] for _, row in self._rows if "preset" in row]
+        for preset in dict.fromkeys([*self._presets.values(), *own_presets]):
+            ours = self._config(preset, [])
+            for line in differing(resolve(self._published(preset)).settings, ours.settings):
                 if not matches(line.key, ("data.root", "source.root", "*.roots.*")):
                     found.append(f"{line.key}: {line.stored} in the paper, {line.wanted} here")
             data = ours.datamodule()

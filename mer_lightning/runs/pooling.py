@@ -41,7 +41,7 @@ def about_run(run: Run, jobs: Sequence[Job], rows: Sequence[Mapping[str, str]]) 
     for key, other_rows in others.items():
         if other_rows:
             scores = score(as_predictions(other_rows))
-            result[key] = {name: scores[name] for name in (*TASK.titles, "n", "intervals")}
+            result[key] = {name: scores[name] for name in (*TASK.titles, "n", "intervals", "per_dataset")}
     return result
 
 
