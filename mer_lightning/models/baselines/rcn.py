@@ -9,6 +9,7 @@ from torch.nn.functional import avg_pool2d
 from mer_lightning.errors import require_setting
 from mer_lightning.models.baselines.resizing import resized
 from mer_lightning.models.classifier import Classifier
+from mer_lightning.models.dropout import Dropout
 from mer_lightning.preprocess.motion.fields import to_unit_range
 from mer_lightning.preprocess.recipe import Tensors
 
@@ -27,10 +28,10 @@ class RCNA(Classifier):
         super().__init__(**settings)
         self.save_hyperparameters(logger=False)
         require_setting(width > 0, f"model.width is {width}, but must be positive.")
-        self.stem = nn.Sequential(_convolution(3, width, 5), nn.MaxPool2d(2), nn.Dropout(0.5))
+        self.stem = nn.Sequential(_convolution(3, width, 5), nn.MaxPool2d(2), Dropout(0.5))
         self.feed_forward = _convolution(width, width, 1)
         self.recurrent = _convolution(width, width, 3, padding=1)
-        self.pool = nn.Sequential(nn.MaxPool2d(2), nn.Dropout(0.5), nn.AvgPool2d(2))
+        self.pool = nn.Sequential(nn.MaxPool2d(2), Dropout(0.5), nn.AvgPool2d(2))
         self.head = nn.Linear(width * _GRID * _GRID, len(self.classes))
         nn.init.normal_(self.head.weight, std=0.01)
         nn.init.zeros_(self.head.bias)
