@@ -16,7 +16,7 @@ ADDED_TO_RECIPES = {
 ADDED_TO_MODELS = {"model.reversal": 1.0, "model.discriminator_activation": "relu", "model.initialisation": "torch"}
 # The others that it lacks, which change nothing at their defaults.
 ADDED_OPTIONS = (
-    *(f"preprocess.{name}.*" for name in ("map", "frames", "still", "onset", "array")),
+    *(f"preprocess.{name}.*" for name in ("map", "frames", "still", "onset", "array", "lbp_top")),
     *("preprocess.options", "protocol.options", "model.augmentations", "trainer.callbacks"),
 )
 # MapSVM was a network then, and so had these settings, none of which changed a class that it gave.
