@@ -1,5 +1,9 @@
-"""A loopback stand-in for the W&B server: enough for the real client, `wandb sweep`, `wandb agent` and workspaces."""
+"""A loopback stand-in for the W&B server: enough for the real client, `wandb sweep`, `wandb agent` and workspaces.
 
+It is strict where the client's source, or the errors that W&B's users quote, show that the service is.
+"""
+
+import base64
 import gzip
 import json
 import re
@@ -9,28 +13,57 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import yaml
 
-PROJECT = {"id": "p", "name": "project", "entity": {"id": "e", "name": "team"}}
+KEY = "0" * 40
+LONGEST = {"project": 128, "name": 64, "groupName": 128, "displayName": 128, "jobType": 64}
+FORBIDDEN = {"project": "/\\#?%:", "name": ":;,#?/'"}
+
+
+class Refused(Exception):
+    """An HTTP status and a message."""
+
+
+def check(condition, status, message):
+    if not condition:
+        raise Refused(status, message)
+
+
+def project(name="project"):
+    return {"id": "p", "name": name, "entity": {"id": "e", "name": "team"}}
 
 
 class Server(ThreadingHTTPServer):
-    """Hands out `trials` (flat settings) to an agent, and keeps what each run sends."""
+    """Hands out `trials` (flat settings) to an agent, and keeps what each run sends.
+
+    While `rate_limited`, it answers 429 to everything.
+    """
 
     def __init__(self, trials=()):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.trials, self.given, self.sweep, self.views, self.files = list(trials), 0, None, [], []
         self.runs = defaultdict(lambda: {"history": [], "summary": {}})
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        self.deleted, self.rate_limited, self.lock = set(), False, threading.Lock()
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def environment(self):
-        login = {"WANDB_BASE_URL": self.url, "WANDB_API_KEY": "0" * 40, "WANDB_MODE": "online"}
+        login = {"WANDB_BASE_URL": self.url, "WANDB_API_KEY": KEY, "WANDB_MODE": "online"}
         return login | {"WANDB_ENTITY": "team", "WANDB_PROJECT": "project"}
+
+    def __exit__(self, *error):
+        self.shutdown()
+        self.server_close()
+
+    def delete(self, name):
+        """As in the web page: the run is gone, and its id can never be used again."""
+        with self.lock:
+            del self.runs[name]
+            self.deleted.add(name)
 
     def answer(self, operation, variables):
         match operation:
             case "UpsertSweep":
                 self.sweep = variables["config"]
-                return {"upsertSweep": {"sweep": {"name": "abc", "project": PROJECT}, "configValidationWarnings": []}}
+                return {"upsertSweep": {"sweep": {"name": "abc", "project": project()}, "configValidationWarnings": []}}
             case "SweepWithRuns":
                 sweep = {"id": "s", "name": "abc", "state": "RUNNING", "config": self.sweep, "runs": {"edges": []}}
                 return {"project": {"sweep": sweep}}
@@ -38,11 +71,10 @@ class Server(ThreadingHTTPServer):
                 return {"createAgent": {"agent": {"id": "agent"}}}
             case "Heartbeat":
                 return {"agentHeartbeat": {"agent": {"id": "agent"}, "commands": json.dumps(self.commands(variables))}}
+            case "RunResumeStatus":
+                return {"model": project(variables["project"]) | {"bucket": self.resume_status(variables["name"])}}
             case "UpsertBucket":
-                name = variables.get("name") or variables["id"]
-                self.runs[name] |= {key: value for key, value in variables.items() if value is not None}
-                bucket = {"id": name, "name": name, "displayName": name, "config": "{}", "project": PROJECT}
-                return {"upsertBucket": {"bucket": bucket, "inserted": True}}
+                return {"upsertBucket": self.upsert(variables)}
             case "CreateRunFiles":
                 self.files += variables["files"]
                 files = [{"name": name, "uploadUrl": f"{self.url}/upload"} for name in variables["files"]]
@@ -53,11 +85,57 @@ class Server(ThreadingHTTPServer):
                 artifact = {"id": "a", "state": "COMMITTED", "artifactSequence": {"latestArtifact": None}}
                 return {"createArtifact": {"artifact": artifact}}
             case "UpsertView2":
+                self.check_view(variables)
                 self.views.append(variables)
                 return {
                     "upsertView": {"view": {"id": "v", "name": variables["name"], "updatedAt": "2020-01-01T00:00:00"}}
                 }
         return {"viewer": {"id": "u", "entity": "team", "username": "user", "flags": "{}", "teams": {"edges": []}}}
+
+    def resume_status(self, name):
+        if name not in self.runs:
+            return None
+        run = self.runs[name]
+        config = json.loads(run.get("config", "{}"))
+        counts = {"historyLineCount": len(run["history"]), "eventsLineCount": 0, "logLineCount": 0}
+        texts = {
+            "config": config,
+            "wandbConfig": config.get("_wandb", {}).get("value", {}),
+            "summaryMetrics": run["summary"],
+            "historyTail": [json.dumps(row) for row in run["history"][-1:]],
+            "eventsTail": [],
+        }
+        texts = {key: json.dumps(value) for key, value in texts.items()}
+        return {"id": name, "name": name, "tags": run.get("tags", []), **counts, **texts}
+
+    def upsert(self, variables):
+        given = {key: value for key, value in variables.items() if value is not None}
+        name = given.get("name") or given["id"]
+        for key, longest in LONGEST.items():
+            check(len(given.get(key, "")) <= longest, 400, f"invalid parameters: {longest} limit exceeded for {key}")
+        for key, characters in FORBIDDEN.items():
+            check(not set(given.get(key, "")) & set(characters), 400, f"invalid {key}: cannot contain {characters}")
+        for tag in given.get("tags", []):
+            check(1 <= len(tag) <= 64, 400, f"invalid tag '{tag}'. must be between 1 and 64 characters")
+        check(given.get("entity", "team") == "team", 404, f"entity {given.get('entity')} not found")
+        check(name not in self.deleted, 409, f"run {name} was previously created and deleted; try a new run id")
+        inserted = name not in self.runs
+        run = self.runs[name]
+        run |= given
+        bucket = {"id": name, "name": name, "displayName": run.get("displayName", name), "config": "{}"}
+        bucket |= {"project": project(run.get("project", "project")), "historyLineCount": len(run["history"])}
+        return {"bucket": bucket, "inserted": inserted}
+
+    def check_view(self, view):
+        from wandb_workspaces.workspaces.internal import WorkspaceViewspec
+
+        projects = {run.get("project") for run in self.runs.values()}
+        check(view["entityName"] == "team" and view["projectName"] in projects, 404, "project not found")
+        check(view["type"] == "project-view" and re.fullmatch(r"nw-\w+-v", view["name"]), 400, "invalid view")
+        try:
+            WorkspaceViewspec.model_validate_json(view["spec"])
+        except ValueError as error:
+            raise Refused(400, "invalid view spec") from error
 
     def commands(self, variables):
         if json.loads(variables.get("runState") or "{}"):
@@ -70,8 +148,12 @@ class Server(ThreadingHTTPServer):
         return [{"type": "run", "run_id": f"trial{self.given}", "program": program, "args": arguments}]
 
     def stream(self, name, body):
+        check(name in self.runs, 404, "run not found")
         run, files = self.runs[name], body.get("files", {})
-        run["history"] += map(json.loads, files.get("wandb-history.jsonl", {}).get("content", []))
+        if chunk := files.get("wandb-history.jsonl"):
+            start, lines = chunk["offset"], chunk["content"]
+            check(start <= len(run["history"]), 400, "the offset is beyond the file's end")
+            run["history"][start : start + len(lines)] = map(json.loads, lines)  # lines are replaced, not added
         for line in files.get("wandb-summary.json", {}).get("content", []):
             run["summary"] = json.loads(line)
         if "exitcode" in body:
@@ -83,19 +165,31 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         body = json.loads(gzip.decompress(raw) if self.headers.get("Content-Encoding") == "gzip" else raw)
-        if self.path.endswith("file_stream"):
-            self.reply(self.server.stream(self.path.split("/")[-2], body))
+        try:
+            with self.server.lock:
+                answer = self.answer(body)
+        except Refused as refusal:
+            status, message = refusal.args
+            self.reply({"errors": [{"message": message}]}, status)
         else:
-            operation = re.search(r"(?:query|mutation)\s+(\w+)", body["query"])
-            self.reply({"data": self.server.answer(operation and operation[1], body.get("variables") or {})})
+            self.reply(answer)
+
+    def answer(self, body):
+        check(not self.server.rate_limited, 429, "rate limit exceeded")
+        login = "Basic " + base64.b64encode(f"api:{KEY}".encode()).decode()
+        check(self.headers.get("Authorization") == login, 401, "user is not logged in")
+        if self.path.endswith("file_stream"):
+            return self.server.stream(self.path.split("/")[-2], body)
+        operation = re.search(r"(?:query|mutation)\s+(\w+)", body["query"])
+        return {"data": self.server.answer(operation and operation[1], body.get("variables") or {})}
 
     def do_PUT(self):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.reply({})
 
-    def reply(self, value):
+    def reply(self, value, status=200):
         data = json.dumps(value).encode()
-        self.send_response(200)
+        self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
