@@ -18,6 +18,7 @@ COMMANDS = {
     "train": "train and score all folds of an experiment, or resume it",
     "evaluate": "score a trained model on other data",
     "status": "show which folds of a run are done, running or failed",
+    "upload": "send runs or sweeps to W&B, or what it lacks of them",
     "score": "score a table of predictions",
     "sweep": "run a W&B sweep file here, with no account or network",
     "compare": "rank runs and sweeps, and write the comparison page",

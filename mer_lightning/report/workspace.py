@@ -1,4 +1,4 @@
-"""The W&B workspace that matches the comparison page."""
+"""The W&B workspaces that match the comparison page."""
 
 from typing import Any
 
@@ -7,21 +7,26 @@ import wandb_workspaces.workspaces as workspaces
 
 from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.training.wandb_runs import COLONY, FOLD, SUMMARY, SWEPT, undotted
 
-_SWEPT = ("preprocess.magnify.alpha", "model.domain_weight")
-_COLONY = ("model.colony_size", "model.limit", "model.cycles", "model.frames", "model.feedback")
 _CURVES = ("train/emotion_loss", "train/accuracy", "train/domain_loss", "train/domain_accuracy", "validation/accuracy")
 
 
-def workspace(entity: str, project: str) -> workspaces.Workspace:
+def _score_sections() -> dict[str, list[Any]]:
     objective = panels.SummaryMetric("objective")
     main, *others = TASK.titles
 
     def parallel(keys: tuple[str, ...]) -> panels.ParallelCoordinatesPlot:
-        columns: list[Any] = [*map(panels.Config, keys), objective]
-        return panels.ParallelCoordinatesPlot(columns=[panels.ParallelCoordinatesPlotColumn(key) for key in columns])
+        columns = [panels.ParallelCoordinatesPlotColumn(panels.Config(undotted(key)), key) for key in keys]
+        return panels.ParallelCoordinatesPlot(columns=[*columns, panels.ParallelCoordinatesPlotColumn(objective)])
 
-    sections: dict[str, list[Any]] = {
+    confusion = panels.CustomChart.from_table(
+        "confusion_table",
+        {name: name for name in ("Actual", "Predicted", "nPredictions")},
+        {"title": "Pooled confusion matrix"},
+    )
+    confusion.chart_name = "wandb/confusion_matrix/v1"
+    return {
         "Pooled scores": [
             panels.BarPlot(
                 title=f"{TASK.titles[main]}, its 95% interval, and the floor",
@@ -30,33 +35,43 @@ def workspace(entity: str, project: str) -> workspaces.Workspace:
             panels.BarPlot(
                 title=" and ".join(map(TASK.titles.__getitem__, others)), metrics=[*others, "subject_mean_accuracy"]
             ),
-            panels.CustomChart.from_table(
-                "confusion_table",
-                {name: name for name in ("Actual", "Predicted", "nPredictions")},
-                {"title": "Pooled confusion matrix"},
-            ),
+            confusion,
             panels.WeavePanelSummaryTable(table_name="subjects"),
             panels.RunComparer(diff_only="split"),
         ],
         "Sweeps (tuned scores: mer compare corrects them)": [
-            *(panels.ScatterPlot(title=key, x=panels.Config(key), y=objective) for key in _SWEPT),
-            parallel(_SWEPT),
-            parallel(_COLONY),
+            *(panels.ScatterPlot(title=key, x=panels.Config(undotted(key)), y=objective) for key in SWEPT),
+            parallel(SWEPT),
+            parallel(COLONY),
         ],
-        "Folds": [panels.LinePlot(title=key, x="epoch", y=[key], groupby="group") for key in _CURVES],
     }
-    sections["Pooled scores"][2].chart_name = "wandb/confusion_matrix/v1"
-    listed = [workspaces.Section(name=name, panels=own, is_open=True) for name, own in sections.items()]
-    return workspaces.Workspace(entity=entity, project=project, name="mer-lightning", sections=listed)
+
+
+def _fold_sections() -> dict[str, list[Any]]:
+    return {"Folds": [panels.LinePlot(title=key, x="epoch", y=[key], groupby="Group") for key in _CURVES]}
+
+
+def views(entity: str, project: str) -> list[workspaces.Workspace]:
+    """The scores, then the folds. All panels of a view show the same runs, so each kind of run has its own."""
+
+    def view(name: str, job_type: str, sections: dict[str, list[Any]], groupby: list[Any]) -> workspaces.Workspace:
+        runs = workspaces.RunsetSettings(filters=f"Metric('JobType') == '{job_type}'", groupby=groupby)
+        listed = [workspaces.Section(name=title, panels=own, is_open=True) for title, own in sections.items()]
+        return workspaces.Workspace(entity=entity, project=project, name=name, sections=listed, runset_settings=runs)
+
+    return [
+        view("mer-lightning", SUMMARY, _score_sections(), groupby=[]),
+        view("mer-lightning folds", FOLD, _fold_sections(), groupby=[workspaces.Metric("Group")]),
+    ]
 
 
 def save_workspace(path: str) -> str:
-    """Returns the new view's address."""
+    """Returns the new views' addresses."""
     entity, _, project = path.partition("/")
     require(entity and project and "/" not in project, f"--wandb is '{path}', but must be ENTITY/PROJECT.")
-    view = workspace(entity, project)
+    scores, folds = views(entity, project)
     try:
-        return view.save().url
+        return f"{scores.save().url} (scores) and {folds.save().url} (folds)"
     except Exception as error:  # the client raises its transport's errors as well as its own
         raise UserError(
             f"W&B did not save the workspace: {error}\nCheck wandb login, and that the project exists."

@@ -19,7 +19,7 @@ def summary_values(metrics: dict[str, Any]) -> dict[str, Any]:
     parts |= {f"dataset/{name}": scores for name, scores in metrics["per_dataset"].items()}
     values |= {f"{part}/{name}": scores[name] for part, scores in parts.items() for name in names}
     prefix = "" if metrics["complete"] else "partial/"
-    marks = {"complete": metrics["complete"], "collapsed_folds": len(metrics["collapsed"])}
+    marks = {"complete": metrics["complete"], "collapsed_folds": len(metrics.get("collapsed", ()))}  # not in format 1
     if metrics["unlearnable"]:
         marks["unlearnable_classes"] = ", ".join(metrics["unlearnable"])
     return {prefix + name: value for name, value in values.items()} | marks

@@ -1,13 +1,22 @@
 import json
+import multiprocessing
 import os
+import shutil
+import sys
+import tarfile
 from pathlib import Path
 
 import pytest
-import wandb
 import yaml
 
-from tests.helpers import MER, ROOT, rows, run
-from tests.wandb_server import Server
+import wandb
+from mer_lightning.cli import main
+from mer_lightning.config.tracking import Tracking
+from mer_lightning.runs.run import Run
+from mer_lightning.training import callbacks, fold
+from mer_lightning.training.tracking import Tracker, login_state
+from tests.helpers import MER, ROOT, parse, rows, run
+from tests.wandb_server import KEY, Server
 
 BIN = Path(MER[0]).parent
 
@@ -20,48 +29,300 @@ def fresh_client(monkeypatch):
     wandb.teardown()
 
 
-def test_with_no_login_it_logs_offline_and_says_how_to_sync(fresh_client, tiny, tmp_path, capsys):
-    from mer_lightning.cli import main
-
-    main(["train", *tiny, f"--out={tmp_path}"])
-    assert len([line for line in capsys.readouterr().err.splitlines() if "wandb sync" in line]) == 1
-    folders = list(tmp_path.glob("wandb/offline-run-*"))
-    assert len(folders) == 4
+@pytest.fixture
+def server(fresh_client, monkeypatch):
+    """A server that the user is logged in to."""
+    monkeypatch.setattr("mer_lightning.training.wandb_runs._FIRST_TRY_SECONDS", 0.5)
     with Server() as server:
-        run(BIN / "wandb", "sync", *folders, env=os.environ | server.environment(), cwd=tmp_path)
-    assert sorted(len(own["history"]) for own in server.runs.values()) == [1, 2, 2, 2]
+        monkeypatch.setenv("WANDB_BASE_URL", server.url)
+        monkeypatch.setenv("WANDB_API_KEY", KEY)
+        yield server
+        wandb.teardown()
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """Gives up on a server within a second. A run may then go offline at any time, so tests must allow that."""
+    monkeypatch.setattr("mer_lightning.training.wandb_runs._FINISH_SECONDS", 1)
+    monkeypatch.setattr("wandb.Api._HTTP_TIMEOUT", 1)
+
+
+@pytest.fixture(scope="module")
+def untracked(tiny, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("untracked") / "run"
+    main(["train", *tiny, f"--out={folder}", "--wandb.mode=disabled"])
+    return folder
+
+
+def histories(server):
+    """Each fold's epochs and losses, as the server has them."""
+    folds = [own for own in server.runs.values() if own["jobType"] == "fold"]
+    return sorted([(row["epoch"], row["train/emotion_loss"]) for row in own["history"]] for own in folds)
+
+
+def curves(folder):
+    tables = map(rows, folder.glob("seed_*/*/curves.csv"))
+    return sorted([(int(row["epoch"]), float(row["train/emotion_loss"])) for row in table] for table in tables)
+
+
+def summaries(server):
+    return [own for own in server.runs.values() if own["jobType"] == "summary"]
+
+
+def assert_mirrors(server, folder):
+    (summary,) = summaries(server)
+    assert histories(server) == curves(folder) != []
+    assert [row["uf1"] for row in summary["history"]] == [Run(folder).metrics["uf1"]]
+    assert {"confusion_table", "subjects"} <= summary["summary"].keys()
+    assert {(own["groupName"], own["exitcode"]) for own in server.runs.values()} == {(summary["groupName"], 0)}
+
+
+def synced(folder):
+    """A new server, after `wandb sync` of the run's offline folders."""
+    with Server() as server:
+        offline = sorted(folder.glob("wandb/offline-run-*"))
+        run(BIN / "wandb", "sync", *offline, env=os.environ | server.environment(), cwd=folder)
+    return server
+
+
+def after_epoch(monkeypatch, number, action):
+    """Calls `action` once, when the first fold has logged that epoch."""
+    original, todo = callbacks.Curves.on_train_epoch_end, [action]
+
+    def hook(self, *arguments):
+        original(self, *arguments)
+        if len(self.rows) == number and todo:
+            todo.pop()()
+
+    monkeypatch.setattr(callbacks.Curves, "on_train_epoch_end", hook)
+
+
+def crash():
+    raise RuntimeError("out of memory")
+
+
+def test_with_no_login_wandb_is_not_imported_and_the_message_names_the_upload(tiny, tmp_path):
+    script = "import sys; from mer_lightning.cli import main; main(); assert 'wandb' not in sys.modules"
+    environment = {name: value for name, value in os.environ.items() if name != "WANDB_MODE"}
+    environment |= {"WANDB_CONFIG_DIR": str(tmp_path), "PYTHONPATH": str(ROOT)}
+    result = run(sys.executable, "-c", script, "train", *tiny, "--out=my run", env=environment, cwd=tmp_path)
+    assert result.stderr.count(f"wandb login && mer upload '{tmp_path / 'my run'}'") == 1
+    assert not (tmp_path / "my run/wandb").exists()
+
+
+@pytest.mark.parametrize("place", ["netrc", "settings"])
+def test_a_login_in_a_file_is_found_by_a_new_process(place, tmp_path):
+    with Server() as server:
+        texts = {
+            "netrc": f"machine {server.url.removeprefix('http://')} login user password {KEY}",
+            "settings": f"[default]\napi_key = {KEY}",
+        }
+        (tmp_path / place).write_text(texts[place])
+        places = {"NETRC": str(tmp_path / "netrc"), "WANDB_CONFIG_DIR": str(tmp_path), "WANDB_BASE_URL": server.url}
+        script = "from mer_lightning.training.wandb_login import login_state; print(*login_state())"
+        assert run(sys.executable, "-c", script, env=os.environ | places).stdout == "True W&B is logged in as team.\n"
+
+
+def test_a_wrong_key_and_no_key_are_told_apart(server, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", "1" * 40)
+    is_usable, sentence = login_state()
+    assert not is_usable and "refuses the login" in sentence
+    wandb.teardown()
+    monkeypatch.delenv("WANDB_API_KEY")
+    assert login_state() == (False, "W&B has no login: run wandb login.")
+
+
+def test_a_fold_resumed_offline_syncs_as_one_whole_history(fresh_client, tiny, tmp_path, mer, monkeypatch):
+    command = "train", *tiny, f"--out={tmp_path}", "--wandb.mode=offline", "--launch.checkpoint_seconds=0"
+    after_epoch(monkeypatch, 2, crash)
+    with pytest.raises(RuntimeError):
+        mer(*command)
+    mer(*command)
+    assert "resumes after epoch 1" in (tmp_path / "seed_0/held_out_drawn_s1/log.txt").read_text()
+    assert_mirrors(synced(tmp_path), tmp_path)
+    assert len(list(tmp_path.glob("wandb/offline-run-*"))) == 4
+
+
+@pytest.mark.parametrize("first", ["online", "offline"])
+def test_a_fold_resumed_online_has_each_epoch_once(first, server, tiny, tmp_path, mer, monkeypatch):
+    command = "train", *tiny, f"--out={tmp_path}", "--protocol.only=[s1]", "--launch.checkpoint_seconds=0"
+    after_epoch(monkeypatch, 2, crash)
+    with pytest.raises(RuntimeError):
+        mer(*command, f"--wandb.mode={first}")
+    mer(*command)
+    assert histories(server) == curves(tmp_path) != []
+    assert not list(tmp_path.glob("wandb/offline-run-*"))
 
 
 @pytest.mark.parametrize("failing", ["wandb.init", "wandb.Run.log", "wandb.Run.finish"])
-def test_when_wandb_fails_the_run_is_whole(failing, fresh_client, tiny, tmp_path, mer, monkeypatch):
-    def fail(*arguments, **options):
-        raise RuntimeError("the service is down")
+def test_when_wandb_fails_offline_too_the_run_is_whole(failing, server, tiny, tmp_path, mer, monkeypatch):
+    def fail(*arguments, finish=wandb.Run.finish, **options):
+        if failing == "wandb.Run.finish":  # or its threads would outlive the test
+            finish(*arguments, **options)
+        crash()
 
     with monkeypatch.context() as patch:
         patch.setattr(failing, fail)
         mer("train", *tiny, f"--out={tmp_path}")
-    assert json.loads((tmp_path / "metrics.json").read_text())["complete"]
+    assert Run(tmp_path).metrics["complete"]
 
 
-def test_a_server_that_dies_during_a_run_does_not_hold_it_up(fresh_client, tiny, tmp_path, mer, monkeypatch):
-    from mer_lightning.training import fold
+@pytest.mark.parametrize("fault", ["rate limit", "server down", "fold deleted"])
+def test_a_fault_during_a_fold_loses_no_epoch(fault, server, impatient, tiny, tmp_path, capsys, monkeypatch):
+    faults = {
+        "rate limit": lambda: setattr(server, "rate_limited", True),
+        "server down": server.__exit__,
+        "fold deleted": lambda: server.delete(list(server.runs)[-1]),
+    }
+    after_epoch(monkeypatch, 1, faults[fault])
+    main(["train", *tiny, f"--out={tmp_path}"])
+    assert capsys.readouterr().err.count(f"mer upload {tmp_path}") == 1
+    later = synced(tmp_path)
+    assert histories(later) == curves(tmp_path)
+    assert any("uf1" in own["summary"] for own in summaries(server) + summaries(later))
 
-    server, train = Server(), fold._score_and_save
-    for name, value in server.environment().items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.setattr("mer_lightning.training.tracking._FINISH_SECONDS", 1)
-    monkeypatch.setattr(fold, "_score_and_save", lambda *rest: (server.shutdown(), server.server_close(), train(*rest)))
-    monkeypatch.setattr("mer_lightning.training.tracking._CONNECT_SECONDS", 3)
+
+def test_a_fold_that_cannot_start_online_is_logged_offline(server, impatient, tiny, tmp_path, mer, monkeypatch):
+    def limit_then_train(*arguments, train=fold._new_model):
+        server.rate_limited = True
+        monkeypatch.setattr("mer_lightning.training.wandb_login.CONNECT_SECONDS", 0.5)
+        return train(*arguments)
+
+    monkeypatch.setattr(fold, "_new_model", limit_then_train)
     mer("train", *tiny, f"--out={tmp_path}")
-    assert len(server.runs) == 2
-    assert json.loads((tmp_path / "metrics.json").read_text())["complete"]
+    assert_mirrors(synced(tmp_path), tmp_path)
 
 
 def test_a_server_that_is_down_makes_it_log_offline(fresh_client, tiny, tmp_path, mer, monkeypatch):
-    monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
-    monkeypatch.setattr("mer_lightning.training.tracking._CONNECT_SECONDS", 1)
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    monkeypatch.setattr("mer_lightning.training.wandb_login.CONNECT_SECONDS", 1)
     mer("train", *tiny, f"--out={tmp_path}")
     assert len(list(tmp_path.glob("wandb/offline-run-*"))) == 4
+
+
+def test_a_run_whose_summary_was_deleted_goes_on_online(server, tiny, tmp_path, mer):
+    mer("train", *tiny, f"--out={tmp_path}", "--protocol.only=[s1]")
+    server.delete(Run(tmp_path).record["id"])
+    mer("train", *tiny, f"--out={tmp_path}")
+    assert_mirrors(server, tmp_path)
+
+
+def test_forked_children_log_folds_while_the_summary_run_is_open(server, untracked, tmp_path, monkeypatch):
+    def child(job):
+        with Tracker(ours, Tracking(mode=parent.mode)).fold(job) as track:
+            for row in rows(job.folder / "curves.csv"):
+                track({name: float(value) for name, value in row.items()})
+
+    # As after `wandb login`: a child then has no variable to find the key in.
+    monkeypatch.delenv("WANDB_API_KEY")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    (tmp_path / "netrc").write_text(f"machine {server.url.removeprefix('http://')} login user password {KEY}")
+    ours = Run(shutil.copytree(untracked, tmp_path / "run"))
+    parent = Tracker(ours, Tracking())
+    parent.start_summary()
+    children = [multiprocessing.get_context("fork").Process(target=child, args=[job], daemon=True) for job in ours.jobs]
+    for process in children:
+        process.start()
+    for process in children:
+        process.join(400)
+    assert [process.exitcode for process in children] == [0, 0, 0]
+    assert "exitcode" not in summaries(server)[0]
+    parent.finish_summary(ours.metrics, failed=False)
+    assert_mirrors(server, ours.folder)
+
+
+def test_both_kinds_of_tags_are_kept_and_a_long_name_is_shortened(server, tiny, tmp_path, mer, monkeypatch):
+    monkeypatch.setenv("WANDB_TAGS", "cluster,ours")
+    mer("train", *tiny, f"--out={tmp_path / ('x' * 200)}", "--wandb.tags=[ours,new]")
+    assert_mirrors(server, tmp_path / ("x" * 200))
+    assert [sorted(own["tags"]) for own in server.runs.values()] == [["cluster", "new", "ours"]] * 4
+    assert len({own["displayName"] for own in server.runs.values()}) == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "named"),
+    [
+        ("--wandb.project", "team/project", "wandb.entity"),
+        ("--wandb.project", "p" * 129, "128"),
+        ("--wandb.tags", f"[{'t' * 65}]", "65 characters"),
+        ("WANDB_PROJECT", "50%", "'50%'"),
+        ("WANDB_TAGS", "a,,b", "0 characters"),
+    ],
+)
+def test_bad_names_are_refused_before_training(name, value, named, fresh_client, tiny, tmp_path, refusal, monkeypatch):
+    flags = [f"{name}={value}"] if name.startswith("--") else []
+    if not flags:
+        monkeypatch.setenv(name, value)
+    assert named in refusal("train", *tiny, f"--out={tmp_path}", *flags)
+    assert not list(tmp_path.glob("seed_*"))
+
+
+def test_upload_rebuilds_a_run_once_however_often_it_is_repeated(server, untracked, mer, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    for _ in range(2):
+        assert "3 of 3 folds" in mer("upload", untracked, "--project=other", "--tag=late")
+        assert_mirrors(server, untracked)
+    assert {(own["project"], *own["tags"]) for own in server.runs.values()} == {("other", "late")}
+    assert not (untracked / "wandb").exists()
+
+
+def test_upload_fills_in_lost_epochs_and_deleted_runs(server, untracked, mer):
+    mer("upload", untracked)
+    cut, deleted, _, summary = server.runs
+    del server.runs[cut]["history"][1:]
+    server.runs[cut]["summary"] = server.runs[cut]["history"][0]
+    server.delete(deleted)
+    server.delete(summary)
+    for _ in range(2):
+        mer("upload", untracked)
+        assert_mirrors(server, untracked)
+
+
+def test_upload_sends_what_was_logged_live_to_where_it_was_meant_to_go(server, tiny, tmp_path, mer, monkeypatch):
+    def content():
+        return {
+            name: (own["project"], own["tags"], [{k: row[k] for k in row if k[0] != "_"} for row in own["history"]])
+            for name, own in server.runs.items()
+        }
+
+    with monkeypatch.context() as patch:
+        patch.setenv("WANDB_PROJECT", "ours")
+        patch.setenv("WANDB_TAGS", "cluster")
+        mer("train", *tiny, f"--out={tmp_path}")
+    wandb.teardown()
+    live = content()
+    server.runs.clear()
+    mer("upload", tmp_path)
+    again = content()
+    summary = Run(tmp_path).record["id"]
+    assert again.pop(summary)[:2] == live.pop(summary)[:2] == ("ours", ["cluster"])
+    assert again == live
+
+
+def test_upload_takes_a_run_and_a_sweep_of_format_1(server, tmp_path, mer):
+    with tarfile.open(ROOT / "tests/stored/format_1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    mer("upload", tmp_path)
+    stored = [Run(path.parent) for path in tmp_path.rglob("run.json")]
+    assert len(summaries(server)) == len(stored) > 2
+    for own in stored:
+        prefix = "" if own.metrics["complete"] else "partial/"
+        assert server.runs[own.record["id"]]["summary"][f"{prefix}uf1"] == own.metrics["uf1"]
+    assert len(server.runs) == len(stored) + len(list(tmp_path.rglob("seed_*/*/predictions.csv")))
+
+
+def test_upload_says_why_it_cannot(server, untracked, tmp_path, refusal, mer, monkeypatch):
+    assert "not a run folder" in refusal("upload", tmp_path)
+    assert "wandb.entity" in refusal("upload", untracked, "--project=a/b")
+    assert "entity strangers not found" in refusal("upload", untracked, "--entity=strangers")
+    busy = Run(shutil.copytree(untracked, tmp_path / "busy")).jobs[0]
+    busy.begin()
+    with busy.try_lock():
+        assert "still training" in mer("upload", busy.run)
+    wandb.teardown()
+    monkeypatch.delenv("WANDB_API_KEY")
+    assert "wandb login" in refusal("upload", untracked)
+    assert not server.runs
 
 
 @pytest.fixture(scope="module")
@@ -108,23 +369,59 @@ def test_no_picture_is_uploaded(swept):
     assert {Path(name).suffix for name in swept[0].files} <= {".json", ".yaml", ".txt"}
 
 
-def test_the_workspace_is_saved_and_shows_only_keys_that_runs_log(swept):
-    from mer_lightning.config.defining import flatten
-    from mer_lightning.report.workspace import workspace
-    from tests.helpers import parse
+def test_uploading_an_agents_sweep_adds_no_run(swept):
+    server, folder = swept
+    before = {name: (len(own["history"]), own["exitcode"], own.get("sweep")) for name, own in server.runs.items()}
+    run(*MER, "upload", folder, env=os.environ | server.environment())
+    after = {name: (len(own["history"]), own["exitcode"], own.get("sweep")) for name, own in server.runs.items()}
+    assert after == before
 
-    server, _ = swept
-    result = run(*MER, "compare", "--wandb=team/project", env=os.environ | server.environment())
-    assert "/team/project" in result.stdout
-    assert "train/domain_accuracy" in server.views[0]["spec"]
-    logged = {key for own in server.runs.values() for key in (*own["summary"], *json.loads(own["config"]))}
-    logged |= set(flatten(parse(["--config=swarm_samm"]).settings))
-    used = set()
-    for panel in (panel for section in workspace("team", "project").sections for panel in section.panels):
-        for name in ("x", "y", "metrics", "columns", "table_name"):
-            value = getattr(panel, name, None) or []
-            keys = [getattr(one, "metric", one) for one in (value if isinstance(value, list) else [value])]
-            used |= {getattr(key, "name", key) for key in keys}
-        used |= {query["tableKey"] for query in getattr(panel, "query", {}).values()}
-    assert len(used) > 20
-    assert used <= logged
+
+def keys_of(panel):
+    """As the web page resolves them: `section:name` in most panels, and plain names in bar and line plots."""
+    config = panel["config"]
+    match panel["viewType"]:
+        case "Bar Chart":
+            return [f"summary:{name}" for name in config["metrics"]]
+        case "Run History Line Plot":
+            return [f"history:{name}" for name in (config["xAxis"], *config["metrics"])] + [f"run:{config['groupBy']}"]
+        case "Scatter Plot":
+            return [config["xAxis"], config["yAxis"]]
+        case "Parallel Coordinates Plot":
+            return [column["accessor"] for column in config["columns"]]
+        case "Vega2":
+            return [f"summary:{config['userQuery']['queryFields'][0]['fields'][0]['args'][0]['value']}"]
+        case "Weave":
+            return [f"summary:{config['panel2Config']['exp']['fromOp']['inputs']['key']['val']}"]
+    assert panel["viewType"] == "Run Comparer"
+    return []
+
+
+def logged_keys(own):
+    keys = {f"config:{name}.value" for name in json.loads(own["config"])} | {"run:group"}
+    keys |= {f"summary:{name}" for name in own["summary"]}
+    return keys | {f"history:{name}" for row in own["history"] for name in row}
+
+
+def test_each_saved_panel_finds_all_its_keys_in_one_of_the_runs_that_it_shows(swept, server, untracked, tmp_path, mer):
+    swarm = Run(shutil.copytree(untracked, tmp_path / "swarm"))  # with the swarm's settings, which is all it adds
+    (swarm.folder / "run.json").write_text(
+        json.dumps(swarm.record | {"settings": parse(["--config=swarm_samm"]).settings})
+    )
+    mer("upload", swarm.folder, "--project=project")
+    server.runs |= swept[0].runs
+    assert mer("compare", "--wandb=team/project").count("/team/project") == 2
+    shown = []
+    for view in server.views:
+        section = json.loads(view["spec"])["section"]
+        (only,) = section["runSets"][0]["filters"]["filters"]
+        assert (only["key"], only["op"]) == ({"section": "run", "name": "jobType"}, "=")
+        runs = [logged_keys(own) for own in server.runs.values() if own["jobType"] == only["value"]]
+        panels = [panel for own in section["panelBankConfig"]["sections"] for panel in own["panels"]]
+        assert [keys_of(panel) for panel in panels if not any(set(keys_of(panel)) <= keys for keys in runs)] == []
+        shown.append((only["value"], len(panels)))
+    assert shown == [("summary", 9), ("fold", 5)]
+
+
+def test_a_workspace_in_a_project_that_does_not_exist_is_refused(server, refusal):
+    assert "project exists" in refusal("compare", "--wandb=team/nowhere")

@@ -1,0 +1,46 @@
+"""Rebuilding a run's W&B runs from its folder. They keep their ids, so repeating it adds only what is missing."""
+
+import tempfile
+from pathlib import Path
+
+from mer_lightning.config.tracking import Tracking
+from mer_lightning.errors import UserError
+from mer_lightning.io import layout
+from mer_lightning.io.files import read_csv
+from mer_lightning.progress import bar
+from mer_lightning.runs.run import Run
+from mer_lightning.training.wandb_runs import Mirror, destination
+
+
+def upload_settings(run: Run, project: str | None, entity: str | None, tags: list[str] | None) -> Tracking:
+    """What is given, and else what the run was trained with."""
+    recorded = destination(run)
+    return Tracking(
+        mode="online",
+        project=project or recorded.get("project"),
+        entity=entity or recorded.get("entity"),
+        tags=recorded.get("tags", []) if tags is None else tags,
+    ).resolved()
+
+
+def upload(run: Run, settings: Tracking) -> tuple[int, str]:
+    """Sends the finished folds and the summary. Returns how many folds, and the summary run's address."""
+    states = {job: job.state() for job in run.jobs}
+    curves = {job: read_csv(job.folder / layout.CURVES) for job, state in states.items() if state == "done"}
+    metrics = run.metrics
+    summary = Mirror(run, settings, trial=destination(run).get("trial"))
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, bar("Folds", len(curves), 0) as advance:
+        try:
+            for job, rows in curves.items():
+                fold = Mirror(run, settings, job)
+                fold.open("online", Path(scratch))
+                for row in rows:
+                    fold.log_epoch({name: float(value) for name, value in row.items() if value})
+                fold.finish(failed=False)
+                advance()
+            summary.open("online", Path(scratch))
+            url = summary.url
+            summary.finish("failed" in states.values(), metrics)
+        except Exception as error:  # the client raises its transport's errors as well as its own
+            raise UserError(f"W&B did not take all of {run.folder}: {error}\nThe same command goes on.") from error
+    return len(curves), url
