@@ -18,6 +18,7 @@ ADDED_TO_MODELS = {"model.reversal": 1.0, "model.discriminator_activation": "rel
 ADDED_OPTIONS = (
     *(f"preprocess.{name}.*" for name in ("map", "frames", "still", "onset", "array", "lbp_top")),
     *("preprocess.options", "protocol.options", "model.augmentations", "trainer.callbacks"),
+    *("data.classes", "data.datasets", "source.classes", "source.datasets"),
 )
 # MapSVM was a network then, and so had these settings, none of which changed a class that it gave.
 _DROPPED = {

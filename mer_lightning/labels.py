@@ -7,7 +7,7 @@ from typing import Literal
 from mer_lightning.clip import Clip, Listing, Problem
 from mer_lightning.errors import UserError
 
-Scheme = Literal["megc2019", "basic", "original"]
+Scheme = Literal["megc2019", "basic", "five_class", "original"]
 
 MEGC2019 = ("negative", "positive", "surprise")
 BASIC = ("anger", "disgust", "fear", "happiness", "sadness", "surprise", "neutral")  # in the order of FER2013's codes
@@ -41,7 +41,7 @@ def relabel(listing: Listing, scheme: Scheme, left_out: Callable[[Clip, Scheme],
     for clip in listing.clips:
         if reason := left_out(clip, scheme):
             result.problems.append(Problem(clip.name, reason, "excluded"))
-        elif clip.emotion is None or scheme == "original":
+        elif clip.emotion is None or scheme not in _CLASSES:
             result.clips.append(clip)
         elif clip.emotion not in KNOWN:
             raise UserError(
@@ -57,5 +57,5 @@ def relabel(listing: Listing, scheme: Scheme, left_out: Callable[[Clip, Scheme],
 
 
 def fixed_classes(scheme: Scheme) -> tuple[str, ...]:
-    """A scheme's classes in sorted order; none for the original labels, which depend on the data."""
+    """A scheme's classes in sorted order; none where they depend on the data."""
     return tuple(sorted({*_CLASSES.get(scheme, {}).values()}))

@@ -27,6 +27,8 @@ def inspect(
     root: PathLike | pd.DataFrame | None = None,
     *,
     labels: Scheme | None = None,
+    classes: list[str] | None = None,
+    datasets: list[str] | None = None,
     preview: PathLike | None = None,
     model: Any = None,
     config: Configs = None,
@@ -38,14 +40,15 @@ def inspect(
         dataset: A kind such as "samm" or "manifest", or your own class or its import path.
         root: Its folder, sheet or manifest; by default that of its variable, such as MER_SAMM_ROOT.
         labels: The label scheme; by default the dataset's.
+        classes: Only these of the original labels or, if `labels` is given, of its classes.
+        datasets: Only these datasets of the maps or a manifest.
         preview: A page to write, with what a model gets of each clip. `model`, `config` and `settings` are as for
             `train`; by default it shows the first paper's system.
     """
     from typing import get_args
 
     from mer_lightning.evaluation.listing import checked
-    from mer_lightning.labels import relabel
-    from mer_lightning.readers import dataset_class, list_clips
+    from mer_lightning.readers import dataset_class, list_clips, subsets
     from mer_lightning.readers.dataset import root_of, root_variable
     from mer_lightning.readers.summary import summarise
 
@@ -54,11 +57,18 @@ def inspect(
         path = root_of(reader.kind, manifest_file(root) if hasattr(root, "to_csv") else root)
         require(path, f"Where is the {reader.kind} data? Give its root, or set {root_variable(reader.kind)}.")
         require_setting(labels in (None, *get_args(Scheme)), f"labels must be one of {', '.join(get_args(Scheme))}.")
-        scheme = labels or reader.default_labels
-        listing = relabel(checked(list_clips(reader, str(path))), scheme, reader.left_out)
+        for name, names in (("classes", classes), ("datasets", datasets)):
+            is_list = isinstance(names, list | tuple) and all(isinstance(one, str) for one in names)
+            require_setting(names is None or is_list, f"{name} must be a list of names, not {names!r}.")
+        scheme = subsets.scheme_of(reader, labels, classes)
+        listing = subsets.of_datasets(checked(list_clips(reader, str(path))), datasets)
+        listing = subsets.of_classes(subsets.labelled(reader, listing, scheme), classes, scheme)
         if preview is not None:
             listing.problems += _write_preview(as_path(preview), listing, as_layers(config, settings, model))
-        return summarise(reader, scheme, listing)
+        summary = summarise(reader, scheme, listing)
+        if classes or datasets:  # the makers count the whole
+            summary.pop("published", None)
+        return summary
 
 
 def _write_preview(path: Path, listing: Listing, layers: list[Layer]) -> list[Problem]:

@@ -5,6 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any, get_args
 
+import yaml
+
 from mer_lightning import api
 from mer_lightning.config.layers import from_flags
 from mer_lightning.labels import Scheme
@@ -19,6 +21,8 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("kind", help=f"{', '.join(DATASETS)}, or your own dataset as my_data.MyLab")
     parser.add_argument("path", type=Path, help="the dataset's folder, sheet or manifest")
     parser.add_argument("--labels", "--data.labels", choices=get_args(Scheme), help="the classes, as for mer train")
+    parser.add_argument("--classes", "--data.classes", type=_names, help="only these labels, as [happiness, surprise]")
+    parser.add_argument("--datasets", "--data.datasets", type=_names, help="only these datasets, as [samm, smic]")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--preview", type=Path, metavar="FILE.html", help="show what the model gets of each clip")
     parser.add_argument("--config", help="the preset or file whose preprocessing is previewed; or give --model")
@@ -31,11 +35,30 @@ def main(arguments: list[str]) -> None:
         parser.error(f"{' '.join(options)} applies only with --preview")
 
     config = [given.config, *from_flags(options)] if given.config else from_flags(options)
-    summary = api.inspect(given.kind, given.path, labels=given.labels, preview=given.preview, config=config)
+    summary = api.inspect(
+        given.kind,
+        given.path,
+        labels=given.labels,
+        classes=given.classes,
+        datasets=given.datasets,
+        preview=given.preview,
+        config=config,
+    )
     if given.json:
         print_json(summary)
     else:
         _print_summary(summary)
+
+
+def _names(text: str) -> Any:
+    """A list, or one name. Names stay text, also where they look like numbers."""
+    try:
+        names = yaml.load(text, yaml.BaseLoader)
+    except yaml.YAMLError:
+        names = text
+    if names == "null":
+        return None
+    return [names] if isinstance(names, str) else names
 
 
 def _counts(summary: dict[str, Any]) -> str:

@@ -21,9 +21,10 @@ from mer_lightning.evaluation.folds import Fold, Protocol, make_folds, select
 from mer_lightning.evaluation.listing import checked
 from mer_lightning.evaluation.tasks import TASK
 from mer_lightning.io.files import default_cache, derived_seed, digest
-from mer_lightning.labels import ACTION_UNITS, Scheme, fixed_classes, relabel
+from mer_lightning.labels import ACTION_UNITS, Scheme, fixed_classes
 from mer_lightning.preprocess.cache import Cache
 from mer_lightning.preprocess.recipe import INPUTS, Recipe
+from mer_lightning.readers import subsets
 from mer_lightning.readers.dataset import Dataset, list_clips, root_of, root_variable
 
 
@@ -46,13 +47,15 @@ class ClipDataModule(Dataset, LightningDataModule):
         resident_gb: float | None = None,
         recipe: Recipe | None = None,
         source: "ClipDataModule | None" = None,
+        classes: list[str] | None = None,
+        datasets: list[str] | None = None,
     ) -> None:
         """Nothing is read until it is needed.
 
         Args:
             root: The dataset's folder or file; by default the variable MER_<KIND>_ROOT.
-            labels: The classes: MEGC2019's three, the seven basic emotions, or the dataset's own labels. Each
-                dataset has its default.
+            labels: The classes: MEGC2019's three, the seven basic emotions, the usual five of CASME II or SAMM, or
+                the dataset's own labels. Each dataset has its default.
             batch_size: Clips in a step, over all ranks together.
             balance: Weigh each class equally in the loss, going by the training clips.
             skip_unusable: Leave out, and list, clips that are missing, unreadable or faceless, instead of stopping.
@@ -60,11 +63,15 @@ class ClipDataModule(Dataset, LightningDataModule):
             resident_gb: Inputs above this size stream from the cache; by default half the device's free memory.
             recipe: The preprocessing.
             source: A dataset that is trained on as the source domain, and never tested on.
+            classes: Keep only these of the original labels or, if `labels` is given, of its classes.
+            datasets: Keep only these datasets of the maps, a pool or a manifest.
         """
         super().__init__()
         require_setting(batch_size > 0, f"data.batch_size is {batch_size}, but must be positive.")
         self.root = root_of(self.kind, root)
         self.labels = labels
+        self.kept_classes = classes
+        self.kept_datasets = datasets
         self.batch_size = batch_size
         self.balance = balance
         self.skip_unusable = skip_unusable
@@ -93,17 +100,24 @@ class ClipDataModule(Dataset, LightningDataModule):
 
     @property
     def scheme(self) -> Scheme:
-        return self.labels or self.default_labels
+        return subsets.scheme_of(self, self.labels, self.kept_classes)
+
+    @property
+    def fixed_classes(self) -> tuple[str, ...]:
+        """Those that the settings decide, in sorted order; none if the training clips do."""
+        if self.kept_classes:
+            return tuple(sorted({clip.emotion for clip in self.listings[0].clips if clip.emotion}))
+        return fixed_classes(self.scheme)
 
     @cached_property
     def listings(self) -> tuple[Listing, Listing]:
         """The clips to score and the source domain's, labelled with classes. No pixel of a clip is read yet."""
-        target = self._labelled(self, checked(self._read_all("data")), self.scheme)
+        target = self._labelled(self, self._kept("data"), self.scheme, "data")
         require(target.clips, f"None of the clips is in a {self.scheme} class. Try --data.labels original.")
         if self.source is None:
             return target, Listing()
         listed = self._source_listing(self.source, {clip.emotion for clip in target.clips})
-        classes = fixed_classes(self.scheme) or {clip.emotion for clip in target.clips}
+        classes = (not self.kept_classes and fixed_classes(self.scheme)) or {clip.emotion for clip in target.clips}
         source = Listing([clip for clip in listed.clips if clip.emotion in classes], listed.problems)
         source.problems += [
             Problem(clip.name, f"'{clip.emotion}' is not a class of the data", "excluded")
@@ -120,17 +134,22 @@ class ClipDataModule(Dataset, LightningDataModule):
 
     def _source_listing(self, source: "ClipDataModule", classes: set[str | None]) -> Listing:
         """With the data's label scheme or, where that has no fixed classes, whichever gives more of its `classes`."""
-        listing = checked(source._read_all("source"))
+        listing = source._kept("source")
         if source.labels or fixed_classes(self.scheme):
-            return self._labelled(source, listing, source.labels or self.scheme)
-        candidates = [self._labelled(source, listing, scheme) for scheme in (source.scheme, self.scheme)]
+            return self._labelled(source, listing, source.labels or self.scheme, "source")
+        candidates = [self._labelled(source, listing, one, "source") for one in (source.default_labels, "original")]
         return max(candidates, key=lambda one: sum(clip.emotion in classes for clip in one.clips))
 
-    def _labelled(self, dataset: Dataset, listing: Listing, scheme: Scheme) -> Listing:
-        listing = relabel(listing, scheme, dataset.left_out)
+    def _kept(self, flag: str) -> Listing:
+        """With the original labels. People are identified among all the datasets, so that no subset hides a leak."""
+        listing = subsets.of_datasets(checked(self._read_all(flag)), self.kept_datasets, flag)
+        return listing if self.labels else subsets.of_classes(listing, self.kept_classes, "original", flag)
+
+    def _labelled(self, dataset: "ClipDataModule", listing: Listing, scheme: Scheme, flag: str) -> Listing:
+        listing = subsets.labelled(dataset, listing, scheme)
         if "neutral" in fixed_classes(scheme) and not self._recipe.needs_window:
-            return with_neutral_frames(listing)
-        return listing
+            listing = with_neutral_frames(listing)
+        return subsets.of_classes(listing, dataset.kept_classes, scheme, flag) if dataset.labels else listing
 
     def load(self, device: torch.device | None = None) -> Corpus:
         """Preprocesses on `device` whatever the cache lacks. Stops on unusable clips, naming them all."""
@@ -163,7 +182,7 @@ class ClipDataModule(Dataset, LightningDataModule):
     def unlearnable(self, folds: Sequence[Fold]) -> list[str]:
         """The classes that some fold tests on without a training clip of them."""
         corpus = self.load()
-        in_source = {clip.emotion for clip in corpus.clips[corpus.targets :]} if fixed_classes(self.scheme) else set()
+        in_source = {clip.emotion for clip in corpus.clips[corpus.targets :]} if self.fixed_classes else set()
         found = set()
         for fold in folds:
             trained = in_source | {clip.emotion for clip in self.clips(fold.train)}
@@ -204,7 +223,7 @@ class ClipDataModule(Dataset, LightningDataModule):
     def classes(self) -> list[str]:
         """The model's outputs. Original labels come from the training side, so no test label can shape the model."""
         seen = self.clips(self.fold.train + self.fold.validation)
-        return list(fixed_classes(self.scheme)) or sorted({clip.emotion for clip in seen if clip.emotion})
+        return list(self.fixed_classes) or sorted({clip.emotion for clip in seen if clip.emotion})
 
     def store(self, device: torch.device | None = None) -> Store:
         """The inputs, which stay where they are from fold to fold."""

@@ -28,6 +28,9 @@ class Pooled(ClipDataModule):
     def left_out(self, clip: Clip, scheme: Scheme) -> str | None:
         return self._readers[clip.dataset].left_out(clip, scheme)
 
+    def five_classes(self, clip: Clip) -> tuple[str, ...]:
+        return self._readers[clip.dataset].five_classes(clip)
+
     def _read_all(self, flag: str) -> Listing:
         require(self.roots and not self.root, f"Name each pooled dataset's root, as in --{flag}.roots.samm PATH.")
         pooled = Listing()

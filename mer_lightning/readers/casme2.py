@@ -9,8 +9,8 @@ from mer_lightning.labels import Scheme
 from mer_lightning.readers.annotations import read_coded_clips
 from mer_lightning.readers.dataset import Counts, Dataset
 
-# Two clips without a usable apex, and three that only the 2019 sheet calls surprise.
-_NOT_IN_MEGC2019 = {"sub04/EP12_01f", "sub05/EP09_05f", "sub24/EP07_01", "sub24/EP07_04f", "sub24/EP10_03"}
+_WITHOUT_A_USABLE_APEX = {"sub04/EP12_01f", "sub05/EP09_05f"}
+_SURPRISE_ONLY_SINCE_2019 = {"sub24/EP07_01", "sub24/EP07_04f", "sub24/EP10_03"}  # sadness in the 2014 sheet
 
 
 class CASME2(Dataset):
@@ -22,11 +22,17 @@ class CASME2(Dataset):
         return read(root)
 
     def published(self, scheme: Scheme, clips: Sequence[Clip]) -> Counts | None:
-        return {"megc2019": Counts(145, 24), "original": Counts(255, 26)}.get(scheme)
+        return {"megc2019": Counts(145, 24), "five_class": Counts(246, 26), "original": Counts(255, 26)}.get(scheme)
 
     def left_out(self, clip: Clip, scheme: Scheme) -> str | None:
-        is_left_out = clip.emotion in ("fear", "sadness") or f"{clip.subject}/{clip.id}" in _NOT_IN_MEGC2019
+        name = f"{clip.subject}/{clip.id}"
+        if scheme == "five_class" and name in _SURPRISE_ONLY_SINCE_2019:
+            return "the five classes are those of the 2014 sheet, which calls this clip sadness"
+        is_left_out = clip.emotion in ("fear", "sadness") or name in _WITHOUT_A_USABLE_APEX | _SURPRISE_ONLY_SINCE_2019
         return "MEGC2019 leaves this clip out" if is_left_out and scheme == "megc2019" else None
+
+    def five_classes(self, clip: Clip) -> tuple[str, ...]:
+        return "disgust", "happiness", "other", "repression", "surprise"
 
 
 def _is_tree(folder: Path) -> bool:

@@ -43,6 +43,10 @@ class Dataset:
         """Why the scheme leaves out a clip whose label it has a class for, if it does."""
         return None
 
+    def five_classes(self, clip: Clip) -> tuple[str, ...]:
+        """The original labels that the scheme `five_class` keeps in this clip's dataset, if the field has such five."""
+        return ()
+
 
 def root_variable(kind: str) -> str:
     return f"MER_{kind.upper()}_ROOT"

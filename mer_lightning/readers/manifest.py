@@ -35,12 +35,17 @@ class Manifest(Dataset):
         return read(root)
 
     def left_out(self, clip: Clip, scheme: Scheme) -> str | None:
+        return self._rules_of(clip).left_out(clip, scheme)
+
+    def five_classes(self, clip: Clip) -> tuple[str, ...]:
+        """A row that has only its MEGC2019 class has lost the label that they need."""
+        return () if clip.emotion in ("negative", "positive") else self._rules_of(clip).five_classes(clip)
+
+    def _rules_of(self, clip: Clip) -> Dataset:
         """Rows of a shipped dataset follow its rules."""
         from mer_lightning.readers import DATASETS  # which lists this class too
 
-        if clip.dataset == self.kind or clip.dataset not in DATASETS:
-            return None
-        return DATASETS[clip.dataset]().left_out(clip, scheme)
+        return Dataset() if clip.dataset == self.kind else DATASETS.get(clip.dataset, Dataset)()
 
 
 def read(root: Path) -> Listing:

@@ -19,7 +19,10 @@ class SAMM(Dataset):
         return read(root)
 
     def published(self, scheme: Scheme, clips: Sequence[Clip]) -> Counts | None:
-        return {"megc2019": Counts(133, 28), "original": Counts(159, 29)}.get(scheme)
+        return {"megc2019": Counts(133, 28), "five_class": Counts(136), "original": Counts(159, 29)}.get(scheme)
+
+    def five_classes(self, clip: Clip) -> tuple[str, ...]:
+        return "anger", "contempt", "happiness", "other", "surprise"
 
 
 def _is_tree(folder: Path) -> bool:

@@ -1,0 +1,79 @@
+"""The part of a dataset that a user asks for: some of its datasets, and some of its classes."""
+
+from collections.abc import Collection, Sequence
+
+from mer_lightning.clip import Listing, Problem
+from mer_lightning.errors import BadSetting, require_setting
+from mer_lightning.labels import Scheme, emotion_name, relabel
+from mer_lightning.readers.dataset import Dataset
+
+
+def scheme_of(dataset: Dataset, labels: Scheme | None, classes: Sequence[str] | None) -> Scheme:
+    """Classes are picked from the original labels, unless a scheme is named too."""
+    return labels or ("original" if classes else dataset.default_labels)
+
+
+def of_datasets(listing: Listing, names: Sequence[str] | None, flag: str = "data") -> Listing:
+    """With only these datasets' clips and problems, or with all. `flag` is the section that names them."""
+    if names is None:
+        return listing
+    found = {clip.dataset for clip in listing.clips}
+    wanted = {name.casefold() for name in names}
+    _refuse_unknown(wanted, {name.casefold() for name in found}, f"{flag}.datasets", "datasets")
+    kept = {name for name in found if name.casefold() in wanted}
+    starts = tuple(f"{name}/" for name in kept)
+    return Listing(
+        [clip for clip in listing.clips if clip.dataset in kept],
+        [problem for problem in listing.problems if problem.kind == "ignored" or problem.clip.startswith(starts)],
+    )
+
+
+def labelled(dataset: Dataset, listing: Listing, scheme: Scheme) -> Listing:
+    """With each emotion replaced by its class, by the scheme and the dataset's own rules."""
+    listing = relabel(listing, scheme, dataset.left_out)
+    if scheme != "five_class":
+        return listing
+    return _keeping(listing, _five_classes(dataset, listing), "is not one of the five classes")
+
+
+def of_classes(listing: Listing, names: Sequence[str] | None, scheme: Scheme, flag: str = "data") -> Listing:
+    """With only these classes' clips, or with all. `listing` is labelled by `scheme` already."""
+    if names is None:
+        return listing
+    found = {clip.emotion for clip in listing.clips if clip.emotion is not None}
+    by_spelling = {emotion_name(name): name for name in found}
+    wanted = {name if name in found else by_spelling.get(emotion_name(name), name) for name in names}
+    _refuse_unknown(wanted, found, f"{flag}.classes", f"{scheme} labels")
+    return _keeping(listing, wanted, f"is not among {flag}.classes")
+
+
+def _five_classes(dataset: Dataset, listing: Listing) -> tuple[str, ...]:
+    if without := sorted({clip.dataset for clip in listing.clips if not dataset.five_classes(clip)}):
+        raise BadSetting(
+            f"These clips of {', '.join(without)} have no usual five classes. Those need the original labels of "
+            "CASME II or SAMM, which the published flow maps and MEGC2019's list lack. Use another --data.labels, or "
+            "pick classes with --data.classes."
+        )
+    by_dataset = {clip.dataset: dataset.five_classes(clip) for clip in listing.clips}
+    require_setting(
+        len(set(by_dataset.values())) <= 1,
+        f"The five classes of {' and '.join(by_dataset)} are not the same. Keep one of them with --data.datasets, or "
+        "pick classes that they share with --data.classes.",
+    )
+    return next(iter(by_dataset.values()), ())
+
+
+def _refuse_unknown(wanted: set[str], found: set[str], setting: str, what: str) -> None:
+    known = f"The {what} here are {', '.join(sorted(found)) or 'missing'}."
+    require_setting(wanted, f"{setting} is empty; null keeps all. {known}")
+    require_setting(wanted <= found, f"{setting} has {', '.join(sorted(wanted - found))}, which no clip has. {known}")
+
+
+def _keeping(listing: Listing, classes: Collection[str], reason: str) -> Listing:
+    result = Listing(problems=list(listing.problems))
+    for clip in listing.clips:
+        if clip.emotion is None or clip.emotion in classes:
+            result.clips.append(clip)
+        else:
+            result.problems.append(Problem(clip.name, f"'{clip.emotion}' {reason}", "excluded"))
+    return result
