@@ -4,6 +4,7 @@ launch:
     partition: null
     account: null
     gpus_per_node: 1
+    gpu_type: null
     cpus_per_task: 4
     mem_gb: 16
     minutes: 60

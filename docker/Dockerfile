@@ -1,5 +1,6 @@
-# One image for CUDA and CPU hosts: torch's wheel brings the CUDA libraries, and needs only the host's driver.
+# One image for CUDA and CPU hosts: torch's wheel brings the CUDA libraries, and needs the host's driver, from 580.
 #   docker build -f docker/Dockerfile -t mer-lightning .
+# For a driver from 525, or a V100: add --build-arg TORCH_INDEX=https://download.pytorch.org/whl/cu126
 # A smaller image for CPUs only:
 #   docker build -f docker/Dockerfile -t mer-lightning:cpu --build-arg TORCH_INDEX=https://download.pytorch.org/whl/cpu .
 ARG BASE=python:3.11.14-slim-bookworm
@@ -26,6 +27,7 @@ RUN pip install --no-cache-dir --constraint constraints.txt . \
 # Everything that is written goes under /work, so that the image also runs under the host user's id.
 ENV MER_CACHE=/work/cache \
     HF_HOME=/work/cache/huggingface \
+    TORCH_HOME=/work/cache/torch \
     WANDB_CACHE_DIR=/work/cache/wandb \
     WANDB_CONFIG_DIR=/work/cache/wandb \
     WANDB_DATA_DIR=/work/cache/wandb

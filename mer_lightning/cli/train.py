@@ -1,6 +1,7 @@
 """`mer train`: train and score an experiment, or resume it."""
 
 import os
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from mer_lightning.progress import log
 from mer_lightning.report.run_report import print_result
 from mer_lightning.runs.configure import configure
 from mer_lightning.runs.sweep_folder import read_sweep, write_sweep
-from mer_lightning.training import process
+from mer_lightning.training import devices, process
 
 
 def main(arguments: list[str]) -> None:
@@ -35,8 +36,13 @@ def _trial(layers: list[Layer], folder: Path) -> None:
     require(not config.launch.slurm, "A trial must finish in its agent. Submit the agents, with sweeps/agent.sbatch.")
     if config.out.parent == folder.absolute() and not read_sweep(folder):
         write_sweep(folder)
+    trainer = config["trainer"]
+    needs_one = (
+        trainer["accelerator"] != "cpu" and str(trainer["devices"]) == "1" and config.launch.workers in (None, 1)
+    )
     try:
-        print_result(launch(config))
+        with devices.own_gpu() if needs_one else nullcontext():  # other agents may run on this machine
+            print_result(launch(config))
     except Diverged as error:
         # The W&B run is marked failed. A failing status too would make the agent give up after a few such trials.
         log.error("%s", error)

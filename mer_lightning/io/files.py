@@ -155,7 +155,7 @@ def safe_name(text: str) -> str:
     return text if plain == text else f"{plain}-{digest(text)[:8]}"
 
 
-def _look_again(folder: Path) -> None:
+def look_again(folder: Path) -> None:
     """NFS remembers for a minute which files a folder has, unless the folder is opened."""
     os.scandir(folder).close()
 
@@ -166,7 +166,7 @@ def wait_until_visible(path: Path, seconds: float = 90) -> None:
     while True:
         for folder in filter(Path.is_dir, (path.parent.parent, path.parent)):
             with suppress(PermissionError):
-                _look_again(folder)
+                look_again(folder)
         if path.exists():
             return
         require(time.monotonic() < deadline, f"{gethostname()} cannot see {path}. It must be on a shared file system.")
@@ -190,7 +190,7 @@ def _locking(path: Path, timeout: float) -> Iterator[bool]:
             "another one for --out and MER_CACHE, or have it mounted with flock."
         ) from error
     try:
-        _look_again(path.parent)  # the last holder may have been on another node
+        look_again(path.parent)  # the last holder may have been on another node
         yield True
     finally:
         lock.release()

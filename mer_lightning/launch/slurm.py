@@ -1,16 +1,13 @@
 """A run as a SLURM job array, with a pooling job after it."""
 
-import os
+import math
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import submitit
-from submitit.core.utils import FailedJobError
-from submitit.helpers import Checkpointable, clean_env
+from submitit.helpers import Checkpointable
 
 from mer_lightning.config.config import Config
 from mer_lightning.config.identity import require_importable
@@ -19,6 +16,7 @@ from mer_lightning.data.batches import require_shared
 from mer_lightning.errors import UserError, require
 from mer_lightning.io import layout
 from mer_lightning.io.files import write_json
+from mer_lightning.launch import sbatch
 from mer_lightning.launch.local import Result, started
 from mer_lightning.names import importing_from_here
 from mer_lightning.progress import log, show_messages
@@ -28,6 +26,7 @@ from mer_lightning.runs.run import Run
 from mer_lightning.training import process
 from mer_lightning.training.loop import train_folds
 from mer_lightning.training.plan import Plan
+from mer_lightning.training.preparing import fill_cache
 from mer_lightning.training.ranks import Ranks
 from mer_lightning.training.tracking import Tracker, tracker_for
 
@@ -56,88 +55,118 @@ def _pool(config: Config, present: Callable[[Result], None]) -> None:
     require(not unfinished, f"These folds did not finish: {', '.join(unfinished)}. The same command resumes them.")
 
 
-@contextmanager
-def _submitting() -> Iterator[None]:
-    """A job submitted from another would inherit that one's tasks and ranks; the site's own variables must stay."""
-    site = {name: value for name, value in os.environ.items() if name == "SLURM_CONF" or name.startswith("SBATCH_")}
-    with clean_env():
-        os.environ.update(site)
+class _Preparation(Checkpointable):
+    """After a time-out it goes on from what the cache has."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+
+    def __call__(self) -> str | None:
+        """Returns the message of any mistake."""
+        show_messages()
         try:
-            yield
-        except FailedJobError as error:
-            reason = str(error).strip()
-            raise UserError(f"SLURM refused the job: {reason}\nCheck the settings under launch.slurm.") from error
+            with importing_from_here():
+                fill_cache(self.config)
+        except UserError as error:
+            return str(error)
+        return None
 
 
-def _executor(folder: Path, slurm: Slurm, name: str, **parameters: object) -> submitit.SlurmExecutor:
-    executor = submitit.SlurmExecutor(folder / "slurm", max_num_timeout=slurm.max_requeues)
-    site = {
-        "partition": slurm.partition,
-        "account": slurm.account,
-        "mem": slurm.mem_gb and f"{slurm.mem_gb * 1024:.0f}M",
-    }
-    executor.update_parameters(
-        job_name=name,
-        setup=slurm.setup,
-        **{key: value for key, value in (site | parameters).items() if value},
+def _prepare_in_a_job(slurm: Slurm, config: Config) -> None:
+    """Waits for it, since the folds and the run's identity depend on what it finds."""
+    config = _on_one_cpu(config).changed(launch={"threads": config.launch.threads or slurm.cpus_per_task})
+    work = _Preparation(config)
+    job = sbatch.submit_for_cpus(config.datamodule().cache, slurm, "mer-prepare", work, **sbatch.resources(slurm))
+    log.info(
+        "Waiting for job %s to fill the cache. After Ctrl-C it goes on, and the same command submits the rest.",
+        job.job_id,
     )
-    return executor
+    if mistake := sbatch.result_of(job):
+        raise UserError(mistake)
+
+
+def _on_one_cpu(config: Config) -> Config:
+    return config.changed(trainer={"accelerator": "cpu", "devices": 1, "num_nodes": 1})
+
+
+def _on_node(config: Config, slurm: Slurm) -> Config:
+    """A task trains on what it has asked for: never on CPUs in place of a GPU, nor on the GPUs of other jobs."""
+    accelerator = config["trainer"]["accelerator"]
+    if accelerator == "auto":
+        accelerator = "cuda" if sbatch.asks_for_gpus(slurm) else "cpu"
+    threads = config.launch.threads or slurm.cpus_per_task
+    return config.changed(trainer={"accelerator": accelerator}, launch={"threads": threads})
 
 
 def submit_after(jobs: Sequence[str], folder: Path, slurm: Slurm, name: str, work: Callable[[], None]) -> str:
     """Submits a short job that starts when `jobs` have ended, however they end. Returns its id."""
-    after = slurm.sbatch | {"dependency": f"afterany:{':'.join(jobs)}"}
-    with _submitting():
-        executor = _executor(folder, slurm, name, time=min(15, slurm.minutes + 2), additional_parameters=after)
-        return executor.submit(work).job_id
+    dependency = f"afterany:{':'.join(jobs)}"
+    return sbatch.submit_for_cpus(
+        folder, slurm, name, work, time=min(15, slurm.minutes + 2), dependency=dependency
+    ).job_id
 
 
 def submit(config: Config, present: Callable[[Result], None]) -> Result:
-    """Checks and preprocesses here, so that no mistake waits in the queue.
+    """Checks everything first, so that no mistake waits in the queue.
 
     The pooling job calls `present`. There is none if nothing was left to train.
     """
     slurm = config.launch.slurm
-    trainer = config["trainer"]
     assert slurm is not None
+    _check(config, slurm)
+    process.configure(config.launch.threads)
+    delegate = None if slurm.prepare_here else partial(_prepare_in_a_job, slurm)
+    plan = Plan(config, Ranks(_on_one_cpu(config)), delegate=delegate)
+    plan.describe()
+    config = replace(config.changed(out=str(plan.run.folder)), may_move=False)
+    todo = [job for job in plan.jobs if not job.finished]
+    if not todo:
+        return Result(plan.run, pool(plan.run))
+    array = _submit_array(config, slurm, todo)
+    submitted = f"Submitted {len(todo)} folds as job {array}"
+    try:
+        pooling = submit_after([array], config.out, slurm, "mer-pool", partial(_pool, config, present))
+    except sbatch.Refused as error:
+        raise UserError(f"{submitted}, but none to pool them: run this command again when they end. {error}") from error
+    log.info("Follow it with: mer status %s", config.out)
+    print(f"{submitted}, and job {pooling} to pool them.")
+    return Result(plan.run, None, pooling_job=pooling)
+
+
+def _check(config: Config, slurm: Slurm) -> None:
+    trainer = config["trainer"]
     require(shutil.which("sbatch"), "launch.slurm is set, but there is no sbatch here. Submit from a login node.")
     require(config.launch.workers in (None, 1), "Under SLURM the array spreads the folds. Leave out launch.workers.")
     require(str(trainer["devices"]).isdigit(), "Under SLURM, trainer.devices must be a number of devices on each node.")
     tasks = int(trainer["devices"])
     require(slurm.gpus_per_node in (0, tasks), f"launch.slurm.gpus_per_node must be 0 or trainer.devices ({tasks}).")
     require_shared(config.datamodule().batch_size, tasks * trainer["num_nodes"])
-    process.configure(config.launch.threads)
     require_importable(config.settings, "SLURM's tasks")
-    plan = Plan(config, Ranks(config.changed(trainer={"accelerator": "cpu", "devices": 1, "num_nodes": 1})))
-    plan.describe()
-    config = replace(config.changed(out=str(plan.run.folder)), may_move=False)
-    todo = [job for job in plan.jobs if not job.finished]
-    if not todo:
-        return Result(plan.run, pool(plan.run))
-    groups = [todo[start : start + slurm.folds_per_task] for start in range(0, len(todo), slurm.folds_per_task)]
-    on_node = config.changed(launch={"threads": config.launch.threads or slurm.cpus_per_task})
-    with _submitting():
-        array = _executor(
-            config.out,
-            slurm,
-            "mer-train",
-            time=slurm.minutes,
-            signal_delay_s=min(90, slurm.minutes * 10),
-            nodes=trainer["num_nodes"],
-            ntasks_per_node=tasks,
-            cpus_per_task=slurm.cpus_per_task,
-            gpus_per_node=slurm.gpus_per_node,
-            array_parallelism=slurm.parallel,
-            additional_parameters=slurm.sbatch,
-        ).map_array(_Task(), [on_node] * len(groups), groups)
+    sbatch.require_plain(config.out)
+
+
+def _submit_array(config: Config, slurm: Slurm, todo: list[Job]) -> str:
+    """Returns its id."""
+    size = max(slurm.folds_per_task, math.ceil(len(todo) / sbatch.largest_array()))
+    if size > slurm.folds_per_task:
+        log.info("Each task gets %d folds, since this cluster allows no larger array.", size)
+        slurm = replace(slurm, max_requeues=(slurm.max_requeues + 1) * size)
+    groups = [todo[start : start + size] for start in range(0, len(todo), size)]
+    with sbatch.submitting(
+        config.out,
+        slurm,
+        "mer-train",
+        nodes=config["trainer"]["num_nodes"],
+        ntasks_per_node=int(config["trainer"]["devices"]),
+        gpus_per_node=sbatch.gpus(slurm, slurm.gpus_per_node),
+        array_parallelism=slurm.parallel,
+        **sbatch.resources(slurm),
+    ) as executor:
+        array = executor.map_array(_Task(), [_on_node(config, slurm)] * len(groups), groups)
     logs = {
         job.name: {"job": task.job_id, "log": str(task.paths.stderr.relative_to(config.out.resolve()))}
         for task, group in zip(array, groups, strict=True)
         for job in group
     }
     write_json(config.out / layout.SLURM, logs)
-    array_id = array[0].job_id.partition("_")[0]
-    pooling = submit_after([array_id], config.out, slurm, "mer-pool", partial(_pool, config, present))
-    log.info("Follow it with: mer status %s", config.out)
-    print(f"Submitted {len(todo)} folds as job {array_id}, and job {pooling} to pool them.")
-    return Result(plan.run, None, pooling_job=pooling)
+    return array[0].job_id.partition("_")[0]

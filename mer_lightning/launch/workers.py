@@ -13,11 +13,12 @@ from mer_lightning.config.config import Config
 from mer_lightning.config.identity import require_importable
 from mer_lightning.launch import memory
 from mer_lightning.launch.processes import Children, Parent, can_fork, children
-from mer_lightning.progress import bar
+from mer_lightning.progress import bar, log
 from mer_lightning.runs.job import Job
-from mer_lightning.training import process
+from mer_lightning.training import devices, process
 from mer_lightning.training.loop import train_folds
 from mer_lightning.training.plan import Plan
+from mer_lightning.training.preparing import fill_cache
 from mer_lightning.training.ranks import Ranks, cores
 from mer_lightning.training.tracking import Tracker, tracker_for
 
@@ -35,14 +36,26 @@ class _Epoch(NamedTuple):
 
 def take_place(config: Config, worker: int, workers: int) -> dict[str, Any]:
     """In a new worker: keeps only its GPU in turn visible, and returns launch settings with its share of the cores."""
-    if not isinstance(config["trainer"]["devices"], list) and (count := torch.cuda.device_count()):
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
-        os.environ["CUDA_VISIBLE_DEVICES"] = visible[worker % count]
+    if not isinstance(config["trainer"]["devices"], list) and (visible := devices.visible_gpus()):
+        os.environ["CUDA_VISIBLE_DEVICES"] = visible[worker % len(visible)]
     return {"workers": 1, "threads": _threads(config, workers)}
 
 
 def _threads(config: Config, workers: int) -> int:
     return config.launch.threads or max(1, cores() // workers)
+
+
+def prepare_in_a_worker(config: Config) -> None:
+    """A process that has used a GPU holds some of its memory until it ends."""
+    require_importable(config.settings, "Workers")
+    log.info("Filling the cache.")
+    with children([partial(_prepare, config)], fork=False) as worker:
+        worker.admit(1)
+        list(worker.news())
+
+
+def _prepare(config: Config, parent: Parent) -> None:
+    fill_cache(config)
 
 
 def train_jobs(plan: Plan, tracker: Tracker) -> None:

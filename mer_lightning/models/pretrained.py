@@ -1,22 +1,58 @@
-"""Finding the file of a network's pretrained weights."""
+"""Finding the file of a network's pretrained weights, and telling which ones a model has used."""
 
+from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
 from mer_lightning.errors import UserError, require_setting
+from mer_lightning.io.files import file_hash
+
+_FILE = "model.safetensors"
+_used: ContextVar[list[Path | str]] = ContextVar("used")
 
 
-@cache
 def weights_file(source: str) -> Path:
+    """`source` is a file, or a repository on Hugging Face. The weights count in the run's identity."""
+    path = _found(source)
+    note_used(path)
+    return path
+
+
+def note_used(weights: Path | str) -> None:
+    """A file, or a name that changes with the weights."""
+    _used.get([]).append(weights)
+
+
+def used_by(pretrain: Callable[[], None]) -> list[str]:
+    """Calls it, which fetches what is not here yet. Returns the hash or name of all the weights that it has read."""
+    _found.cache_clear()
+    used: list[Path | str] = []
+    token = _used.set(used)
+    try:
+        pretrain()
+    finally:
+        _used.reset(token)
+    return [file_hash(one).hex() if isinstance(one, Path) else one for one in used]
+
+
+def cached_weights(repository: str, folder: str | None = None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    cached = try_to_load_from_cache(repository, _FILE, cache_dir=folder)
+    return Path(cached) if isinstance(cached, str) else None
+
+
+@cache  # all folds get one revision, even if another is fetched meanwhile
+def _found(source: str) -> Path:
     path = Path(source).expanduser()
     if path.exists() or path.suffix in (".safetensors", ".pth", ".pt", ".bin"):
         require_setting(path.is_file(), f"model.pretrained names {source}, which is not a file.")
         return path
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download
 
     try:  # a compute node often has the shared cache, but no network
-        cached = try_to_load_from_cache(source, "model.safetensors")
-        return Path(cached if isinstance(cached, str) else hf_hub_download(source, "model.safetensors"))
+        return cached_weights(source) or Path(hf_hub_download(source, _FILE))
     except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
         raise UserError(
             f"The weights {source} could not be fetched from Hugging Face ({type(error).__name__}). Download their "

@@ -133,10 +133,11 @@ def environment() -> dict[str, Any]:
     import torch
 
     versions = {"python": platform.python_version(), "opencv": cv2.__version__} | _versions()
+    gpus = torch.cuda.device_count() if torch.cuda.is_initialized() else 0  # asking for a name would start CUDA
     hardware = {
         "system": platform.platform(),
         "cpu": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
         "threads": torch.get_num_threads(),
-        "gpus": [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())],
+        "gpus": [torch.cuda.get_device_name(i) for i in range(gpus)],
     }
     return {"versions": versions, "hardware": hardware}

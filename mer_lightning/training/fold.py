@@ -15,32 +15,40 @@ from mer_lightning.models import Classifier, Model
 from mer_lightning.progress import bar, log
 from mer_lightning.runs.job import CLIP_COLUMNS, Job
 from mer_lightning.runs.run import environment
-from mer_lightning.training import callbacks
+from mer_lightning.training import callbacks, devices
 from mer_lightning.training.fit_network import Fitted, fit_network, resume_point
 from mer_lightning.training.fold_rows import Rows, has_collapsed, names_of, prediction_rows
 from mer_lightning.training.plan import Plan
+from mer_lightning.training.ranks import Ranks
 from mer_lightning.training.tracking import Tracker
 
 
 def train_fold(plan: Plan, job: Job, tracker: Tracker) -> None:
     """The caller holds the job's lock. A failure is left in the fold's folder, and raised."""
     try:
-        _train_fold(plan, job, tracker)
+        with devices.only(plan.ranks.device):
+            _train_fold(plan, job, tracker)
     except Exception as error:
-        if plan.ranks.first:
-            with suppress(OSError):  # the disk may be full
-                write_text(job.folder / layout.ERROR, f"{error or type(error).__name__}\n")
-                job.note(traceback.format_exc())
+        with suppress(OSError):  # the disk may be full
+            _record(error, job, plan.ranks)
         raise
+
+
+def _record(error: Exception, job: Job, ranks: Ranks) -> None:
+    """The rank that fails first has the cause, and the others only lose their connection to it."""
+    is_alone = ranks.count == 1
+    if is_alone or not (job.folder / layout.ERROR).exists():
+        write_text(job.folder / layout.ERROR, f"{str(error) or type(error).__name__}\n")
+    job.note(traceback.format_exc() if is_alone else f"rank {ranks.number}: {traceback.format_exc()}")
 
 
 def _train_fold(plan: Plan, job: Job, tracker: Tracker) -> None:
     ranks = plan.ranks
     plan.data.serve(plan.folds[job.fold], job.seed)
-    model = _new_model(plan, job)
     if ranks.first:
         _begin(plan, job)
     resume, epochs_done = ranks.agree(resume_point(job) if ranks.first else None)
+    model = _new_model(plan, job)
     is_network = isinstance(model, Classifier)
     epochs = plan.config["trainer"]["max_epochs"] if is_network else 1
 

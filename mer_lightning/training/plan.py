@@ -1,6 +1,8 @@
 """All that is checked and decided before a run's first fold: its data, folds, identity and folder."""
 
+import glob
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -14,17 +16,18 @@ from mer_lightning.data.corpus import require_labels
 from mer_lightning.errors import BadSetting, require, require_setting
 from mer_lightning.evaluation.folds import make_folds, select
 from mer_lightning.io import layout
-from mer_lightning.io.files import digest, file_hash, write_csv
-from mer_lightning.labels import fixed_classes
+from mer_lightning.io.files import digest, file_hash, wait_until_visible, write_csv
 from mer_lightning.models import Classifier, Model
 from mer_lightning.models.checkpoint import checkpoints_in, read_checkpoint, seen_by, the_checkpoint_in
 from mer_lightning.models.model import refuse_shared_weights
 from mer_lightning.own_code import Code
 from mer_lightning.progress import log
 from mer_lightning.runs.default_folder import free_folder
-from mer_lightning.runs.opening import check, check_early, open_run
+from mer_lightning.runs.opening import check, check_early, open_run, readable_run
 from mer_lightning.runs.pooling import pool
 from mer_lightning.runs.run import Run
+from mer_lightning.training import devices
+from mer_lightning.training.preparing import fetch_weights, has_much_to_prepare, trial_model
 from mer_lightning.training.ranks import Ranks
 from mer_lightning.training.user_callbacks import named_callbacks
 
@@ -38,23 +41,34 @@ class Plan:
         jobs: The folds and seeds that the settings ask for.
     """
 
-    def __init__(self, config: Config, ranks: Ranks, opened: bool = False) -> None:
-        """With `opened`, another process has set up the folder, and this one only checks that it sees the same run."""
+    def __init__(
+        self, config: Config, ranks: Ranks, opened: bool = False, delegate: Callable[[Config], None] | None = None
+    ) -> None:
+        """
+        Args:
+            opened: Another process has set up the folder, and this one only checks that it sees the same run.
+            delegate: Has `fill_cache` called in another process. This one then leaves the device alone.
+        """
         self.config = config
         self.ranks = ranks
         self.data = config.datamodule()
         code = code_named_by(config.settings)
+        if opened:
+            wait_until_visible(config.out / layout.RUN)
         if not config.may_move:
             check_early(config.out, config.settings, code)
         model = None if opened else self._check_without_pixels(has_own_code=bool(code.hashes))
-        corpus = self.data.load(ranks.device)
+        pretrained = fetch_weights(config, self.data, model)
+        if delegate and has_much_to_prepare(self.data):
+            delegate(config)
+        corpus = self.data.load(devices.CPU if delegate else devices.usable(ranks.device))
         folds = self.data.folds(config.protocol, config["final"])
         self.folds = {fold.name: fold for fold in folds}
         chosen = select(folds, corpus.clips, None if config["final"] else config.protocol.only)
         # Each fold would refuse such weights too, but perhaps only after hours.
         for path in self._initial_weights():
             corpus.refuse_seen(seen_by(read_checkpoint(path)), [row for fold in chosen for row in fold.test])
-        self.run = self._take_folder(self._identity(code), model)
+        self.run = self._take_folder(self._with_weights(self._identity(code), pretrained), model)
         self.jobs = [self.run.job(seed, fold.name) for seed in config.seeds for fold in chosen]
 
     def _check_without_pixels(self, has_own_code: bool) -> Model:
@@ -71,7 +85,7 @@ class Plan:
         except (MisconfigurationException, ValueError) as error:
             raise BadSetting(f"The trainer's settings are not valid: {error}") from error
         labels = sorted({str(clip.emotion) for clip in clips})
-        model = config.model(list(fixed_classes(self.data.scheme)) or labels, self.data.recipe)
+        model = trial_model(config, self.data)
         require(
             set(labels) & set(model.classes),
             f"The model has the classes {', '.join(model.classes)}, and the data {', '.join(labels)}. Give both the "
@@ -100,6 +114,17 @@ class Plan:
         data = corpus.aspects() | {"initial or detector's weights": digest(weights)}
         return Identity(self.config.settings, code, digest([corpus.fingerprint(), *weights]), data)
 
+    def _with_weights(self, identity: Identity, pretrained: list[str]) -> Identity:
+        """A run that was begun before pretrained weights counted keeps the identity that it has."""
+        if not pretrained:
+            return identity
+        out = self.config.out
+        moved = out.parent.glob(f"{glob.escape(out.name)}-*") if self.config.may_move else ()
+        if any(run and not identity.changes(run.record) for run in map(readable_run, (out, *moved))):
+            return identity
+        data = identity.data | {"pretrained weights": digest(pretrained)}
+        return replace(identity, fingerprint=digest([identity.fingerprint, *pretrained]), data=data)
+
     def _take_folder(self, identity: Identity, model: Model | None) -> Run:
         """The first rank of the process that has tried the `model` creates the folder."""
         if self.config.may_move:
@@ -113,6 +138,7 @@ class Plan:
                 pool(run)  # more seeds, or damage, make a finished run partial again
             write_csv(folder / layout.PROBLEMS, map(asdict, self.data.load().problems), ("clip", "kind", "message"))
         self.ranks.agree(None)
+        wait_until_visible(folder / layout.RUN)
         return Run(folder)
 
     def _record(self, model: Model) -> dict[str, Any]:

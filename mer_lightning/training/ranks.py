@@ -1,7 +1,13 @@
 """The processes that train one fold together: one alone, or the ranks of DDP."""
 
+import atexit
 import os
 import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -12,10 +18,15 @@ from lightning.fabric.plugins.environments import (
     SLURMEnvironment,
     TorchElasticEnvironment,
 )
+from lightning.fabric.utilities.exceptions import MisconfigurationException
 
 from mer_lightning.config.config import Config
 from mer_lightning.data.batches import require_shared
 from mer_lightning.errors import UserError
+from mer_lightning.training import devices
+
+_STARTED_BY = "MER_FIRST_RANK_PID"
+_SECONDS_TO_EXIT = 20
 
 
 def cores() -> int:
@@ -23,44 +34,84 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _is_one_of_sruns_tasks() -> bool:
+    return int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1
+
+
+def _refusal(error: Exception) -> UserError:
+    message = f"The trainer's devices cannot be used: {error}"
+    if isinstance(error, MisconfigurationException) and _is_one_of_sruns_tasks():
+        message += "\nEach task must see all the job's GPUs on its node: use --gpus-per-node, not --gpus-per-task."
+    return UserError(message)
+
+
+def _die_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
+def _leave() -> None:
+    """The first of the exit handlers, when the failure has been shown."""
+    sys.stdout.flush()
+    signal.alarm(_SECONDS_TO_EXIT)  # which kills: Lightning's handler waits for NCCL, and that for the other ranks
+    if _is_one_of_sruns_tasks():  # srun lets the others live, unless it was told otherwise
+        step = f"{os.environ['SLURM_JOB_ID']}.{os.environ['SLURM_STEP_ID']}"
+        with suppress(OSError):  # a container may lack it
+            subprocess.run(["scancel", "--signal=KILL", step])
+
+
 class Ranks:
     """Starts the ranks once for all folds. Every rank but the first runs the whole command line again."""
 
     def __init__(self, config: Config) -> None:
         trainer = config["trainer"]
-        self._flags = {name: trainer[name] for name in ("accelerator", "devices", "num_nodes")}
+        accelerator = devices.accelerator(trainer["accelerator"])
+        self._flags = {"accelerator": accelerator, "devices": trainer["devices"], "num_nodes": trainer["num_nodes"]}
         try:
-            alone = Fabric(
-                accelerator=trainer["accelerator"], devices=trainer["devices"], plugins=[LightningEnvironment()]
-            )
+            alone = Fabric(accelerator=accelerator, devices=trainer["devices"], plugins=[LightningEnvironment()])
             self.local = len(getattr(alone.strategy, "parallel_devices", [alone.device]))
             self.count = self.local * trainer["num_nodes"]
+            self._environment().validate_settings(self.local, trainer["num_nodes"])
             ddp: dict[str, Any] = {"strategy": "ddp", "plugins": [self._environment()]}
             self._fabric = alone if self.count == 1 else Fabric(**self._flags, **ddp)
-        except (RuntimeError, ValueError) as error:
-            raise UserError(f"The trainer's devices cannot be used: {error}") from error
+        except (MisconfigurationException, RuntimeError, ValueError) as error:
+            raise _refusal(error) from error
         require_shared(config.datamodule().batch_size, self.count)
 
     def _environment(self) -> ClusterEnvironment:
         # Lightning would take any SLURM job for srun's doing, and then wait for tasks that nobody started.
-        if self.count > 1 and int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
+        if self.count > 1 and _is_one_of_sruns_tasks():
             return SLURMEnvironment(auto_requeue=False)
         if self.count > 1 and TorchElasticEnvironment.detect():
             return TorchElasticEnvironment()
         return LightningEnvironment()
 
     def start(self) -> None:
-        if self.count > 1:
-            self._fabric.launch()
+        if self.count == 1:
+            return
+        devices.usable(self.device)
+        if not self._environment().creates_processes_externally:
+            os.environ[_STARTED_BY] = str(os.getpid())
+        elif _STARTED_BY in os.environ and int(os.environ[_STARTED_BY]) != os.getpid():
+            threading.Thread(target=_die_with, args=[int(os.environ[_STARTED_BY])], daemon=True).start()
+        self._fabric.launch()
 
     def kill_others(self) -> None:
+        """After a failure. They would wait for this rank for half an hour, each holding its GPU."""
         for process in getattr(self._fabric.strategy.launcher, "procs", ()):
             process.send_signal(signal.SIGKILL)
             process.wait()
+        if self.count > 1:
+            atexit.register(_leave)
 
     @property
     def first(self) -> bool:
         return self._fabric.is_global_zero
+
+    @property
+    def number(self) -> int:
+        return self._fabric.global_rank
 
     @property
     def device(self) -> torch.device:

@@ -1,6 +1,7 @@
 """timm's and torchvision's image classifiers, by name."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from mer_lightning.errors import BadSetting, UserError, require_setting
+from mer_lightning.models.pretrained import cached_weights, note_used
 from mer_lightning.preprocess.recipe import Recipe
 
 _NAME = re.compile(r"(timm|torchvision)(?:\.models)?[/:.]([a-z][\w.-]*)")
@@ -67,7 +69,10 @@ class ZooNetwork(nn.Module):
             if self.library == "timm":
                 import timm
 
-                return timm.create_model(self.architecture, pretrained, in_chans=self.channels, **self.arguments)
+                arguments: dict[str, Any] = self.arguments | {"in_chans": self.channels}
+                if pretrained and (file := self._cached()):  # timm would ask the hub first, which a node cannot reach
+                    arguments["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": False}
+                return timm.create_model(self.architecture, pretrained, **arguments)
             from torchvision.models import get_model
 
             require_setting(self.channels == 3, f"torchvision's networks take 1 or 3 channels, not {self.channels}.")
@@ -76,6 +81,18 @@ class ZooNetwork(nn.Module):
             return get_model(self.architecture, **self.arguments)
         except (RuntimeError, TypeError, ValueError) as error:
             raise BadSetting(f"{self.library}/{self.architecture} cannot be built: {error}") from error
+
+    def _cached(self) -> Path | None:
+        repository = getattr(self.network, "pretrained_cfg", {}).get("hf_hub_id")
+        return cached_weights(repository, self.arguments.get("cache_dir")) if repository else None
+
+    def _source(self) -> Path | str:
+        """The weights' file, or else their address, which ends in their hash."""
+        if self.library == "timm":
+            return self._cached() or getattr(self.network, "pretrained_cfg", {}).get("url", "")
+        from torchvision.models import get_model_weights
+
+        return get_model_weights(self.architecture)["DEFAULT"].url
 
     def pretrain(self) -> None:
         if not self.pretrained:
@@ -89,6 +106,7 @@ class ZooNetwork(nn.Module):
                 f"The weights of {self.library}/{self.architecture} could not be fetched ({type(error).__name__}). "
                 "Fetch them once on a machine with a network, or set --model.pretrained false."
             ) from error
+        note_used(self._source())
         own = self.network.state_dict()
         fitting = {name: tensor for name, tensor in weights.items() if name in own and tensor.shape == own[name].shape}
         self.network.load_state_dict(fitting, strict=False)

@@ -1,0 +1,111 @@
+"""Choosing the device: the GPU that was asked for or an error, and never one that belongs to someone else."""
+
+import itertools
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+import torch
+
+from mer_lightning.errors import UserError, require_setting
+from mer_lightning.io.files import default_cache, safe_name, try_lock
+from mer_lightning.progress import log
+from mer_lightning.training import gpus
+
+CPU = torch.device("cpu")
+
+
+def accelerator(asked: str) -> str:
+    """Lightning's name for what `trainer.accelerator` means here. CUDA is not started."""
+    require_setting(asked != "mps", "Apple's GPUs lack operations that are needed here. Use --trainer.accelerator cpu.")
+    if asked == "auto":
+        asked = _automatic()
+    if asked not in ("gpu", "cuda"):
+        return asked
+    if not torch.cuda.device_count():
+        reason = gpus.mismatch(gpus.listed()) or "mer doctor checks the driver."
+        raise UserError(f"A GPU was asked for, but torch sees none on {socket.gethostname()}. {reason}")
+    return "cuda"
+
+
+def _automatic() -> str:
+    if "SLURM_JOB_ID" not in os.environ:
+        return "cuda" if torch.cuda.device_count() else "cpu"
+    if (
+        os.environ.get("SLURM_JOB_GPUS")
+        or os.environ.get("SLURM_STEP_GPUS")
+        or int(os.environ.get("SLURM_GPUS_ON_NODE", 0))
+    ):
+        return "cuda"
+    if torch.cuda.device_count():
+        log.warning("SLURM gave this job no GPU, so it leaves those of the node alone. Ask for one with --gpus 1.")
+    return "cpu"
+
+
+@cache
+def usable(device: torch.device) -> torch.device:
+    """Refuses a GPU that cannot compute. From then on, this process holds some of its memory."""
+    if device.type == "cuda":
+        try:
+            torch.ones(1, device=device).add(1).item()
+        except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+            reason = gpus.mismatch(gpus.listed()) or str(error).strip()
+            raise UserError(
+                f"The GPU cannot be used, so only the CPU can (--trainer.accelerator cpu). {reason}"
+            ) from error
+    return device
+
+
+def for_prediction() -> torch.device:
+    """A GPU if one works. The answers are the same without."""
+    try:
+        return usable(torch.device(accelerator("auto")))
+    except UserError as error:
+        log.warning("Using the CPU. %s", error)
+        return CPU
+
+
+@contextmanager
+def only(device: torch.device) -> Iterator[None]:
+    """Lightning and torch's optimisers start CUDA wherever it is available, also to train on the CPU.
+
+    An empty CUDA_VISIBLE_DEVICES would stop them too, but for good: a notebook's next run would have no GPU.
+    """
+    is_available = torch.cuda.is_available
+    if usable(device).type != "cuda":
+        torch.cuda.is_available = lambda: False
+    try:
+        yield
+    finally:
+        torch.cuda.is_available = is_available
+
+
+def visible_gpus() -> list[str]:
+    """As CUDA_VISIBLE_DEVICES names them."""
+    count = torch.cuda.device_count()
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return [name.strip() for name in named.split(",")[:count]] if named else list(map(str, range(count)))
+
+
+@contextmanager
+def own_gpu() -> Iterator[None]:
+    """Leaves visible only the GPU that the fewest other processes have taken so. CUDA must not have started yet."""
+    with ExitStack() as held:
+        if len(visible := visible_gpus()) > 1:
+            os.environ["CUDA_VISIBLE_DEVICES"] = _take_one(visible, held)
+        yield
+
+
+def _take_one(visible: list[str], held: ExitStack) -> str:
+    folder = default_cache() / "gpus"
+    folder.mkdir(parents=True, exist_ok=True)
+    # Containers on one machine differ in their host names, and machines that share a cache in their GPUs' UUIDs.
+    uuids = {name: gpu.uuid for gpu in gpus.listed() for name in (gpu.index, gpu.uuid)}
+    places = ((name, turn) for turn in itertools.count() for name in visible)
+    while True:
+        name, turn = next(places)
+        lock = safe_name(uuids.get(name, f"{socket.gethostname()}-{name}"))
+        if held.enter_context(try_lock(folder / f"{lock}-{turn}.lock")):
+            return name

@@ -1,0 +1,55 @@
+"""What can be done once before a run, in any process: fetching pretrained weights and filling the cache."""
+
+from contextlib import suppress
+
+from mer_lightning.clip import Clip
+from mer_lightning.config.classes import model_class_and_arguments
+from mer_lightning.config.config import Config
+from mer_lightning.data import ClipDataModule
+from mer_lightning.errors import UnusableClip
+from mer_lightning.labels import fixed_classes
+from mer_lightning.models import Classifier, Model
+from mer_lightning.models.pretrained import used_by
+from mer_lightning.preprocess.cache import Cache
+from mer_lightning.preprocess.compute import ready_made
+from mer_lightning.training import devices, process
+from mer_lightning.training.ranks import Ranks
+
+_FEW_CLIPS = 20  # no burden anywhere; and unusable clips, which are never cached, are tried each time
+
+
+def trial_model(config: Config, data: ClipDataModule) -> Model:
+    """One that is built before any pixel is read."""
+    labels = sorted({str(clip.emotion) for clip in data.listings[0].clips})
+    return config.model(list(fixed_classes(data.scheme)) or labels, data.recipe)
+
+
+def fetch_weights(config: Config, data: ClipDataModule, model: Model | None = None) -> list[str]:
+    """Pretrains a `trial_model`, so that nodes without a network find its weights. Returns their hashes."""
+    cls, arguments = model_class_and_arguments(config["model"])
+    if not issubclass(cls, Classifier) or cls.pretrain is Classifier.pretrain or arguments.get("initial_weights"):
+        return []
+    trial = trial_model(config, data) if model is None else model
+    assert isinstance(trial, Classifier)
+    return used_by(trial.pretrain)
+
+
+def has_much_to_prepare(data: ClipDataModule) -> bool:
+    cache = Cache(data.cache, data.recipe)
+
+    def is_missing(clip: Clip) -> bool:
+        with suppress(UnusableClip):
+            return not (ready_made(clip, data.recipe) or cache.inputs_entry(clip).header())
+        return False
+
+    return sum(is_missing(clip) for listing in data.listings for clip in listing.clips) > _FEW_CLIPS
+
+
+def fill_cache(config: Config) -> ClipDataModule:
+    """On the first of the run's devices. Returns the loaded data."""
+    process.configure(config.launch.threads)
+    named = config["trainer"]["devices"]
+    alone = config.changed(trainer={"devices": named[:1] if isinstance(named, list) else 1, "num_nodes": 1})
+    data = config.datamodule()
+    data.load(devices.usable(Ranks(alone).device))
+    return data
