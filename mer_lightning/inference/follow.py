@@ -1,14 +1,15 @@
 """Following one person's face through a long video, and measuring how it deforms."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from mer_lightning.io.footage import Footage
-from mer_lightning.preprocess.faces.align import Align, levelling, warp
+from mer_lightning.preprocess.faces.align import Align, fineness_for, levelling, warp
 from mer_lightning.preprocess.faces.apex import THUMBNAIL, cell_motion
 from mer_lightning.preprocess.faces.detect import Face
 from mer_lightning.preprocess.faces.exposure import even_exposure
@@ -16,7 +17,7 @@ from mer_lightning.preprocess.faces.track import Finder, Tracker
 
 _MOST_FPS = 50
 _SECONDS_BETWEEN_SEARCHES = 0.25
-_CPU = torch.device("cpu")
+_FRAMES_AT_ONCE = 16  # whose flow fits the processor's cache
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,11 @@ class Sample:
     others: int
     stranger: bool = False
 
+    @property
+    def stretch(self) -> tuple[int, bool]:
+        """Its track, and whether it has no face. Successive samples that agree in these belong together."""
+        return self.track, self.face is None
+
 
 class _Track:
     """A stretch in which the face stays like that of its first frame."""
@@ -46,27 +52,46 @@ class _Track:
     def __init__(self, frame: np.ndarray, face: Face, finder: Finder) -> None:
         self.tracker = Tracker(frame, face, finder)
         self._crop = levelling(face.eyes, frame.shape, Align(THUMBNAIL))
-        self._previous = self._thumbnail(frame, np.eye(3))
-        self.shape = np.zeros_like(self._moved(self._previous))
+        self._fineness = fineness_for(self._crop)
+        self.thumbnail = warp(frame, self._crop, THUMBNAIL, self._fineness)
 
     def follow(self, frame: np.ndarray) -> bool:
         motion = self.tracker.follow(frame, adjacent=True)
         if motion is None:
             return False
-        thumbnail = self._thumbnail(frame, motion)
-        self.shape = self.shape + self._moved(thumbnail)
-        self._previous = thumbnail
+        self.thumbnail = warp(frame, self._crop @ motion, THUMBNAIL, self._fineness)
         return True
-
-    def _thumbnail(self, frame: np.ndarray, motion: np.ndarray) -> Tensor:
-        return warp([frame], (self._crop @ motion)[None], THUMBNAIL, _CPU)
-
-    def _moved(self, thumbnail: Tensor) -> np.ndarray:
-        return cell_motion(*even_exposure(torch.cat([self._previous, thumbnail])).chunk(2))[0].numpy()
 
 
 def follow_face(footage: Footage, finder: Finder) -> Iterator[Sample]:
     """The person is the largest of the first faces that are found."""
+    for (_, faceless), stretch in groupby(_sightings(footage, finder), lambda seen: seen[0].stretch):
+        if faceless:
+            yield from (sample for sample, _ in stretch)
+        else:
+            yield from _with_shapes(stretch)
+
+
+def _with_shapes(stretch: Iterator[tuple[Sample, Tensor]]) -> Iterator[Sample]:
+    first, previous = next(stretch)
+    shape = np.zeros_like(_moved([previous, previous])[0])
+    yield replace(first, shape=shape)
+    while batch := list(islice(stretch, _FRAMES_AT_ONCE)):
+        samples, thumbnails = zip(*batch, strict=True)
+        for sample, moved in zip(samples, _moved([previous, *thumbnails]), strict=True):
+            shape = shape + moved
+            yield replace(sample, shape=shape)
+        previous = thumbnails[-1]
+
+
+def _moved(thumbnails: list[Tensor]) -> np.ndarray:
+    """The motion (T − 1, cells, 2) from each to the next."""
+    faces = torch.stack(thumbnails)
+    return cell_motion(*even_exposure(torch.stack([faces[:-1], faces[1:]], 1)).unbind(1)).numpy()
+
+
+def _sightings(footage: Footage, finder: Finder) -> Iterator[tuple[Sample, Tensor]]:
+    """Each sample, as yet without its shape, and its aligned face, which is empty where the person is not seen."""
     positions = range(0, len(footage.times), max(1, round(footage.fps / _MOST_FPS)))
     first: _Track | None = None
     latest: _Track | None = None
@@ -94,6 +119,6 @@ def follow_face(footage: Footage, finder: Finder) -> Iterator[Sample]:
                 first = first or latest
             others = len(faces) - seen
         if seen and latest:
-            yield Sample(position, time, latest.tracker.face, latest.shape, tracks, others, stranger)
+            yield Sample(position, time, latest.tracker.face, None, tracks, others, stranger), latest.thumbnail
         else:
-            yield Sample(position, time, None, None, tracks, others)
+            yield Sample(position, time, None, None, tracks, others), torch.empty(0)

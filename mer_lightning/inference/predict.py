@@ -102,7 +102,7 @@ class Predictor:
 
     def faces(self, clip: Clip, known: Face | None = None) -> ClipFaces:
         recipe = self._at_the_rate_of(clip)
-        return {windowed: faces_of(clip, recipe, windowed, self.device, known) for windowed in stages(recipe)}
+        return {windowed: faces_of(clip, recipe, windowed, known) for windowed in stages(recipe)}
 
     def _at_the_rate_of(self, clip: Clip) -> Recipe:
         """The recipe, with a window that covers the same time at another frame rate."""
@@ -119,12 +119,12 @@ class Predictor:
             return self._classify(clip, {key: tensor[None] for key, tensor in ready.load().items()})
         if clip.still:
             return self.classify_faces(clip, self.faces(clip))
-        steady = thumbnails(clip, Align(THUMBNAIL, yunet=self.recipe.align.yunet), self.device)
+        steady = thumbnails(clip, Align(THUMBNAIL, yunet=self.recipe.align.yunet))
         if self.recipe.needs_window and is_still(torch.stack(list(steady.values()))):
             return unclassified("its face does not move, so it gets no class")
         apex = clip.apex
         if apex is None:
-            apex = spot_apex(clip, self.recipe.align, self.recipe.window, self.device, steady)
+            apex = spot_apex(clip, self.recipe.align, self.recipe.window, steady)
         faces = self.faces(replace(clip, apex=apex))
         positions = next(iter(faces.values())).positions.tolist()
         result = self.classify_faces(clip, faces)

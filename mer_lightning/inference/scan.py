@@ -80,7 +80,7 @@ def scan(footage: Footage, finder: Finder) -> Scan:
                     found.unsure.append(sample.time)
                 yield sample
 
-        for (_, faceless), stretch in groupby(samples(), lambda sample: (sample.track, sample.face is None)):
+        for (_, faceless), stretch in groupby(samples(), lambda sample: sample.stretch):
             if faceless:
                 first = last = next(stretch)
                 for last in stretch:  # noqa: B007

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 from av.container import InputContainer
 from av.video import VideoFrame, VideoStream
+from av.video.reformatter import VideoReformatter
 
 from mer_lightning.errors import UnusableClip
 from mer_lightning.io.files import stamp
@@ -73,6 +74,7 @@ def _frames_on_demand(path: Path, index: _Index, position: int, colour: bool) ->
     with _opened(path) as (container, stream):
         frames = _numbered(container, stream, index, position)
         reached = -1
+        converter = VideoReformatter()  # setting one up for each frame takes longer than converting it
         while True:
             if index.keyframe_before(position) > reached + 1:
                 frames = _after_seeking(path, container, stream, index, position)
@@ -83,7 +85,7 @@ def _frames_on_demand(path: Path, index: _Index, position: int, colour: bool) ->
                 raise UnusableClip(f"{path} is damaged: frame {position} cannot be decoded") from None
             if frame.is_corrupt:
                 raise UnusableClip(f"{path} is damaged in frame {position}")
-            position = yield _as_shown(frame, stream, colour)
+            position = yield _as_shown(frame, stream, converter, colour)
 
 
 def _numbered(container: InputContainer, stream: VideoStream, index: _Index, wanted: int) -> _Numbered:
@@ -130,9 +132,10 @@ def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         raise UnusableClip(f"{path} is empty, damaged or not a video ({error.strerror})") from error
 
 
-def _as_shown(frame: VideoFrame, stream: VideoStream, colour: bool) -> np.ndarray:
+def _as_shown(frame: VideoFrame, stream: VideoStream, converter: VideoReformatter, colour: bool) -> np.ndarray:
     # By way of colour, since FFmpeg's own grey is not the same as that of the frame saved as a picture.
-    image = cv2.cvtColor(frame.to_ndarray(format="bgr24"), cv2.COLOR_BGR2RGB if colour else cv2.COLOR_BGR2GRAY)
+    pixels = converter.reformat(frame, format="bgr24", threads=1).to_ndarray()
+    image = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB if colour else cv2.COLOR_BGR2GRAY)
     width = round(frame.width * (stream.sample_aspect_ratio or 1))
     if width != frame.width:
         check_size("its picture", frame.height, width)

@@ -27,10 +27,10 @@ def ready_made(clip: Clip, recipe: Recipe) -> ReadyMade | None:
     return recipe.parts[0].ready_made(clip, recipe) if len(recipe.parts) == 1 else None
 
 
-def faces_of(clip: Clip, recipe: Recipe, windowed: bool, device: torch.device, known: Face | None = None) -> Faces:
+def faces_of(clip: Clip, recipe: Recipe, windowed: bool, known: Face | None = None) -> Faces:
     """The first stage. It takes the largest face, unless one is `known`."""
     window = recipe.window if windowed else None
-    return extract_faces(clip, recipe.align, window, device, known, colour=stages(recipe)[windowed])
+    return extract_faces(clip, recipe.align, window, known, colour=stages(recipe)[windowed])
 
 
 def compute_inputs(recipe: Recipe, clips: Sequence[ClipFaces], device: torch.device) -> Tensors:

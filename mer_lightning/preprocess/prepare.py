@@ -116,7 +116,7 @@ def cached_faces(clip: Clip, cache: Cache, device: torch.device) -> tuple[ClipFa
             used = UsedFrames(**header["used"])
             faces[windowed] = Faces(**entry.load(), fps=header["fps"], notes=header["notes"], used=used)
         else:
-            made = faces[windowed] = faces_of(clip, cache.recipe, windowed, device)
+            made = faces[windowed] = faces_of(clip, cache.recipe, windowed)
             header = {"content": _content(clip, made), "fps": made.fps, "notes": made.notes, "used": vars(made.used)}
             entry.save(made.tensors(), header)
         headers.append(header)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import cv2
 import numpy as np
 import torch
-from kornia.geometry.transform import warp_perspective
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, interpolate
+from torch.nn.functional import interpolate
 
 from mer_lightning.errors import require_setting
 
@@ -79,20 +79,28 @@ def levelling(eyes: np.ndarray, shape: Sequence[int], align: Align) -> np.ndarra
     return stretch(shape, align.size) @ similarity(eyes, level)
 
 
-def warp(frames: Sequence[np.ndarray], matrices: np.ndarray, size: Sequence[int], device: torch.device) -> Tensor:
-    """Frames of one shape, each (H, W) uint8, through their transforms (T, 3, 3): (T, *size) from 0 to 255."""
-    corners = np.linalg.inv(matrices) @ [[-1, size[1], -1, size[1]], [-1, -1, size[0], size[0]], [1, 1, 1, 1]]
-    corners = corners[:, :2] / corners[:, 2:]
-    limit = np.array(frames[0].shape[::-1])
-    left, top = np.clip(corners.min((0, 2)) - 2, 0, limit - 2).astype(int)
-    right, bottom = np.clip(corners.max((0, 2)) + 3, [left + 2, top + 2], limit).astype(int)
-    region = torch.from_numpy(np.stack([frame[top:bottom, left:right] for frame in frames])).to(device)
-    # Sampling finely and averaging keeps a large face from aliasing, which would look like motion.
-    factor = min(8, math.ceil(1 / np.linalg.svd(matrices[0, :2, :2] / matrices[0, 2, 2])[1].min() - 0.5)) or 1
-    fine = size[0] * factor, size[1] * factor
-    moved = stretch(size, fine) @ matrices @ [[1, 0, left], [0, 1, top], [0, 0, 1]]
-    transforms = torch.tensor(moved, dtype=torch.float32, device=device)
-    return avg_pool2d(warp_perspective(region[:, None].float(), transforms, fine, padding_mode="border"), factor)[:, 0]
+def warp(frame: np.ndarray, matrix: np.ndarray, size: Sequence[int], fineness: int) -> Tensor:
+    """A frame (H, W) or (H, W, 3) in uint8 through a (3, 3) transform, to `size` from 0 to 255.
+
+    Each pixel is the mean of `fineness` by `fineness` samples, since a large face would alias, which looks like motion.
+    """
+    height, width = size
+    corners = cv2.perspectiveTransform(
+        np.array([[[-1.0, -1], [width, -1], [-1, height], [width, height]]]), np.linalg.inv(matrix)
+    )[0]
+    limit = np.array(frame.shape[1::-1])
+    left, top = np.clip(corners.min(0) - 2, 0, limit - 2).astype(int)
+    right, bottom = np.clip(corners.max(0) + 3, [left + 2, top + 2], limit).astype(int)
+    region = frame[top:bottom, left:right].astype(np.float32)
+    fine = height * fineness, width * fineness
+    moved = stretch(size, fine) @ matrix @ [[1, 0, left], [0, 1, top], [0, 0, 1]]
+    samples = cv2.warpPerspective(region, moved, fine[::-1], borderMode=cv2.BORDER_REPLICATE)
+    return torch.from_numpy(cv2.resize(samples, (width, height), interpolation=cv2.INTER_AREA))
+
+
+def fineness_for(matrix: np.ndarray) -> int:
+    """How many of a frame's pixels, from 1 to 8, this (3, 3) transform puts side by side into one."""
+    return min(8, math.ceil(1 / np.linalg.svd(matrix[:2, :2] / matrix[2, 2], compute_uv=False).min() - 0.5)) or 1
 
 
 def resize(frames: Tensor, size: Sequence[int]) -> Tensor:

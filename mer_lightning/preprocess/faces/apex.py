@@ -32,7 +32,7 @@ def _rigid_basis(height: int, width: int) -> Tensor:
 
 def without_head_motion(flow: Tensor) -> Tensor:
     """Flow (N, 2, H, W) less the shift, turn and zoom that fit it best."""
-    basis = _rigid_basis(*flow.shape[-2:]).to(flow.device)
+    basis = _rigid_basis(*flow.shape[-2:])
     flat = flow.flatten(1)
     return (flat - flat @ basis @ basis.T).view(flow.shape)
 
@@ -82,4 +82,4 @@ def furthest(faces: Tensor) -> int:
 
 
 def _from_first(faces: Tensor, measure: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    return torch.cat([measure(faces[:1].expand_as(part), part) for part in faces.split(64)]).cpu()
+    return torch.cat([measure(faces[:1].expand_as(part), part) for part in faces.split(64)])

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from mer_lightning.io.footage import Footage
-from mer_lightning.preprocess.faces.align import resize, stretch, warp
+from mer_lightning.preprocess.faces.align import fineness_for, resize, stretch, warp
 
 # By position: the (height, width) at which a frame was followed, and its (3, 3) transform from there to the face.
 Transforms = dict[int, tuple[tuple[int, ...], np.ndarray]]
@@ -14,19 +14,19 @@ _LUMA = 0.299, 0.587, 0.114
 
 
 def in_colour(
-    footage: Footage, greys: dict[int, Tensor], transforms: Transforms, size: tuple[int, int], device: torch.device
+    footage: Footage, greys: dict[int, Tensor], transforms: Transforms, size: tuple[int, int]
 ) -> dict[int, Tensor]:
     """Each aligned grey face as (3, H, W) in RGB, with that face's brightness, and so with its evened exposure."""
     read = footage.colours()
     faces = {}
     for position, grey in greys.items():
-        channels = np.ascontiguousarray(read(position).transpose(2, 0, 1))
+        frame = read(position)
         if position in transforms:
             shape, matrix = transforms[position]
-            matrix = matrix @ stretch(channels.shape[1:], shape)
-            face = warp(list(channels), np.stack([matrix] * 3), size, device)
+            matrix = matrix @ stretch(frame.shape[:2], shape)
+            face = warp(frame, matrix, size, fineness_for(matrix)).permute(2, 0, 1)
         else:
-            face = resize(torch.from_numpy(channels).to(device), size)
+            face = resize(torch.from_numpy(frame).permute(2, 0, 1), size)
         brightness = torch.tensordot(face.new_tensor(_LUMA), face, 1)
         faces[position] = (face + grey - brightness).clamp(0, 255)
     return faces

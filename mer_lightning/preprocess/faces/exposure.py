@@ -1,5 +1,6 @@
 """Taking changes of exposure out of aligned faces. Flow and magnification would both read them as motion."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,8 +12,10 @@ _CELLS = 18, 15  # so coarse that an expression hardly changes them
 _DIM = 50  # grey levels from a face's darkest pixels to its brightest
 
 
-def _range(face: Tensor) -> Tensor:
-    return face.flatten().quantile(face.new_tensor([0.002, 0.998]))
+def _range(faces: Tensor) -> Tensor:
+    """The darkest and the brightest level (2, ...) of faces (..., H, W), but for stray pixels."""
+    levels = np.quantile(faces.flatten(-2).numpy(), [0.002, 0.998], axis=-1)  # torch's sorts every pixel
+    return torch.from_numpy(levels).float()
 
 
 def is_dim(face: Tensor) -> bool:
@@ -27,17 +30,17 @@ def denoised(faces: Tensor) -> Tensor:
 
 
 def even_exposure(faces: Tensor) -> Tensor:
-    """Faces (T, H, W) from 0 to 255, each with the first one's brightness and contrast, which are made standard."""
-    low, high = _range(faces[0])
-    cells = resize(faces, _CELLS).flatten(1)
-    wanted = _DARK + (cells[0] - low) * ((_BRIGHT - _DARK) / (high - low).clamp(min=8))
+    """Faces (..., T, H, W) from 0 to 255, each with the first one's brightness and contrast, made standard."""
+    low, high = _range(faces[..., :1, :, :])[..., None]
+    cells = resize(faces, _CELLS).flatten(-2)
+    wanted = _DARK + (cells[..., :1, :] - low) * ((_BRIGHT - _DARK) / (high - low).clamp(min=8))
     weights = torch.ones_like(cells)
     for _ in range(3):  # the cells that do change, such as a mouth that opens, lose their say
-        weights = weights / weights.sum(1, keepdim=True)
-        mean, wanted_mean = ((weights * one).sum(1, keepdim=True) for one in (cells, wanted))
+        weights = weights / weights.sum(-1, keepdim=True)
+        mean, wanted_mean = ((weights * one).sum(-1, keepdim=True) for one in (cells, wanted))
         seen = cells - mean
         target = wanted - wanted_mean
-        variance, wanted_variance = ((weights * one**2).sum(1, keepdim=True) for one in (seen, target))
+        variance, wanted_variance = ((weights * one**2).sum(-1, keepdim=True) for one in (seen, target))
         gain = ((wanted_variance + 1e-6) / (variance + 1e-6)).sqrt()
         weights = 1 / ((gain * seen - target) ** 2 + 1)
-    return ((faces - mean[..., None]) * gain[..., None] + wanted_mean[..., None]).clamp_(0, 255)
+    return (faces - mean[..., None]).mul_(gain[..., None]).add_(wanted_mean[..., None]).clamp_(0, 255)

@@ -1,8 +1,12 @@
-"""The first stage: decode a clip's window and align it."""
+"""The first stage: decode a clip's window and align it.
+
+It runs on the CPU whatever the device. Frames are decoded and followed there, and warping one takes less time than
+copying it to a GPU and waiting for the face to come back.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain
 
 import cv2
 import numpy as np
@@ -14,7 +18,7 @@ from mer_lightning.errors import UnusableClip
 from mer_lightning.io.footage import Footage, open_clip
 from mer_lightning.io.frame_hashes import Recorder, UsedFrames
 from mer_lightning.io.pictures import is_blank
-from mer_lightning.preprocess.faces.align import Align, levelling, resize, stretch, usual_eyes, warp
+from mer_lightning.preprocess.faces.align import Align, fineness_for, levelling, resize, stretch, usual_eyes, warp
 from mer_lightning.preprocess.faces.apex import THUMBNAIL, furthest, peak
 from mer_lightning.preprocess.faces.colour import Transforms, in_colour
 from mer_lightning.preprocess.faces.detect import Face
@@ -22,7 +26,6 @@ from mer_lightning.preprocess.faces.exposure import denoised, even_exposure, is_
 from mer_lightning.preprocess.faces.track import Finder, Tracker, first_face
 from mer_lightning.preprocess.faces.window import Window, choose_frames
 
-_PIXELS_AT_ONCE = 20_000_000
 _THUMBNAILS = 256
 _ENOUGH_TO_DENOISE = 9  # frames
 _TRUSTED_MISFIT = 0.07  # in eye distances
@@ -30,7 +33,7 @@ _TRUSTED_MISFIT = 0.07  # in eye distances
 
 @dataclass(frozen=True)
 class Faces:
-    """A clip's aligned faces, on the CPU.
+    """A clip's aligned faces.
 
     Attributes:
         frames: (T, H, W), grey, from 0 to 255 in float16.
@@ -56,7 +59,6 @@ def extract_faces(
     clip: Clip,
     align: Align,
     window: Window | None,
-    device: torch.device,
     known: Face | None = None,
     colour: bool = False,
 ) -> Faces:
@@ -70,11 +72,11 @@ def extract_faces(
         positions, face, notes = _still(clip, footage, finder)
     else:
         if clip.apex is None and window.missing_apex == "spotted" and window.span in ("rise", "apex"):
-            clip = replace(clip, apex=spot_apex(clip, align, window, device))
+            clip = replace(clip, apex=spot_apex(clip, align, window))
         positions, face, notes = _window(clip, footage, window, finder)
     transforms: Transforms = {}
-    aligned = _aligned(footage, sorted(set(positions)), face, finder, align, device, notes, transforms)
-    colours = in_colour(footage, aligned, transforms, align.size, device) if colour else {}
+    aligned = _aligned(footage, sorted(set(positions)), face, finder, align, notes, transforms)
+    colours = in_colour(footage, aligned, transforms, align.size) if colour else {}
     if dropped := len(set(positions)) - len(aligned):
         notes.append(
             f"{dropped} of the {len(set(positions))} frames of its window are dropped: they show no face, or one "
@@ -83,8 +85,8 @@ def extract_faces(
         kept = [position for position in positions if position in aligned]
         positions = kept + kept[-1:] * (len(positions) - len(kept))
     return Faces(
-        torch.stack([aligned[position] for position in positions]).half().cpu(),
-        torch.stack([colours[position] for position in positions], 1).half().cpu() if colour else torch.empty(0),
+        torch.stack([aligned[position] for position in positions]).half(),
+        torch.stack([colours[position] for position in positions], 1).half() if colour else torch.empty(0),
         torch.tensor(footage.times[positions] - footage.times[positions[0]], dtype=torch.float32),
         torch.tensor(positions),
         footage.fps,
@@ -93,25 +95,21 @@ def extract_faces(
     )
 
 
-def thumbnails(clip: Clip, align: Align, device: torch.device) -> dict[int, Tensor]:
+def thumbnails(clip: Clip, align: Align) -> dict[int, Tensor]:
     """Aligned faces (H, W) by position, from the whole clip."""
     footage = open_clip(clip)
     finder = Finder(clip.cropped, align.yunet)
     positions, face, _ = _window(replace(clip, macro=False), footage, Window("whole", _THUMBNAILS), finder)
-    return _aligned(footage, sorted(set(positions)), face, finder, align, device, [], {})
+    return _aligned(footage, sorted(set(positions)), face, finder, align, [], {})
 
 
-def spot_apex(
-    clip: Clip, align: Align, window: Window, device: torch.device, steady: dict[int, Tensor] | None = None
-) -> int:
+def spot_apex(clip: Clip, align: Align, window: Window, steady: dict[int, Tensor] | None = None) -> int:
     """A position. `steady` are the clip's `thumbnails` with the default alignment, if the caller has them already."""
     small = Align(THUMBNAIL, yunet=align.yunet)
     if window.spotter == "furthest":
-        faces = thumbnails(
-            clip, replace(small, register=None if clip.cropped else "similarity", exposure=False), device
-        )
+        faces = thumbnails(clip, replace(small, register=None if clip.cropped else "similarity", exposure=False))
         return list(faces)[furthest(torch.stack(list(faces.values())))]
-    faces = steady or thumbnails(clip, small, device)
+    faces = steady or thumbnails(clip, small)
     return list(faces)[peak(torch.stack(list(faces.values())))]
 
 
@@ -169,7 +167,6 @@ def _aligned(
     face: Face,
     finder: Finder,
     align: Align,
-    device: torch.device,
     notes: list[str],
     transforms: Transforms,
 ) -> dict[int, Tensor]:
@@ -180,14 +177,14 @@ def _aligned(
     frames = footage.read(positions)
     if finder.cropped and (not align.register or len(positions) == 1):
         shown = ((position, frame) for position, frame in frames if not is_blank(frame))
-        aligned = {position: resize(torch.from_numpy(frame).to(device), align.size) for position, frame in shown}
+        aligned = {position: resize(torch.from_numpy(frame), align.size) for position, frame in shown}
     else:
         aligned = {}
-        followed = _followed(frames, face, finder, align, notes)
-        while first := next(followed, None):
-            kept, pictures, matrices = zip(first, *islice(followed, _PIXELS_AT_ONCE // first[1].size), strict=True)
-            aligned |= zip(kept, warp(pictures, np.stack(matrices), align.size, device), strict=True)
-            transforms |= {position: (first[1].shape, matrix) for position, matrix in zip(kept, matrices, strict=True)}
+        fineness = 0
+        for position, frame, matrix in _followed(frames, face, finder, align, notes):
+            fineness = fineness or fineness_for(matrix)  # a change within the clip would look like motion
+            aligned[position] = warp(frame, matrix, align.size, fineness)
+            transforms[position] = frame.shape, matrix
     if len(positions) == 1:
         return aligned
     if len(aligned) < 2:

@@ -99,16 +99,18 @@ class WholeFace(Template):
 
     def _detail(self, frame: np.ndarray, pose: np.ndarray) -> np.ndarray:
         """The patch without its lighting, at a fixed contrast."""
-        patch = self._patch(frame, pose).astype(np.float32)
-        detail = patch - cv2.blur(patch, (self.eye_distance // 2 + 1,) * 2)
-        gain = 30 / max(float(detail[self._face].std()), 0.3)
-        return (detail * gain + 128.5).clip(0, 255).astype(np.uint8)
+        detail = self._patch(frame, pose).astype(np.float32)
+        detail -= cv2.blur(detail, (self.eye_distance // 2 + 1,) * 2)
+        detail *= 30 / max(float(detail[self._face].std()), 0.3)
+        detail += 128.5
+        return detail.clip(0, 255, out=detail).astype(np.uint8)
 
     def match(self, frame: np.ndarray, pose: np.ndarray) -> Match | None:
         frame = self._smooth(frame)
-        pose = self._roughly(frame, pose)
-        for _ in range(2):
-            patch = self._detail(frame, pose)
+        pose, patch = self._roughly(frame, pose)
+        for again in (False, True):
+            if again:
+                patch = self._detail(frame, pose)
             points, found = _follow_points(self._first, patch, self._points, 0)
             if len(points) < _MIN_POINTS:
                 return None
@@ -128,27 +130,34 @@ class WholeFace(Template):
         beyond = max(0, -points.min(), (points - frame.shape[::-1]).max())
         return beyond * np.hypot(*pose[0, :2]) / self.eye_distance
 
-    def _roughly(self, frame: np.ndarray, pose: np.ndarray) -> np.ndarray:
-        """`pose`, shifted to the best place of the face as a whole. Single points would lose it in a quick move."""
-        likeness = cv2.matchTemplate(cv2.pyrDown(self._detail(frame, pose)), self._small, cv2.TM_CCOEFF_NORMED)
-        x, y = cv2.minMaxLoc(likeness)[3]
+    def _roughly(self, frame: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`pose`, shifted to the best place of the face as a whole, and the `_detail` there.
+
+        Single points would lose the face in a quick move.
+        """
+        patch = self._detail(frame, pose)
+        x, y = cv2.minMaxLoc(cv2.matchTemplate(cv2.pyrDown(patch), self._small, cv2.TM_CCOEFF_NORMED))[3]
         rows, columns = self._face
-        return np.array([[1, 0, columns.start - 2 * x], [0, 1, rows.start - 2 * y], [0, 0, 1]]) @ pose
+        right, down = columns.start - 2 * x, rows.start - 2 * y
+        if not (right or down):
+            return pose, patch
+        pose = np.array([[1, 0, right], [0, 1, down], [0, 0, 1]]) @ pose
+        return pose, self._detail(frame, pose)
 
     def _fit(self, source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The similarity between complex points (N,), and each one's miss in eye distances.
 
         Reweighted least squares changes smoothly with the points, where RANSAC would jump from frame to frame.
         """
+        terms = np.array([np.ones_like(source), source, target, source.conj() * target, source.conj() * source])
         weights = np.ones(len(source))
         for _ in range(8):
-            weights = weights / weights.sum()
-            start = source - weights @ source
-            end = target - weights @ target
-            turn = weights @ (start.conj() * end) / max(weights @ abs(start) ** 2, 1e-9)
-            misses = abs(turn * start - end) / self.eye_distance
+            total, *sums = (terms @ weights).tolist()
+            start, end, product, square = (one / total for one in sums)
+            turn = (product - start.conjugate() * end) / max(square.real - abs(start) ** 2, 1e-9)
+            shift = end - turn * start
+            misses = abs(turn * source + shift - target) / self.eye_distance
             weights = 1 / (misses**2 + self._AGREEMENT**2)
-        shift = target[0] - end[0] - turn * (source[0] - start[0])
         return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag], [0, 0, 1]]), misses
 
 

@@ -39,7 +39,7 @@ def is_still(faces: Tensor) -> bool:
 
 def _less_head_and_light(change: Tensor, face: Tensor, dx: Tensor, dy: Tensor) -> Tensor:
     """Changes (N, H, W) less what a shift, zoom, turn, gain and offset of the whole face account for."""
-    y, x = (torch.linspace(-side / 2, side / 2, side, device=face.device) for side in face.shape)
+    y, x = (torch.linspace(-side / 2, side / 2, side) for side in face.shape)
     y = y[:, None]
     causes = torch.stack([dx, dy, x * dx + y * dy, x * dy - y * dx, face, torch.ones_like(face)])
     basis = torch.linalg.qr(causes.flatten(1).T).Q
