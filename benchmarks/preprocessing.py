@@ -1,16 +1,25 @@
-"""`mer prepare` against a per-clip loop of OpenCV and NumPy on all cores. Imports are not timed on either side."""
+"""`mer prepare` against per-clip loops of OpenCV and NumPy on all cores. Imports are not timed on either side.
+
+The plain loop does what the paper describes. The one of the same work adds, each in its cheapest ordinary way, what
+`mer prepare` does besides: it hashes the files and frames, anti-aliases the crop, checks each frame for the face, evens
+the exposure, bounds α and stores the aligned faces.
+"""
 
 import contextlib
+import hashlib
 import io
 import multiprocessing
 import resource
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
+import xxhash
 
 from mer_lightning.cli import prepare
 from mer_lightning.clip import Clip
@@ -18,7 +27,7 @@ from mer_lightning.config.layers import from_flags
 from mer_lightning.config.resolve import resolve
 from mer_lightning.drawn_faces import animate, draw_face, pulse
 from mer_lightning.io.footage import open_clip
-from mer_lightning.preprocess.faces.align import levelling
+from mer_lightning.preprocess.faces.align import fineness_for, levelling, stretch
 from mer_lightning.preprocess.faces.detect import find_face
 from mer_lightning.preprocess.faces.window import choose_frames
 from mer_lightning.preprocess.inputs import FaceBatch
@@ -30,46 +39,85 @@ from mer_lightning.training import process
 from mer_lightning.training.ranks import cores
 
 
-def magnify_and_flow(frames: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    magnified, fast, slow = [], None, None
-    for frame, step in zip(frames.astype(np.float32), np.diff(times, prepend=times[0]), strict=True):
-        gaussian = [frame]
-        for _ in range(3):
-            gaussian.append(cv2.pyrDown(gaussian[-1]))
-        bands = [gaussian[level] - cv2.pyrUp(gaussian[level + 1]) for level in (1, 2)]
+def _bands(frame: np.ndarray) -> list[np.ndarray]:
+    gaussian = [frame]
+    for _ in range(3):
+        gaussian.append(cv2.pyrDown(gaussian[-1]))
+    return [gaussian[level] - cv2.pyrUp(gaussian[level + 1]) for level in (1, 2)]
+
+
+def _bounded_alpha(level: tuple[np.ndarray, ...]) -> float:
+    changes = (cv2.resize((band - level[0]) ** 2, (8, 9), interpolation=cv2.INTER_AREA).max() for band in level)
+    return float(1 / (1 / 20 + np.sqrt(max(changes)) / (np.pi / 4 * level[0].std())))
+
+
+def magnify_and_flow(frames: np.ndarray, times: np.ndarray, bounded: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    frames = frames.astype(np.float32)
+    pyramids = list(map(_bands, frames))
+    fine, coarse = map(_bounded_alpha, zip(*pyramids, strict=True)) if bounded else (20, 20)
+    magnified = []
+    fast = slow = pyramids[0]
+    for frame, bands, step in zip(frames, pyramids, np.diff(times, prepend=times[0]), strict=True):
         fast, slow = (
             [
                 old + float(1 - np.exp(-2 * np.pi * hz * step)) * (new - old)
-                for old, new in zip(state or bands, bands, strict=True)
+                for old, new in zip(state, bands, strict=True)
             ]
             for state, hz in ((fast, 8), (slow, 0.8))
         )
-        change = cv2.pyrUp(fast[0] - slow[0] + cv2.pyrUp(fast[1] - slow[1]))
-        magnified.append(np.clip(frame + 20 * change, 0, 255))
+        change = cv2.pyrUp(fine * (fast[0] - slow[0]) + cv2.pyrUp(coarse * (fast[1] - slow[1])))
+        magnified.append(np.clip(frame + change, 0, 255))
     pairs = zip(magnified[:-2:2], magnified[2::2], strict=True)
     flow = np.stack([cv2.calcOpticalFlowFarneback(*pair, None, 0.5, 3, 15, 3, 5, 1.2, 0) for pair in pairs])
     return np.stack([cv2.resize(frame, (64, 64), interpolation=cv2.INTER_AREA) for frame in magnified]), flow
 
 
-def _registered(first: np.ndarray, frame: np.ndarray) -> np.ndarray:
+def _registered(first: np.ndarray, frame: np.ndarray) -> tuple[np.ndarray, float]:
+    """Also its correlation with the first."""
     stop = cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_COUNT, 50, 1e-4
-    _, matrix = cv2.findTransformECC(first, frame, np.eye(2, 3, dtype=np.float32), cv2.MOTION_AFFINE, stop)
+    likeness, matrix = cv2.findTransformECC(first, frame, np.eye(2, 3, dtype=np.float32), cv2.MOTION_AFFINE, stop)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(frame, matrix, frame.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.warpAffine(frame, matrix, frame.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE), likeness
 
 
-def _one_clip(clip: Clip, target: Path, every_frame: bool) -> None:
-    recipe, times = Recipe(), open_clip(clip).times
-    chosen = choose_frames(recipe.window, times, 0, clip.apex, clip.macro)
-    read = {i: cv2.imread(str(clip.files[i]), 0) for i in (range(len(times)) if every_frame else set(chosen))}
-    if clip.cropped:
-        frames = [cv2.resize(read[i], (120, 144), interpolation=cv2.INTER_AREA) for i in chosen]
-    else:
-        face = find_face(read[0])
+def _crops(clip: Clip, frames: list[np.ndarray], anti_alias: bool) -> list[np.ndarray]:
+    if not clip.cropped:
+        face = find_face(frames[0])
         assert face, clip.name
-        matrix = levelling(face.eyes, read[0].shape, recipe.align)[:2]
-        frames = [cv2.warpAffine(read[i], matrix, (120, 144)) for i in chosen]
-    video, flow = magnify_and_flow(np.stack([_registered(frames[0], frame) for frame in frames]), times[chosen])
+        matrix = levelling(face.eyes, frames[0].shape, Recipe().align)
+        fineness = fineness_for(matrix) if anti_alias else 1
+        matrix = stretch((1, 1), (fineness, fineness)) @ matrix
+        frames = [cv2.warpAffine(frame, matrix[:2], (120 * fineness, 144 * fineness)) for frame in frames]
+        if fineness == 1:
+            return frames
+    return [cv2.resize(frame, (120, 144), interpolation=cv2.INTER_AREA) for frame in frames]
+
+
+def _plain(clip: Clip, target: Path, every_frame: bool) -> None:
+    times = open_clip(clip).times
+    chosen = choose_frames(Recipe().window, times, 0, clip.apex, clip.macro)
+    read = {i: cv2.imread(str(clip.files[i]), 0) for i in (range(len(times)) if every_frame else set(chosen))}
+    crops = _crops(clip, [read[i] for i in chosen], anti_alias=False)
+    _save(target, *magnify_and_flow(np.stack([_registered(crops[0], crop)[0] for crop in crops]), times[chosen]))
+
+
+def _same_work(clip: Clip, target: Path) -> None:
+    times = open_clip(clip).times
+    chosen = choose_frames(Recipe().window, times, 0, clip.apex, clip.macro)
+    files = {i: clip.files[i].read_bytes() for i in set(chosen)}
+    read = {i: cv2.imdecode(np.frombuffer(data, np.uint8), 0) for i, data in files.items()}
+    hashes = [hashlib.sha256(files[i]).hexdigest() + xxhash.xxh3_64_hexdigest(read[i].data) for i in files]
+    crops = _crops(clip, [read[i] for i in chosen], anti_alias=True)
+    registered, likenesses = zip(*(_registered(crops[0], crop) for crop in crops), strict=True)
+    assert min(likenesses) > 0.35, f"{clip.name} loses its face"
+    faces = np.stack(registered).astype(np.float32)
+    faces -= faces.mean((1, 2), keepdims=True)
+    faces = (faces * (40 / faces.std((1, 2), keepdims=True)) + 128).clip(0, 255)
+    np.savez(target.with_suffix(".faces.npz"), faces=faces.astype(np.float16), hashes=hashes)
+    _save(target, *magnify_and_flow(faces, times[chosen], bounded=True))
+
+
+def _save(target: Path, video: np.ndarray, flow: np.ndarray) -> None:
     video -= video[0]
     np.savez(target, video=video / video.std() / 4, flow=flow / flow.std() / 4)
 
@@ -79,11 +127,20 @@ def _pool() -> "multiprocessing.pool.Pool":
 
 
 def baseline_seconds(flags: list[str], folder: Path, every_frame: bool) -> float:
+    """The plain loop's, which decodes `every_frame` of a clip or only its window."""
+    return _loop_seconds(partial(_plain, every_frame=every_frame), flags, folder)
+
+
+def same_work_seconds(flags: list[str], folder: Path) -> float:
+    return _loop_seconds(_same_work, flags, folder)
+
+
+def _loop_seconds(one_clip: Callable[[Clip, Path], None], flags: list[str], folder: Path) -> float:
     data = resolve(from_flags(flags)).datamodule()
     started = time.perf_counter()
     clips = [clip for listing in data.listings for clip in listing.clips]
     with _pool() as pool:
-        pool.starmap(_one_clip, [(clip, folder / f"{i}.npz", every_frame) for i, clip in enumerate(clips)], 1)
+        pool.starmap(one_clip, [(clip, folder / f"{i}.npz") for i, clip in enumerate(clips)], 1)
     return time.perf_counter() - started
 
 

@@ -7,8 +7,9 @@ the folder is scored, so that false alarms in those without an event count.
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
-from mer_lightning.inference.predict import Predictor
+from mer_lightning.api.inference import load_predictor
 from mer_lightning.inference.spot import spot
 from mer_lightning.io.sheets import read_table
 
@@ -18,18 +19,30 @@ def overlap(one: tuple[int, int], other: tuple[int, int]) -> float:
     return (min(one[1], other[1]) - max(one[0], other[0]) + 1) / (max(one[1], other[1]) - min(one[0], other[0]) + 1)
 
 
+def _spot_all(model: Path, videos: Path) -> tuple[list[dict[str, Any]], float]:
+    predictor = load_predictor(model, None)
+    started = time.perf_counter()
+    results = [spot(predictor, video)[0] for video in sorted(videos.iterdir())]
+    return results, sum(result["seconds"] for result in results) / (time.perf_counter() - started)
+
+
+def times_real_time(model: Path, videos: Path) -> float:
+    """Seconds of the folder's videos that are scanned and classified in one. Imports and loading are not timed."""
+    return _spot_all(model, videos)[1]
+
+
 def main(model: Path, videos: Path, table: Path) -> None:
-    predictor, truth = Predictor(model), read_table(table, ("clip", "onset", "offset", "label"))
+    truth = read_table(table, ("clip", "onset", "offset", "label"))
+    results, speed = _spot_all(model, videos)
     hits = found = 0
-    seconds, started = 0.0, time.perf_counter()
-    for video in sorted(videos.iterdir()):
-        result, _ = spot(predictor, video)
+    for result in results:
+        video = Path(result["file"])
         spans = [(event["onset"], event["offset"]) for event in result["events"]]
         events = [(row.integer("onset"), row.integer("offset")) for row in truth if row["clip"] == video.name]
         hits += sum(any(overlap(event, span) >= 0.5 for span in spans) for event in events)
-        found, seconds = found + len(spans), seconds + result["seconds"]
+        found += len(spans)
     print(f"TP {hits}, FP {found - hits}, FN {len(truth) - hits}: F1 {2 * hits / (found + len(truth)):.3f}")
-    print(f"{seconds / (time.perf_counter() - started):.1f} times real time")
+    print(f"{speed:.1f} times real time")
 
 
 if __name__ == "__main__":
