@@ -50,8 +50,8 @@ def compute_inputs(recipe: Recipe, clips: Sequence[ClipFaces], device: torch.dev
 
 def _batch(clips: Sequence[Faces], recipe: Recipe, windowed: bool, colour: bool, device: torch.device) -> FaceBatch:
     frames = torch.stack([faces.colours if colour else faces.frames[None] for faces in clips]).to(device).float()
-    times = torch.stack([faces.times for faces in clips]).to(device)
-    positions = torch.stack([faces.positions for faces in clips]).to(device)
+    times = torch.stack([faces.times for faces in clips]).to(device, non_blocking=True)
+    positions = torch.stack([faces.positions for faces in clips]).to(device, non_blocking=True)
     if windowed and recipe.magnify:
         frames = magnify(frames, times, recipe.magnify)
     return FaceBatch(frames, times, positions)

@@ -7,9 +7,9 @@ import tarfile
 from pathlib import Path
 
 import pytest
+import wandb
 import yaml
 
-import wandb
 from mer_lightning.cli import main
 from mer_lightning.config.tracking import Tracking
 from mer_lightning.runs.run import Run
