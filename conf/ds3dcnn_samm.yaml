@@ -12,3 +12,4 @@ model:
   class_path: mer_lightning.models.DS3DCNN
   init_args: {domain_weight: 0.3, ramp: true, schedule: cosine, mirror: true, lr: 0.04}
 trainer: {max_epochs: 12}
+launch: {tf32: true}

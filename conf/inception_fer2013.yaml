@@ -16,3 +16,4 @@ model:
     augment: 1.0
 protocol: {name: official}
 trainer: {max_epochs: 40}
+launch: {tf32: true}

@@ -18,3 +18,4 @@ model:
     mirror: true
     augment: 0.5
 trainer: {max_epochs: 6}
+launch: {tf32: true}

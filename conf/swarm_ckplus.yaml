@@ -17,3 +17,4 @@ model:
     schedule: one_cycle
     mirror: true
 trainer: {max_epochs: 10}
+launch: {tf32: true}

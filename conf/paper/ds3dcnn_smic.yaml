@@ -25,3 +25,4 @@ model:
     discriminator_activation: tanh
     reversal: 0.0667
 trainer: {max_epochs: 200}
+launch: {tf32: true}

@@ -14,3 +14,4 @@ model:
   init_args: {optimizer: adamw, lr: 0.001, label_smoothing: 0.1}
 protocol: {name: official, k: 5}
 trainer: {max_epochs: 20}
+launch: {tf32: true}

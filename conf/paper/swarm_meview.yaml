@@ -18,3 +18,4 @@ model:
     mirror: false
 protocol: {name: kfold, k: 5}
 trainer: {max_epochs: 20}
+launch: {tf32: true}

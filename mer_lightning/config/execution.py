@@ -1,4 +1,4 @@
-"""Settings that say how a run is executed, and never what it computes."""
+"""Settings that say how a run is executed, and change what it computes by rounding at most."""
 
 from dataclasses import dataclass
 
@@ -15,11 +15,14 @@ class Launch:
             without a GPU the default is as many as cores and memory allow, each on one thread; elsewhere it is one.
         threads: CPU threads of each worker or rank; by default the cores are shared out. Alone, it means one worker.
         checkpoint_seconds: The least time between two checkpoints, which are saved at an epoch's end.
+        tf32: Let the model use a GPU's tensor cores, which round the factors of products to ten bits. Preprocessing,
+            flow and CPUs keep full precision.
     """
 
     workers: int | None = None
     threads: int | None = None
     checkpoint_seconds: float = 60.0
+    tf32: bool = False
     slurm: Slurm | None = None
 
     def __post_init__(self) -> None:

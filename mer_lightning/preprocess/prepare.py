@@ -20,8 +20,8 @@ from mer_lightning.io.frame_hashes import UsedFrames, all_hashes, pixel_hash
 from mer_lightning.preprocess.cache import Cache, Entry
 from mer_lightning.preprocess.compute import ClipFaces, compute_inputs, faces_of, ready_made, stages
 from mer_lightning.preprocess.faces.extract import Faces
-from mer_lightning.preprocess.motion.filters import without_tf32
 from mer_lightning.preprocess.recipe import Recipe, Tensors
+from mer_lightning.preprocess.tf32 import without_tf32
 from mer_lightning.progress import bar, log
 
 _GPU_BATCH = 32

@@ -2,19 +2,18 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from kornia.geometry.transform import warp_perspective
 
 from mer_lightning.clip import Clip
 from mer_lightning.errors import UnusableClip
 from mer_lightning.io.footage import open_clip
-from mer_lightning.preprocess.faces.align import Align, levelling, usual_eyes, warp
+from mer_lightning.preprocess.faces.align import Align, fineness_for, levelling, stretch, usual_eyes, warp
 from mer_lightning.preprocess.faces.detect import find_face
 from mer_lightning.preprocess.faces.extract import extract_faces
 from mer_lightning.preprocess.faces.track import Finder, first_face
 from mer_lightning.preprocess.faces.window import Window
 from mer_lightning.preprocess.motion.lucas_kanade import lucas_kanade
 from tests.helpers import portrait, save_image, texture
-
-CPU = torch.device("cpu")
 
 
 def placed(image, eyes, degrees=0.0, scale=1.0, shift=(0, 0), size=(960, 650)):
@@ -26,7 +25,7 @@ def placed(image, eyes, degrees=0.0, scale=1.0, shift=(0, 0), size=(960, 650)):
 
 def faces_of(tmp_path, frames, align, **fields):
     paths = tuple(save_image(tmp_path / f"{i}.png", frame) for i, frame in enumerate(frames))
-    return extract_faces(Clip("d", "s", "c", None, paths, fps=30, **fields), align, Window("whole", len(paths)), CPU)
+    return extract_faces(Clip("d", "s", "c", None, paths, fps=30, **fields), align, Window("whole", len(paths)))
 
 
 @pytest.mark.parametrize("yunet", [False, True])
@@ -45,7 +44,7 @@ def test_warp_agrees_with_opencv():
     for crop in (True, False):
         matrix = levelling(np.array([[130.0, 100], [260, 115]]), image.shape, Align(crop=crop))
         expected = cv2.warpPerspective(image, matrix, (120, 144), borderMode=cv2.BORDER_REPLICATE)
-        assert np.abs(warp([image], matrix[None], (144, 120), CPU)[0].numpy() - expected).mean() < 1
+        assert np.abs(warp(image, matrix, (144, 120), fineness_for(matrix)).numpy() - expected).mean() < 1
 
 
 def test_without_registration_a_clip_gets_one_transform_so_its_motion_survives(real_data, tmp_path):
@@ -173,7 +172,21 @@ def test_a_clip_that_opens_with_shut_eyes_is_cropped_by_a_later_frame(real_data)
 @pytest.mark.parametrize(("shown", "used"), [((1, 1, 0, 1, 1), 3), ((0, 1, 0, 0, 0), 1)])
 def test_a_still_comes_from_a_frame_that_shows_the_face(real_data, tmp_path, shown, used):
     paths = tuple(save_image(tmp_path / f"{i}.png", portrait(real_data)[0] * on) for i, on in enumerate(shown))
-    faces = extract_faces(Clip("d", "s", "c", None, paths, fps=30), Align(), None, CPU)
+    faces = extract_faces(Clip("d", "s", "c", None, paths, fps=30), Align(), None)
     assert faces.positions.tolist() == [used] and f"frame {used} is used" in faces.notes[0]
     with pytest.raises(UnusableClip, match="no face"):
-        extract_faces(Clip("d", "s", "c", None, paths, fps=30, apex=2), Align(), None, CPU)
+        extract_faces(Clip("d", "s", "c", None, paths, fps=30, apex=2), Align(), None)
+
+
+@pytest.mark.parametrize("zoom", [1.3, 0.5, 0.3])
+def test_a_warp_is_kornias_to_a_hundredth_of_a_grey_level(zoom):
+    """OpenCV 4 rounds each sample's place to a 32nd of a pixel, which is as much as a faint motion."""
+    frame = texture(200, 180, 1.0).astype(np.uint8)
+    matrix = np.array([[zoom, 0.05, -20.3], [-0.05, zoom, 3.1], [1e-4, 0, 1]])  # part of it lies outside the frame
+    fineness = fineness_for(matrix)
+    assert fineness == round(1 / zoom)
+    fine = 48 * fineness, 40 * fineness
+    to_samples = torch.tensor(stretch((48, 40), fine) @ matrix)[None]
+    samples = warp_perspective(torch.tensor(frame).double()[None, None], to_samples, fine, padding_mode="border")
+    expected = torch.nn.functional.avg_pool2d(samples, fineness)[0, 0]
+    assert (warp(frame, matrix, (48, 40), fineness) - expected).abs().max() < 0.01

@@ -4,8 +4,7 @@ At the size of a face crop, two matrix products beat a one-channel convolution o
 fold into the same matrices.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal
 
@@ -15,18 +14,6 @@ from torch import Tensor
 from torch.nn.functional import conv2d, pad
 
 Border = Literal["edge", "reflect"]
-
-
-@contextmanager
-def without_tf32() -> Iterator[None]:
-    """TF32 rounds a grey level by up to a sixteenth, which is as much as a faint motion changes it."""
-    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    before = matmul.allow_tf32, cudnn.allow_tf32
-    matmul.allow_tf32 = cudnn.allow_tf32 = False
-    try:
-        yield
-    finally:
-        matmul.allow_tf32, cudnn.allow_tf32 = before
 
 
 @lru_cache(maxsize=256)
