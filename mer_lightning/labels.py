@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import combinations
 from typing import Literal
 
 from mer_lightning.clip import Clip, Listing, Problem
@@ -12,8 +13,9 @@ Scheme = Literal["megc2019", "basic", "five_class", "original"]
 MEGC2019 = ("negative", "positive", "surprise")
 BASIC = ("anger", "disgust", "fear", "happiness", "sadness", "surprise", "neutral")  # in the order of FER2013's codes
 ACTION_UNITS = (1, 2, 4, 5, 6, 7, 9, 10, 12, 14, 15, 17, 20, 23, 24, 25, 26, 27)  # those of the emotion prototypes
-_NEGATIVE = ("anger", "contempt", "disgust", "fear", "sadness", "repression", "contempt/disgust")
-KNOWN = {*MEGC2019, *BASIC, *_NEGATIVE, "other"}
+_NEGATIVE = ("anger", "contempt", "disgust", "fear", "sadness", "repression", "contempt/disgust", "negative+repression")
+_PAIRS = map("+".join, combinations(("negative", "other", "positive", "repression", "surprise"), 2))  # as 4DME has
+KNOWN = {*MEGC2019, *BASIC, *_NEGATIVE, *_PAIRS, "other"}
 _CLASSES = {
     "megc2019": {name: name for name in MEGC2019} | dict.fromkeys(_NEGATIVE, "negative") | {"happiness": "positive"},
     "basic": {name: name for name in BASIC},

@@ -105,6 +105,67 @@ def casme2(parent, clips, edition="20140508", tree="Cropped"):
     return parent
 
 
+CASME3_TABLE = [
+    ["Subject", "Filename", "Onset", "Apex", "Offset", "AU", "Objective class", "emotion"],
+    ["spNO.1", "a", 8, 10, 12, "4+7", "III", "disgust"],
+    ["spNO.1", "a", 20, 21, 24, "L14", "VII", "Others"],
+    ["spNO.40", "E", 12, 15, 0, "1+2", "II", "surprise"],
+    ["spNO.206", "j", 3, 30, 7, None, "I", "happy"],
+]
+
+
+def casme3(parent, cut=False):
+    """As whole videos, or `cut` into a folder an event. Each has depth maps, and the sheets are in their own folder."""
+    for subject, video, onset, apex, offset, *_ in CASME3_TABLE[1:]:
+        if cut:
+            for kind in ("Part_A_ME_clip/frame", "Part_A_ME_clip/depth", "Part_A_MaE_clip/frame"):
+                frames(parent / kind / f"{subject}_{video}_{onset}", "{}.jpg", range(onset, (offset or apex) + 1))
+        else:
+            for kind in ("color", "depth"):
+                frames(parent / "data/part_A" / subject / video.lower() / kind, subject[5:] + "-{}.jpg", range(26))
+    workbook(parent / "annotation/cas(me)3_part_A_ME_label_JpgIndex_v2.xlsx", CASME3_TABLE)
+    for name in ("cas(me)3_part_A_MaE_label_JpgIndex_v2.xlsx", "cas(me)3_part_A_ME_label_JpgIndex_v1.xls"):
+        (parent / "annotation" / name).touch()
+    return parent
+
+
+MMEW_TABLE = [
+    ["Subject", "Filename", "OnsetFrame", "ApexFrame", "OffsetFrame", "Action Units", "Estimated Emotion", "remarks"],
+    ["S03", "S03-01-002", 1, 4, 11, "6+12", "happiness"],
+    ["S03", "S03-07-001", 1, 5, 11, 17, "others", "blinks"],
+    ["S05", "S05-02-001", 1, 9, 64, "5", "surprise"],
+    ["S13", "S13-03-001", 1, 3, 8, None, "disgust"],
+]
+
+
+def mmew(parent):
+    for subject, clip, _, _, _, _, emotion, *_ in MMEW_TABLE[1:]:
+        folder = emotion.replace("others", "repression")
+        frames(parent / "MMEW/Micro_Expression" / folder / clip, "{}.jpg", range(1, 12))
+        frames(parent / "MMEW/Macro_Expression" / subject / folder / clip, "{}.jpg", range(1, 3))
+    workbook(parent / "MMEW_Micro_Exp.xlsx", MMEW_TABLE)
+    return parent
+
+
+FOUR_DME_TABLE = [
+    ["fold", "sub_ID", "fold_name", "Onset", "Apex", "Offset", "AUs", "Emotion", "eye blink", "AU4"],
+    [1, "S01", "001_01_1", 98, 100, 103, "AUR2+12(k)+45", "Surprise", 1, 0],
+    [1, "S01", "002_01_1", 98, 99, 103, "AU4(k)", "Others", 0, 1],
+    [2, "S13_1st", "001_01_1", 98, 101, 103, "AU4+L7", "Negative+Repression", 0, 1],
+    [2, "S13_2nd", "001_01_1", 98, 102, 103, None, "Surprise+Positive", 0, 0],
+    [3, "S20", "003_02_1", 98, 100, 103, "AU12", "Positive", 0, 0],
+    [None, "Total", *[None] * 6, 1, 2],
+]
+
+
+def four_dme(parent, tree="gray_micro"):
+    for _, subject, clip, onset, _, offset, *_ in FOUR_DME_TABLE[1:-1]:
+        frames(parent / tree / subject / clip, "Frame_{:09}.jpg", range(onset, offset + 1))
+    workbook(parent / "4DME_Labelling_Micro_release v1.xlsx", FOUR_DME_TABLE)
+    (parent / "4DME_Labelling_Micro_extras_release v1.xlsx").touch()
+    return parent
+
+
 def meview(parent, face=None):
     table = [["subject", "clip", *[None] * 11, "FINAL"], [None, None, *["onset", "offset"] * 7]]
     cuts = [(1, 1, "contempt/disgust"), (1, 2, None), (2, 1, "happy"), (3, 1, "surprise"), (16, 10, "anger")]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from mer_lightning.data.module import ClipDataModule
-from mer_lightning.readers import casme2, ckplus, fer2013, manifest, maps, meview, samm, smic
+from mer_lightning.readers import casme2, casme3, ckplus, fer2013, four_dme, manifest, maps, meview, mmew, samm, smic
 
 
 class SAMM(samm.SAMM, ClipDataModule):
@@ -28,6 +28,18 @@ class CKPlus(ckplus.CKPlus, ClipDataModule):
 
 class CASME2(casme2.CASME2, ClipDataModule):
     """CASME II, cropped or raw."""
+
+
+class CASME3(casme3.CASME3, ClipDataModule):
+    """The micro-expressions of CAS(ME)³ part A, as whole videos or cut clips."""
+
+
+class MMEW(mmew.MMEW, ClipDataModule):
+    """MMEW's micro-expressions."""
+
+
+class FourDME(four_dme.FourDME, ClipDataModule):
+    """4DME's grey videos of micro-expressions."""
 
 
 class MEVIEW(meview.MEVIEW, ClipDataModule):

@@ -3,19 +3,23 @@
 from mer_lightning.errors import BadSetting
 from mer_lightning.names import locate
 from mer_lightning.readers.casme2 import CASME2
+from mer_lightning.readers.casme3 import CASME3
 from mer_lightning.readers.ckplus import CKPlus
 from mer_lightning.readers.dataset import Counts, Dataset, list_clips
 from mer_lightning.readers.fer2013 import FER2013
+from mer_lightning.readers.four_dme import FourDME
 from mer_lightning.readers.manifest import Manifest
 from mer_lightning.readers.maps import Maps
 from mer_lightning.readers.meview import MEVIEW
+from mer_lightning.readers.mmew import MMEW
 from mer_lightning.readers.samm import SAMM
 from mer_lightning.readers.smic import SMIC
 
 __all__ = ["DATASETS", "Counts", "Dataset", "dataset_class", "list_clips"]
 
 DATASETS: dict[str, type[Dataset]] = {
-    dataset.kind: dataset for dataset in (SAMM, SMIC, CKPlus, CASME2, MEVIEW, FER2013, Maps, Manifest)
+    dataset.kind: dataset
+    for dataset in (SAMM, SMIC, CKPlus, CASME2, CASME3, MMEW, FourDME, MEVIEW, FER2013, Maps, Manifest)
 }
 
 

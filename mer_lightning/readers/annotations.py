@@ -5,19 +5,10 @@ from bisect import bisect_left
 from dataclasses import replace
 from pathlib import Path
 
-from mer_lightning.clip import Clip, Listing, Problem, spelling_key
-from mer_lightning.errors import UnusableClip, UserError
+from mer_lightning.clip import Clip, Listing, Problem
+from mer_lightning.errors import UnusableClip
 from mer_lightning.io import folders
-from mer_lightning.io.sheets import Row, read_table, whole_number
-from mer_lightning.labels import emotion_name
-
-_SHEET_COLUMNS = {
-    "onsetframe": "onset",
-    "apexframe": "apex",
-    "offsetframe": "offset",
-    "actionunits": "units",
-    "estimatedemotion": "emotion",
-}
+from mer_lightning.io.sheets import whole_number
 
 
 def action_units(text: str) -> frozenset[int] | None:
@@ -78,38 +69,3 @@ def add_video(
 def _stray_apex(clip: Clip, apex: object, first: object, last: object) -> Problem:
     message = f"its apex '{apex}' is not among frames {first} to {last}; it is treated as having no apex"
     return Problem(clip.name, message, "repaired")
-
-
-def read_coded_clips(sheet: Path, tree: Path, subjects: str, spelling: str, template: Clip) -> Listing:
-    """Joins a sheet like SAMM's or CASME II's to `tree/subject/clip` folders.
-
-    Args:
-        subjects: A pattern that subject folders match.
-        spelling: A format for the subject's number.
-        template: What all the clips share.
-    """
-    listing = Listing()
-    on_disk = dict(folders.clip_folders(tree, subjects))
-    listed: dict[tuple[int, str], Row] = {}
-    for row in read_table(sheet, ("subject", "filename", "onset", "apex", "offset", "emotion"), _SHEET_COLUMNS):
-        if not any(row[column] for column in ("filename", "onset", "offset")):
-            continue  # a note or a total under the table
-        key = row.subject_number(), spelling_key(row.text("filename"))
-        if key in listed:
-            raise UserError(f"{row.place} repeats the clip {row['filename']} of {listed[key].place}. Remove one.")
-        listed[key] = row
-        clip = replace(
-            template,
-            subject=spelling.format(key[0]),
-            id=on_disk[key].name if key in on_disk else row["filename"],
-            emotion=emotion_name(row.text("emotion")),
-            units=action_units(row["units"]),
-        )
-        if key in on_disk:
-            add_frames(listing, clip, on_disk[key], row.integer("onset"), row["apex"] or "blank", row.integer("offset"))
-        else:
-            listing.problems.append(Problem(clip.name, f"it is in the sheet, but has no folder in {tree}", "unusable"))
-    for key in on_disk.keys() - listed.keys():
-        name = f"{template.dataset}/{spelling.format(key[0])}/{on_disk[key].name}"
-        listing.problems.append(Problem(name, f"it has a folder, but no row in {sheet.name}", "excluded"))
-    return listing

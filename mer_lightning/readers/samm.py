@@ -6,7 +6,7 @@ from pathlib import Path
 from mer_lightning.clip import Clip, Listing
 from mer_lightning.io import folders
 from mer_lightning.labels import Scheme
-from mer_lightning.readers.annotations import read_coded_clips
+from mer_lightning.readers.coding_sheet import read_coded_clips
 from mer_lightning.readers.dataset import Counts, Dataset
 
 

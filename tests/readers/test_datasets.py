@@ -10,6 +10,7 @@ from mer_lightning import readers
 from mer_lightning.errors import UserError
 from mer_lightning.evaluation.listing import checked
 from mer_lightning.io.pictures import read_image
+from mer_lightning.label_checks import check_labels
 from mer_lightning.labels import relabel
 from mer_lightning.readers import smic
 from tests import layouts
@@ -215,6 +216,96 @@ def test_either_casme2_sheet_gives_the_official_composite(tmp_path, real_data, e
     published = read("maps", real_data / "megc2019").clips
     assert (len(clips), len({clip.person for clip in clips})) == (442, 68)
     assert [(clip.name, clip.emotion) for clip in clips] == [(clip.name, clip.emotion) for clip in published]
+
+
+@pytest.mark.parametrize("cut", [False, True])
+def test_casme3_has_several_events_a_video_and_repairs_its_marks(tmp_path, cut):
+    root = layouts.casme3(tmp_path / "part_A", cut)
+    for given in (root, root / "annotation/cas(me)3_part_A_ME_label_JpgIndex_v2.xlsx"):
+        listing = read("casme3", given)
+        assert facts(listing) == [
+            ("casme3/spNO.1/a_20", "other", (20, 21, 22, 23, 24), 1, {14}, 30),
+            ("casme3/spNO.1/a_8", "disgust", (8, 9, 10, 11, 12), 2, {4, 7}, 30),
+            ("casme3/spNO.206/j_3", "happiness", (3, 4, 5, 6, 7), None, None, 30),
+            ("casme3/spNO.40/e_12", "surprise", (12, 13, 14, 15), 3, {1, 2}, 30),
+        ]
+        assert problems(listing) == {"casme3/spNO.206/j_3": "repaired", "casme3/spNO.40/e_12": "repaired"}
+        assert not any("depth" in path.parts or "Part_A_MaE_clip" in path.parts for path in listing.clips[0].files)
+    assert [clip.emotion for clip in read("casme3", root, "megc2019").clips] == ["negative", "positive", "surprise"]
+
+
+def test_mmew_takes_the_sheets_labels_and_the_folders_frames_where_the_marks_cannot_be(tmp_path):
+    listing = read("mmew", layouts.mmew(tmp_path))
+    assert facts(listing) == [
+        ("mmew/S03/S03-01-002", "happiness", tuple(range(1, 12)), 3, {6, 12}, 90),
+        ("mmew/S03/S03-07-001", "other", tuple(range(1, 12)), 4, {17}, 90),
+        ("mmew/S05/S05-02-001", "surprise", tuple(range(1, 12)), None, {5}, 90),
+        ("mmew/S13/S13-03-001", "disgust", tuple(range(1, 9)), 2, None, 90),
+    ]
+    assert problems(listing) == {"mmew/S05/S05-02-001": "repaired", "mmew/S13/S13-03-001": "note"}
+    assert all(clip.cropped for clip in listing.clips)
+    folder = listing.clips[0].files[0].parent
+    shutil.copytree(folder, tmp_path / "MMEW/Micro_Expression/fear/S03-01-002")
+    with pytest.raises(UserError, match="are the same clip"):
+        read("mmew", tmp_path)
+    shutil.rmtree(folder)
+    assert facts(read("mmew", tmp_path)) == facts(listing)
+    assert problems(read("mmew", tmp_path))["mmew/S03/S03-01-002"] == "note"
+
+
+@pytest.mark.parametrize("tree", ["gray_micro", "gray_micro_crop"])
+def test_4dme_joins_a_persons_sessions_and_keeps_held_units_apart_from_uncoded_ones(tmp_path, tree):
+    listing = read("4dme", layouts.four_dme(tmp_path, tree))
+    assert [(clip.name, clip.emotion, clip.apex, clip.units) for clip in listing.clips] == [
+        ("4dme/S01/001_01_1", "surprise", 2, {2, 45}),
+        ("4dme/S01/002_01_1", "other", 1, set()),
+        ("4dme/S13/1st_001_01_1", "negative+repression", 3, {4, 7}),
+        ("4dme/S13/2nd_001_01_1", "positive+surprise", 4, None),
+        ("4dme/S20/003_02_1", "positive", 2, {12}),
+    ]
+    assert len({clip.person for clip in listing.clips}) == 3
+    assert not listing.problems and listing.clips[0].cropped == tree.endswith("crop")
+    in_three = read("4dme", tmp_path, "megc2019")
+    assert [clip.emotion for clip in in_three.clips] == ["surprise", "negative", "positive"]
+    assert problems(in_three) == {"4dme/S01/002_01_1": "excluded", "4dme/S13/2nd_001_01_1": "excluded"}
+
+
+def test_4dmes_pairs_of_emotions_are_no_misspellings_of_each_other():
+    usual = ["negative+surprise", "negative+repression", "repression"] * 10
+    check_labels((label, "a clip") for label in [*usual, "positive+surprise", "positive+repression"])
+    with pytest.raises(UserError, match="near-miss"):
+        check_labels((label, "a clip") for label in [*usual, "negative+suprise"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "make", "table", "clip"),
+    [
+        ("casme3", lambda parent: layouts.casme3(parent, cut=True), layouts.CASME3_TABLE, "casme3/spNO.1/a_8"),
+        ("mmew", layouts.mmew, layouts.MMEW_TABLE, "mmew/S03/S03-01-002"),
+        ("4dme", layouts.four_dme, layouts.FOUR_DME_TABLE, "4dme/S01/001_01_1"),
+    ],
+)
+def test_a_row_or_folder_too_many_or_too_few_is_reported(tmp_path, kind, make, table, clip):
+    folder = next(one for one in read(kind, make(tmp_path)).clips if one.name == clip).files[0].parent
+    assert problems(read(kind, layouts.workbook(tmp_path / "fewer.xlsx", [table[0], *table[2:]])))[clip] == "excluded"
+    total = ["Total", *(43 if title.startswith(("Onset", "Offset")) else None for title in table[0][1:])]
+    with_total = layouts.workbook(tmp_path / "total.xlsx", [*table, total])
+    assert facts(read(kind, with_total)) == facts(read(kind, tmp_path))
+    with pytest.raises(UserError, match="repeats the clip"):
+        read(kind, layouts.workbook(tmp_path / "twice.xlsx", [*table, table[1]]))
+    shutil.rmtree(folder)
+    assert problems(read(kind, tmp_path))[clip] == "unusable"
+
+
+def test_casme3_mmew_and_4dme_train_as_a_pool(tmp_path, mer):
+    roots = {"casme3": layouts.casme3(tmp_path / "c"), "mmew": layouts.mmew(tmp_path / "m")}
+    roots["casme3"] = (roots["casme3"] / "data/part_A").rename(tmp_path / "c/cropped")
+    roots["4dme"] = layouts.four_dme(tmp_path / "f", "gray_micro_crop")
+    flags = [f"--data.roots.{kind}={root}" for kind, root in roots.items()]
+    flags += ["--preprocess.align.size=[32,32]", "--preprocess.align.register=null", "--protocol.name=kfold"]
+    mer("train", "--config=lbp_top", "--data=Pooled", *flags, "--protocol.k=2", f"--out={tmp_path / 'run'}")
+    metrics = json.loads((tmp_path / "run/metrics.json").read_text())
+    assert {kind: scores["n"] for kind, scores in metrics["per_dataset"].items()} == dict.fromkeys(roots, 3)
 
 
 def test_meview(tmp_path):
