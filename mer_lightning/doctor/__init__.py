@@ -1,0 +1,1 @@
+"""Checks of whether this machine will work, for `mer doctor`."""

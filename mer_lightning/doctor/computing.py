@@ -1,0 +1,144 @@
+"""Checks of each preprocessing step and shipped model: on the device, against the CPU."""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import get_args, get_type_hints
+
+import torch
+from torch import Tensor
+
+from mer_lightning import models
+from mer_lightning.clip import Clip
+from mer_lightning.config.layers import Layer
+from mer_lightning.config.resolve import resolve
+from mer_lightning.data import Manifest
+from mer_lightning.doctor.checks import Absent, Check
+from mer_lightning.drawn_faces import write_dataset
+from mer_lightning.errors import require
+from mer_lightning.labels import MEGC2019
+from mer_lightning.models import Classifier, Model
+from mer_lightning.models.pretrained import cached_weights, used_by
+from mer_lightning.preprocess.compute import ClipFaces, as_served, compute_inputs, faces_of, stages
+from mer_lightning.preprocess.motion.flow import Flow, optical_flow
+from mer_lightning.preprocess.motion.magnify import Magnify, magnify
+from mer_lightning.preprocess.recipe import INPUTS, Recipe, Tensors
+from mer_lightning.training.devices import CPU
+
+_TOLERANCE = 0.02  # of a result's spread; rounding gives far less, and a wrong kernel far more
+
+
+def shipped_models() -> list[type[Model]]:
+    """Those that name their inputs; the others are bases and adapters."""
+    return [cls for name in models.__all__ if (cls := getattr(models, name)).inputs]
+
+
+class Computations:
+    """On drawn faces, which are written into `folder`."""
+
+    def __init__(self, device: torch.device, folder: Path) -> None:
+        self._device = device
+        self._folder = folder
+
+    def checks(self) -> Iterator[tuple[str, Check]]:
+        yield "alignment", partial(self._compared, self._aligned)
+        yield "magnification", partial(self._compared, self._magnified)
+        for method in get_args(get_type_hints(Flow)["method"]):
+            yield f"flow {method}", partial(self._compared, partial(self._flow, Flow(method=method)))
+        for name in INPUTS:
+            if name != "array":  # which is read, and not computed
+                yield f"input {name}", partial(self._input, Recipe(name, magnify=None))
+        for cls in shipped_models():
+            yield f"model {cls.__name__}", partial(self._model, cls)
+        for cls in shipped_models():
+            if source := getattr(inspect.signature(cls).parameters.get("pretrained"), "default", None):
+                yield f"weights {cls.__name__}", partial(self._weights, cls, source)
+
+    def _compared(self, compute: Callable[[torch.device], Tensors]) -> str:
+        expected = _finite(compute(CPU), CPU)
+        if self._device == CPU:
+            return "It runs on the CPU."
+        found = _finite(compute(self._device), self._device)
+        gaps = {name: _gap(found[name], expected[name]) for name in expected}
+        worst = max(gaps, key=lambda name: gaps[name])
+        require(gaps[worst] <= _TOLERANCE, f"On {self._device}, '{worst}' differs from the CPU's by {gaps[worst]:.1%}.")
+        return f"On {self._device} it is within {gaps[worst]:.3%} of the CPU."
+
+    @cached_property
+    def _manifest(self) -> str:
+        return str(write_dataset(self._folder, subjects=1, clips=2))
+
+    @cached_property
+    def _clips(self) -> list[Clip]:
+        return Manifest(self._manifest).listings[0].clips
+
+    def _faces(self, recipe: Recipe) -> list[ClipFaces]:
+        return [{kind: faces_of(clip, recipe, kind, CPU) for kind in stages(recipe)} for clip in self._clips]
+
+    @cached_property
+    def _window(self) -> tuple[Tensor, Tensor]:
+        """One clip's frames (1, 1, T, H, W) and times (1, T)."""
+        faces = faces_of(self._clips[0], Recipe(), True, CPU)
+        return faces.frames.float()[None, None], faces.times[None]
+
+    def _aligned(self, device: torch.device) -> Tensors:
+        recipe = Recipe("frames")
+        faces = faces_of(self._clips[0], replace(recipe, frames=replace(recipe.frames, colour=True)), True, device)
+        return {"frames": faces.frames, "colours": faces.colours}
+
+    def _magnified(self, device: torch.device) -> Tensors:
+        frames, times = (tensor.to(device) for tensor in self._window)
+        return {"added motion": magnify(frames, times, Magnify()) - frames}
+
+    def _flow(self, settings: Flow, device: torch.device) -> Tensors:
+        frames = self._window[0].to(device)
+        return {"flow": optical_flow(frames[:, :, 0], frames[:, :, -1], settings)}
+
+    def _input(self, recipe: Recipe) -> str:
+        return self._compared(partial(compute_inputs, recipe, self._faces(recipe)))
+
+    def _built(self, cls: type[Model]) -> Model:
+        torch.manual_seed(0)
+        return resolve([Layer({"model": cls.__name__, "data.root": self._manifest})]).model(list(MEGC2019))
+
+    def _model(self, cls: type[Model]) -> str:
+        model = self._built(cls).eval()
+        for tensor in model.state_dict().values():
+            if tensor.is_floating_point() and not tensor.any():  # it would hide all that comes before it
+                tensor.normal_(std=0.1)
+        batch = as_served(compute_inputs(model.recipe, self._faces(model.recipe), CPU))
+        return self._compared(partial(_outputs, model, batch))
+
+    def _weights(self, cls: type[Model], source: str) -> str:
+        if not (file := cached_weights(source)):
+            raise Absent(f"{source} is not here yet. mer prepare or mer train fetches it, where there is a network.")
+        model = self._built(cls)
+        assert isinstance(model, Classifier)
+        used_by(model.pretrain)
+        return f"{source} is here, and loads ({file.stat().st_size / 1e6:.0f} MB)."
+
+
+def _outputs(model: Model, batch: Tensors, device: torch.device) -> Tensors:
+    model = copy.deepcopy(model).to(device)
+    batch = {key: tensor.to(device) for key, tensor in batch.items()}
+    if not isinstance(model, Classifier):
+        return {"probabilities": model.predict_step(batch)["probabilities"]}
+    logits = model(batch)
+    logits.square().mean().backward()
+    gradients = [weight.grad.cpu().flatten() for weight in model.parameters() if weight.grad is not None]
+    return {"logits": logits, "gradient": torch.cat(gradients)}
+
+
+def _finite(results: Tensors, device: torch.device) -> Tensors:
+    results = {name: tensor.detach().cpu().double() for name, tensor in results.items()}
+    for name, tensor in results.items():
+        require(tensor.isfinite().all(), f"On {device}, '{name}' has NaN or infinite values.")
+    return results
+
+
+def _gap(found: Tensor, expected: Tensor) -> float:
+    """The error's root mean square, as a share of the standard deviation of what was expected."""
+    return float((found - expected).square().mean().sqrt() / expected.std().clamp(min=1e-30))
