@@ -54,7 +54,7 @@ def test_each_step_and_model_passes_on_a_device_and_fails_on_a_faulty_one(tmp_pa
         sound, faulty = pool.submit(on_a_sound_and_a_faulty_device, tmp_path).result()
     assert {"alignment", "magnification", "flow farneback", "input map", "model DS3DCNN", "model MapSVM"} < set(sound)
     assert {name: text for name, text in sound.items() if not text.startswith("ok: On pretend")} == {}
-    assert {name: text for name, text in faulty.items() if "differs from the CPU's" not in text} == {}
+    assert {name: text for name, text in faulty.items() if not text.startswith("failed: On pretend")} == {}
 
 
 def test_a_model_that_gives_nan_fails_on_the_cpu_too(tmp_path, monkeypatch):
