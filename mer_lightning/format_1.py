@@ -16,6 +16,7 @@ ADDED_TO_RECIPES = {
 ADDED_TO_MODELS = {"model.reversal": 1.0, "model.discriminator_activation": "relu", "model.initialisation": "torch"}
 # The others that it lacks, which change nothing at their defaults.
 ADDED_OPTIONS = (
+    *("task", "units", "protocol.test"),
     *(f"preprocess.{name}.*" for name in ("map", "frames", "still", "onset", "array", "lbp_top")),
     *("preprocess.options", "protocol.options", "model.augmentations", "trainer.callbacks"),
     *("data.classes", "data.datasets", "source.classes", "source.datasets"),

@@ -38,7 +38,7 @@ tables:
       - name: HTNet
         preset: maps_htnet
         flags: []
-        short: [--protocol.name=kfold, --trainer.max_epochs=50]
+        short: [--protocol.name=kfold, --trainer.max_epochs=15, --data.batch_size=32]
         source: its authors, leaked
         maps: [0.860, 0.805, null, 0.813]
       - name: SSSNet

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from mer_lightning.clip import Listing, Problem
+    from mer_lightning.evaluation.tasks import TaskName
     from mer_lightning.readers import Dataset
     from mer_lightning.runs.comparison import Group
 
@@ -84,12 +85,21 @@ def _write_preview(path: Path, listing: Listing, layers: list[Layer]) -> list[Pr
     return write_preview(path, listing, resolved.recipe, resolved.datamodule().cache, name)
 
 
-def score(table: PathLike | pd.DataFrame, *, allow_leaks: bool = False) -> dict[str, Any]:
+def score(
+    table: PathLike | pd.DataFrame,
+    *,
+    allow_leaks: bool = False,
+    task: TaskName | None = None,
+    units: list[int] | None = None,
+) -> dict[str, Any]:
     """Scores anyone's predictions as a run's are, and returns the dictionary of `metrics.json`.
 
     Args:
-        table: With the columns subject, clip, label and prediction, and optionally dataset, seed and fold.
+        table: With the columns subject, clip, label and prediction, and optionally dataset, seed and fold. For
+            action units, with units and predicted_units in place of label and prediction.
         allow_leaks: Score training rows, or a subject in several folds, and label the score as leaked.
+        task: `emotion` or `units`; by default whichever the table has columns for.
+        units: Those to score; by default those with a column such as p_au4, or else CD6ME's twelve.
     """
     from mer_lightning.errors import Leak
     from mer_lightning.evaluation import metrics, prediction_table
@@ -98,10 +108,10 @@ def score(table: PathLike | pd.DataFrame, *, allow_leaks: bool = False) -> dict[
     with reading():
         path = None if hasattr(table, "to_csv") else as_path(table)
         name = str(path or "The table")
-        rows = prediction_table.read_prediction_table(path or table)
-        if ignored := prediction_table.ignored_columns(rows):
+        rows, scored = prediction_table.read_prediction_table(path or table, task, units)
+        if ignored := prediction_table.ignored_columns(rows, scored):
             log.warning("These columns are not used: %s.", ", ".join(ignored))
-        predictions = prediction_table.from_table(rows, name)
+        predictions = prediction_table.from_table(rows, name, scored)
         leaks = list(prediction_table.shown_leaks(rows, predictions))
         require(
             allow_leaks or not leaks,
@@ -109,9 +119,11 @@ def score(table: PathLike | pd.DataFrame, *, allow_leaks: bool = False) -> dict[
             "split by subject, or add --allow_leaks for a score that is labelled as leaked.",
             Leak,
         )
-        if strays := set(predictions["prediction"].unique()) - set(predictions["label"].unique()):
+        predicted, true = (set(scored.classes(predictions[side].unique())) for side in ("prediction", "label"))
+        if strays := predicted - true:
             log.warning("No clip is labelled %s, so those predictions count as wrong.", " or ".join(sorted(strays)))
-        result = (metrics_of_table(path.absolute()) if path else None) or metrics.score(predictions)
+        of_run = metrics_of_table(path.absolute()) if path else None
+        result = of_run if of_run and not units else metrics.score(predictions, scored)
         if rows[0]["leakedepoch"]:
             leaks.append("each fold's epoch was chosen on these test clips")
         if leaks:

@@ -87,7 +87,12 @@ def evaluation_layers(model: Path, given: list[Layer]) -> list[Layer]:
     recipe = trained.recipe.to_dict()
     if trained.fps and not recipe["window"]["fps"] and recipe["window"]["span"] in ("apex", "first"):
         recipe["window"]["fps"] = trained.fps  # the window must cover the same time at another frame rate
-    stored = {"model": "Trained", "model.initial_weights": str(model), "preprocess": recipe}
+    stored: dict[str, Any] = {"model": "Trained", "model.initial_weights": str(model), "preprocess": recipe}
+    if trained.answers_units:
+        stored |= {"task": "units", "units": [int(name.removeprefix("au")) for name in trained.classes]}
+        asked = Tree.of([Layer({"task": "units"}), *given]).values
+        require(asked["task"] == "units", "This model gives action units, and no emotion. Leave out --task.")
+        require("units" not in asked, "A model is scored on the units that it was trained on. Leave out --units.")
     return [Layer(stored | {"protocol.name": "test_only", "keep_weights": False}), *given]
 
 

@@ -39,10 +39,9 @@ def main(arguments: list[str]) -> None:
 def _row(result: dict[str, Any]) -> dict[str, Any]:
     row = {"file": result["file"], "prediction": result["prediction"] or "(no class)"}
     row |= {f"p_{name}": f"{probability:.3f}" for name, probability in (result["probabilities"] or {}).items()}
-    if "action_units" in result:
-        row["action units"] = "+".join(
-            unit for unit, probability in result["action_units"].items() if probability > 0.5
-        )
+    # A model of units has them as its prediction already.
+    if units := {unit: p for unit, p in result.get("action_units", {}).items() if f"p_au{unit}" not in row}:
+        row["action units"] = "+".join(unit for unit, probability in units.items() if probability > 0.5)
     if "frames" in result:
         row |= {"apex": result["apex"], "frames": f"{result['frames'][0]}-{result['frames'][-1]}"}
     return row

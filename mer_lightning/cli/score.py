@@ -7,6 +7,10 @@ from mer_lightning import api
 from mer_lightning.report.text import print_json, print_metrics
 
 
+def _numbers(text: str) -> list[int]:
+    return [int(number) for number in text.strip("[]").split(",")]
+
+
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="mer score", description="Score predictions, pooled over all rows.")
     parser.add_argument("table", type=Path, help="CSV or xlsx with the columns subject, clip, label and prediction")
@@ -15,10 +19,12 @@ def main(arguments: list[str]) -> None:
         action="store_true",
         help="score training rows, or a subject in several folds, and label the score as leaked",
     )
+    parser.add_argument("--task", choices=("emotion", "units"), help="units are in units and predicted_units, like 4+7")
+    parser.add_argument("--units", type=_numbers, help="the action units to score, such as [4,12]; by default CD6ME's")
     parser.add_argument("--json", action="store_true")
     given = parser.parse_args(arguments)
 
-    metrics = api.score(given.table, allow_leaks=given.allow_leaks)
+    metrics = api.score(given.table, allow_leaks=given.allow_leaks, task=given.task, units=given.units)
     if given.json:
         print_json(metrics)
     else:

@@ -13,6 +13,7 @@ from mer_lightning.config.tracking import Tracking
 from mer_lightning.data import ClipDataModule
 from mer_lightning.errors import require_setting
 from mer_lightning.evaluation.folds import Protocol
+from mer_lightning.evaluation.tasks import EMOTION, Task, task_of_settings
 from mer_lightning.io.settings_files import flatten
 from mer_lightning.models import Classifier, Model
 from mer_lightning.names import subclass_named
@@ -58,6 +59,10 @@ class Config:
         return self["trainer"]["max_epochs"] if issubclass(cls, Classifier) else 1
 
     @property
+    def task(self) -> Task:
+        return task_of_settings(self.settings)
+
+    @property
     def recipe(self) -> Recipe:
         return Recipe.from_dict(self["preprocess"])
 
@@ -76,7 +81,9 @@ class Config:
 
     def datamodule(self) -> ClipDataModule:
         source = self._dataset("source") if self["source"] else None
-        return self._dataset("data", recipe=self.recipe, source=source)
+        data = self._dataset("data", recipe=self.recipe, source=source)
+        data.task = self.task
+        return data
 
     def _dataset(self, section: str, **given: Any) -> ClipDataModule:
         cls = subclass_named(self[section]["class_path"], ClipDataModule)
@@ -87,6 +94,8 @@ class Config:
         cls, arguments = model_class_and_arguments(self["model"])
         arguments |= {"classes": classes, "recipe": (recipe or self.recipe).to_dict()}
         arguments["adaptation"] = bool(self["source"])
+        if self.task != EMOTION:  # a model of emotions need not take this argument
+            arguments["task_name"] = self.task.name
         model = cls(**copy.deepcopy(arguments))
         model.built_with = arguments
         return model

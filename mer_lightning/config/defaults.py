@@ -17,6 +17,8 @@ _CLASSES = {
 
 def is_default(key: str, flat: Mapping[str, Any]) -> bool:
     """`flat` are flattened settings that have this key. What no class declares is by default off, or null."""
+    if key == "task":
+        return flat[key] == "emotion"
     section, _, name = key.rpartition(".")
     parameter = parameters_of(_class_of(section, flat)).get(name) if section else None
     if parameter is None:

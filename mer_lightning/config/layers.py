@@ -63,7 +63,7 @@ def from_flags(words: Sequence[str]) -> list[Layer]:
 
 
 def _flag_value(key: str, text: str) -> Any:
-    if key != "protocol.only":
+    if key not in ("protocol.only", "protocol.test"):
         return Word(text)
     try:  # YAML would read the subject 011 as octal, which is subject 9
         names = yaml.load(text, yaml.BaseLoader)

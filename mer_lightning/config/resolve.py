@@ -29,7 +29,10 @@ from mer_lightning.names import class_and_arguments, locate, name_of
 from mer_lightning.readers import dataset_class
 from mer_lightning.readers.dataset import root_of
 
-_ORDER = "out seed repeats final keep_weights leak_gauge data source preprocess model protocol trainer launch wandb"
+_ORDER = (
+    *("out", "seed", "repeats", "final", "keep_weights", "leak_gauge", "task", "units"),
+    *("data", "source", "preprocess", "model", "protocol", "trainer", "launch", "wandb"),
+)
 # Settings that name classes, each with their base and the package in which a bare name is looked for.
 _NAMING = {
     "model.optimizer": (Optimizer, "torch.optim"),
@@ -51,8 +54,9 @@ def resolve(layers: Sequence[Layer]) -> Config:
     values = {name: value for name, value in values.items() if not (name == "source" and value is None)}
     own = _take_own_arguments(values, class_paths["model"])
     schema = {section: cls for section, name in class_paths.items() if (cls := classes.schema_class(section, name))}
-    if isinstance(only := values.get("protocol", {}).get("only"), str):
-        values["protocol"]["only"] = [only]
+    for name in ("only", "test"):
+        if isinstance(one := values.get("protocol", {}).get(name), str):
+            values["protocol"][name] = [one]
     # jsonargparse would read a path such as `CK+: all` as YAML, and build the classes that settings name.
     kept = dict(_take_unparsed(values, issubclass(schema.get("model", object), Classifier)))
     settings = with_defaults({name: _as_text(value) for name, value in values.items() if value != {}}, schema)
@@ -63,7 +67,7 @@ def resolve(layers: Sequence[Layer]) -> Config:
     settings["model"]["init_args"] |= own
     for section in class_paths.keys() - {"model"}:
         _find_roots(settings[section])
-    return Config({name: settings.get(name) for name in _ORDER.split()}).checked()
+    return Config({name: settings.get(name) for name in _ORDER}).checked()
 
 
 def _take_own_arguments(values: dict[str, Any], class_path: str) -> dict[str, Any]:

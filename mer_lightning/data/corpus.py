@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from mer_lightning.clip import Clip, Listing, Problem
-from mer_lightning.errors import UserError, require
+from mer_lightning.errors import UserError
 from mer_lightning.evaluation import leaks
 from mer_lightning.io.files import digest
 from mer_lightning.io.frame_hashes import pixel_hash
@@ -95,8 +95,3 @@ def opening_hash(clip: Clip) -> str:
     with suppress(OSError), clip.files[0].open("rb") as file:
         return pixel_hash(np.frombuffer(file.read(1 << 18), np.uint8))
     return ""
-
-
-def require_labels(clips: Sequence[Clip]) -> None:
-    unlabelled = [clip.name for clip in clips if clip.emotion is None]
-    require(not unlabelled, f"Training needs a label for every clip, and these have none: {', '.join(unlabelled)}.")

@@ -1,6 +1,5 @@
 """The DataModule that every dataset shares."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -11,15 +10,16 @@ import torch
 from lightning import LightningDataModule
 
 from mer_lightning.clip import Clip, Listing, Problem
+from mer_lightning.data.balance import loss_weights
 from mer_lightning.data.batches import Batches, TrainingBatches, require_shared
-from mer_lightning.data.corpus import Corpus, load_corpus, opening_hash, require_labels
+from mer_lightning.data.corpus import Corpus, load_corpus, opening_hash
 from mer_lightning.data.stills import with_neutral_frames
 from mer_lightning.data.store import Store
 from mer_lightning.errors import BadSetting, UserError, require, require_setting
 from mer_lightning.evaluation import leaks
 from mer_lightning.evaluation.folds import Fold, Protocol, make_folds, select
 from mer_lightning.evaluation.listing import checked
-from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.evaluation.tasks import EMOTION, Task
 from mer_lightning.io.files import default_cache, derived_seed, digest
 from mer_lightning.labels import ACTION_UNITS, Scheme, fixed_classes
 from mer_lightning.preprocess.cache import Cache
@@ -78,6 +78,7 @@ class ClipDataModule(Dataset, LightningDataModule):
         self.cache = Path(cache).expanduser() if cache else default_cache()
         self.resident_gb = resident_gb
         self.source = source
+        self.task: Task = EMOTION
         self._recipe = recipe or Recipe()
         self._corpus: Corpus | None = None
         self._store: Store | None = None
@@ -100,11 +101,15 @@ class ClipDataModule(Dataset, LightningDataModule):
 
     @property
     def scheme(self) -> Scheme:
+        if self.task != EMOTION:  # a clip has units whatever its emotion
+            return self.labels or "original"
         return subsets.scheme_of(self, self.labels, self.kept_classes)
 
     @property
     def fixed_classes(self) -> tuple[str, ...]:
         """Those that the settings decide, in sorted order; none if the training clips do."""
+        if self.task != EMOTION:
+            return tuple(self.task.classes(()))
         if self.kept_classes:
             return tuple(sorted({clip.emotion for clip in self.listings[0].clips if clip.emotion}))
         return fixed_classes(self.scheme)
@@ -114,9 +119,23 @@ class ClipDataModule(Dataset, LightningDataModule):
         """The clips to score and the source domain's, labelled with classes. No pixel of a clip is read yet."""
         target = self._labelled(self, self._kept("data"), self.scheme, "data")
         require(target.clips, f"None of the clips is in a {self.scheme} class. Try --data.labels original.")
+        if self.task != EMOTION:
+            target = subsets.coded(target, "data")
         if self.source is None:
             return target, Listing()
-        listed = self._source_listing(self.source, {clip.emotion for clip in target.clips})
+        if self.task != EMOTION:
+            listed = self._labelled(
+                self.source, self.source._kept("source"), self.source.labels or "original", "source"
+            )
+            source = subsets.coded(listed, "source")
+        else:
+            source = self._source_with_classes_of(target, self.source)
+        leaks.refuse_shared_people(target.clips, source.clips)
+        leaks.refuse_shared_files(target.clips, source.clips)
+        return target, source
+
+    def _source_with_classes_of(self, target: Listing, module: "ClipDataModule") -> Listing:
+        listed = self._source_listing(module, {clip.emotion for clip in target.clips})
         classes = (not self.kept_classes and fixed_classes(self.scheme)) or {clip.emotion for clip in target.clips}
         source = Listing([clip for clip in listed.clips if clip.emotion in classes], listed.problems)
         source.problems += [
@@ -128,9 +147,7 @@ class ClipDataModule(Dataset, LightningDataModule):
             len({clip.emotion for clip in source.clips}) > 1,
             "The source shares fewer than two classes with the data. Give both the same with --data.labels.",
         )
-        leaks.refuse_shared_people(target.clips, source.clips)
-        leaks.refuse_shared_files(target.clips, source.clips)
-        return target, source
+        return source
 
     def _source_listing(self, source: "ClipDataModule", classes: set[str | None]) -> Listing:
         """With the data's label scheme or, where that has no fixed classes, whichever gives more of its `classes`."""
@@ -182,12 +199,19 @@ class ClipDataModule(Dataset, LightningDataModule):
     def unlearnable(self, folds: Sequence[Fold]) -> list[str]:
         """The classes that some fold tests on without a training clip of them."""
         corpus = self.load()
-        in_source = {clip.emotion for clip in corpus.clips[corpus.targets :]} if self.fixed_classes else set()
+        in_source = self.classes_in(corpus.clips[corpus.targets :]) if self.fixed_classes else set()
         found = set()
         for fold in folds:
-            trained = in_source | {clip.emotion for clip in self.clips(fold.train)}
-            found |= {str(clip.emotion) for clip in self.clips(fold.test) if clip.emotion not in trained}
+            found |= self.classes_in(self.clips(fold.test)) - self.classes_in(self.clips(fold.train)) - in_source
         return sorted(found)
+
+    def classes_in(self, clips: Sequence[Clip]) -> set[str]:
+        labels = {self.task.label(clip) for clip in clips}
+        return {name for label in labels if label for name in self.task.classes_in(label)}
+
+    def require_labels(self, clips: Sequence[Clip]) -> None:
+        unlabelled = ", ".join(clip.name for clip in clips if self.task.label(clip) is None)
+        require(not unlabelled, f"Training needs a label for every clip, and these have none: {unlabelled}.")
 
     def hold_out(self, subject: str, seed: int = 0) -> None:
         """Serves the fold that tests on this subject and trains on the others."""
@@ -197,12 +221,13 @@ class ClipDataModule(Dataset, LightningDataModule):
         """Serves this fold from now on, with the source domain added to its training clips. `seed` is the run's."""
         corpus = self.load()
         self.seed = seed
-        require_labels(corpus.clips)
+        self.require_labels(corpus.clips)
         trained = self.clips(fold.train + fold.validation) + corpus.clips[corpus.targets :]
         leaks.refuse_leaky_fold(fold.name, trained, self.clips(fold.test))
         self._fold = fold
         classes = self.classes
-        source = [i for i in range(corpus.targets, len(corpus.clips)) if corpus.clips[i].emotion in classes]
+        in_source = range(corpus.targets, len(corpus.clips))
+        source = [row for row in in_source if self.classes_in([corpus.clips[row]]) <= set(classes)]
         self._fold = replace(fold, train=tuple(dict.fromkeys((*fold.train, *source))))
 
     @property
@@ -239,7 +264,9 @@ class ClipDataModule(Dataset, LightningDataModule):
         self.store()
 
     def _labels(self, rows: Sequence[int]) -> torch.Tensor:
-        return torch.from_numpy(TASK.targets([clip.emotion for clip in self.clips(rows)], self.classes))
+        return torch.from_numpy(
+            self.task.targets([str(self.task.label(clip)) for clip in self.clips(rows)], self.classes)
+        )
 
     def train_dataloader(self) -> TrainingBatches:
         trainer = self.trainer
@@ -248,15 +275,11 @@ class ClipDataModule(Dataset, LightningDataModule):
         require_shared(self.batch_size, ranks)
         clips = self.clips(rows)
         domains = [int(row >= self.load().targets) for row in rows]
-        groups = [(domain, clip.emotion) for domain, clip in zip(domains, clips, strict=True)]
-        in_class = Counter(groups)
-        in_domain = Counter(domains)
+        labels = self._labels(rows)
         targets = {
-            "label": self._labels(rows),
+            "label": labels,
             "domain": torch.tensor(domains, dtype=torch.float32),
-            "weight": torch.tensor(
-                [in_domain[group[0]] / in_class[group] if self.balance else 1.0 for group in groups]
-            ),
+            **loss_weights(labels, domains, self.balance),
             "units": torch.tensor([[float(unit in (clip.units or ())) for unit in ACTION_UNITS] for clip in clips]),
             "units_weight": torch.tensor([float(clip.units is not None) for clip in clips]),
         }

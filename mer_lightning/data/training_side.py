@@ -44,6 +44,7 @@ class TrainingSide:
         self.__data = data
         self.fold = TrainingRows(data.fold.name, data.fold.train, data.fold.validation)
         self.classes = data.classes
+        self.task = data.task
         self.recipe = data.recipe
         self.batch_size = data.batch_size
         self.cache = data.cache

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.evaluation.tasks import Task
 
 RESAMPLES = 2000
 
@@ -32,9 +32,9 @@ def left_out(draws: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return sizes * (1 - 1 / sizes) ** draws
 
 
-def resampled(counts: np.ndarray, draws: np.ndarray) -> dict[str, np.ndarray]:
+def resampled(task: Task, counts: np.ndarray, draws: np.ndarray) -> dict[str, np.ndarray]:
     """Each resample's scores, averaged over seeds, from counts (seeds, people, ...)."""
-    return {name: values.mean(1) for name, values in TASK.scores(np.tensordot(draws, counts, (1, 1))).items()}
+    return {name: values.mean(1) for name, values in task.scores(np.tensordot(draws, counts, (1, 1))).items()}
 
 
 def interval(samples: np.ndarray) -> list[float]:

@@ -22,13 +22,14 @@ class Protocol:
     """How clips are split into folds.
 
     Args:
-        name: `loso` leaves one subject out, `kfold` makes k folds of whole subjects, and `official` is the dataset's
-            own split. Or the import path of your own Splitter.
+        name: `loso` leaves one subject out, `kfold` makes k folds of whole subjects, `cross_dataset` leaves one dataset
+            out, and `official` is the dataset's own split. Or the import path of your own Splitter.
         k: The number of folds of `kfold`, and with `official`, 1/k of the subjects of a pooled dataset that has no
             official split are tested on.
         only: Run only the folds that hold out these subjects (`s1`, or `smic/s1`), or have these names (`fold_2`).
         validation: The share of each fold's training subjects that is set aside to choose the epoch. With 0, and
             no official validation split, the last epoch is scored.
+        test: With `cross_dataset`, the datasets to test on, after training on all the others.
         options: The arguments of your own Splitter.
     """
 
@@ -37,6 +38,7 @@ class Protocol:
     only: list[str] | None = None
     validation: float = 0.0
     options: dict[str, Any] | None = None
+    test: list[str] | None = None
 
     def __post_init__(self) -> None:
         require_setting(self.k >= 2, f"protocol.k is {self.k}, but must be at least 2.")
@@ -44,6 +46,10 @@ class Protocol:
             0 <= self.validation < 1, f"protocol.validation is {self.validation}, but must be from 0 to below 1."
         )
         require_setting(self.only != [], "protocol.only is empty. Name a subject, or set it to null for all folds.")
+        require_setting(self.test != [], "protocol.test is empty. Name a dataset, or set it to null for each in turn.")
+        require_setting(
+            not self.test or self.name == "cross_dataset", "protocol.test needs --protocol.name cross_dataset."
+        )
         require_setting(
             self.name in SPLITTERS or "." in self.name,
             f"protocol.name is '{self.name}', but must be one of {', '.join(SPLITTERS)}, or an import path.",
@@ -54,6 +60,8 @@ class Protocol:
         arguments = dict(self.options or {})
         if "k" in inspect.signature(cls).parameters:
             arguments.setdefault("k", self.k)
+        if self.test:
+            arguments["test"] = self.test
         try:
             inspect.signature(cls).bind(**arguments)
         except TypeError as error:

@@ -1,5 +1,6 @@
 """Scores of predictions pooled over folds."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,20 +10,20 @@ import pandas as pd
 from mer_lightning.errors import UserError
 from mer_lightning.evaluation import bootstrap
 from mer_lightning.evaluation.predictions import classes_of, counts_by, counts_by_person
-from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.evaluation.tasks import EMOTION, Task
 
 FORMAT_VERSION = 1
 _FEWEST_PEOPLE = 3  # resampling fewer would give a falsely narrow interval
 
 
-def pooled(table: pd.DataFrame) -> dict[str, Any]:
+def pooled(task: Task, table: pd.DataFrame) -> dict[str, Any]:
     """The task's scores of each seed's clips, averaged over the seeds, and the number of clips."""
     seeds, names = pd.factorize(table["seed"])
-    scores = TASK.scores(counts_by(table, seeds, classes_of(table)))
+    scores = task.scores(counts_by(task, table, seeds, classes_of(task, table)))
     return {name: round(float(values.mean()), 7) for name, values in scores.items()} | {"n": len(table) // len(names)}
 
 
-def score(table: pd.DataFrame, unlearnable: Sequence[str] | None = None) -> dict[str, Any]:
+def score(table: pd.DataFrame, task: Task = EMOTION, unlearnable: Sequence[str] | None = None) -> dict[str, Any]:
     """What `metrics.json` holds; docs/runs.md describes each key.
 
     Args:
@@ -32,31 +33,32 @@ def score(table: pd.DataFrame, unlearnable: Sequence[str] | None = None) -> dict
     seeds = dict(list(table.groupby("seed")))
     _require_same_clips(seeds)
     first_seed = next(iter(seeds.values()))
-    classes = classes_of(table)
-    (counts,), sizes = counts_by_person([table], classes)
-    majority = first_seed["label"].mode()[0]
-    per_seed = {seed: pooled(rows) for seed, rows in seeds.items()}
-    per_subject = _per_subject(table, len(seeds))
+    classes = classes_of(task, table)
+    (counts,), sizes = counts_by_person(task, [table])
+    majority = task.constant_answer(first_seed["label"].tolist())
+    per_seed = {seed: pooled(task, rows) for seed, rows in seeds.items()}
+    per_subject = _per_subject(task, table, len(seeds))
     collapsed = table[table["collapsed"]]
     metrics = {
         "format_version": FORMAT_VERSION,
-        **pooled(table),
+        "task": task.name,
+        **pooled(task, table),
         "subject_mean_accuracy": float(per_subject["accuracy"].mean()) if len(per_subject) else None,
-        "intervals": _intervals(counts, sizes),
-        "majority": {"class": majority, **pooled(first_seed.assign(prediction=majority))},
+        "intervals": _intervals(task, counts, sizes),
+        "majority": {"class": majority, **pooled(task, first_seed.assign(prediction=majority))},
         "classes": classes,
-        "confusion": np.tensordot(sizes, counts, (0, 1)).mean(0).tolist(),
+        **task.details(np.tensordot(sizes, counts, (0, 1)), classes),
         "per_seed": per_seed,
         "seed_std": None,
-        "per_dataset": {name: pooled(rows) for name, rows in table.groupby("dataset") if name},
+        "per_dataset": {name: pooled(task, rows) for name, rows in table.groupby("dataset") if name},
         "per_subject": per_subject.to_dict("index"),
         "collapsed": sorted(set("seed_" + collapsed["seed"] + "/" + collapsed["fold"])),
-        **unlearnable_scores(table, unlearnable),
+        **unlearnable_scores(task, table, unlearnable),
     }
     if len(seeds) > 1:
-        metrics["seed_std"] = pd.DataFrame(per_seed.values())[list(TASK.titles)].std().to_dict()
+        metrics["seed_std"] = pd.DataFrame(per_seed.values())[list(task.titles)].std().to_dict()
     if 0 < table["duplicate"].sum() < len(table):
-        metrics["without_duplicates"] = pooled(table[~table["duplicate"]])
+        metrics["without_duplicates"] = pooled(task, table[~table["duplicate"]])
     return metrics
 
 
@@ -71,37 +73,44 @@ def _require_same_clips(seeds: dict[str, pd.DataFrame]) -> None:
             )
 
 
-def _per_subject(table: pd.DataFrame, seeds: int) -> pd.DataFrame:
+def _per_subject(task: Task, table: pd.DataFrame, seeds: int) -> pd.DataFrame:
     named = table[table["subject"] != ""]
-    is_right = (named["label"] == named["prediction"]).groupby(named["person"])
-    return pd.DataFrame({"n": is_right.size() // seeds, "accuracy": is_right.mean()})
+    if named.empty:
+        return pd.DataFrame()
+    groups, people = pd.factorize(named["person"], sort=True)
+    accuracy = task.scores(counts_by(task, named, groups, classes_of(task, named)))["accuracy"]
+    return pd.DataFrame({"n": np.bincount(groups) // seeds, "accuracy": accuracy}, index=people)
 
 
-def unlearnable_scores(table: pd.DataFrame, classes: Sequence[str] | None = None) -> dict[str, Any]:
+def unlearnable_scores(task: Task, table: pd.DataFrame, classes: Sequence[str] | None = None) -> dict[str, Any]:
     """The classes that are tested on with no training clip, by default those of one subject; and the others' score."""
     if classes is None:
-        classes = _of_one_subject(table)
-    is_unlearnable = table["label"].isin(classes)
-    result: dict[str, Any] = {"unlearnable": sorted(table["label"][is_unlearnable].unique())}
-    if 0 < is_unlearnable.sum() < len(table):
-        result["without_unlearnable"] = pooled(table[~is_unlearnable])
+        classes = _of_one_subject(task, table)
+    tested = {name for label in table["label"].unique() for name in task.classes_in(label)}
+    result: dict[str, Any] = {"unlearnable": sorted(tested & set(classes))}
+    if result["unlearnable"] and tested - set(classes):
+        rest, is_kept = task.without(classes, table["label"].tolist())
+        result["without_unlearnable"] = pooled(rest, table[is_kept])
     return result
 
 
-def _of_one_subject(table: pd.DataFrame) -> list[str]:
-    is_named = table["subject"] != ""
-    if table["person"][is_named].nunique() < 2:
+def _of_one_subject(task: Task, table: pd.DataFrame) -> list[str]:
+    people = table["person"].where(table["subject"] != "", "")
+    if len(set(people) - {""}) < 2:
         return []
-    people = table["person"].groupby(table["label"]).nunique()
-    return sorted(set(people.index[people == 1]) - set(table["label"][~is_named]))
+    shown_by = defaultdict(set)
+    for label, person in set(zip(table["label"], people, strict=True)):
+        for name in task.classes_in(label):
+            shown_by[name].add(person)
+    return sorted(name for name, own in shown_by.items() if len(own) == 1 and "" not in own)
 
 
-def _intervals(counts: np.ndarray, sizes: np.ndarray) -> dict[str, list[float]] | None:
+def _intervals(task: Task, counts: np.ndarray, sizes: np.ndarray) -> dict[str, list[float]] | None:
     if sizes.sum() < _FEWEST_PEOPLE:
         return None
-    draws = bootstrap.draw_subjects(TASK.support(counts[0]), sizes)
+    draws = bootstrap.draw_subjects(task.support(counts[0]), sizes)
     if not len(draws):
         return None
-    samples = bootstrap.resampled(counts, draws)
-    samples["subject_mean_accuracy"] = draws @ TASK.scores(counts)["accuracy"].mean(0) / sizes.sum()
+    samples = bootstrap.resampled(task, counts, draws)
+    samples["subject_mean_accuracy"] = draws @ task.scores(counts)["accuracy"].mean(0) / sizes.sum()
     return {name: bootstrap.interval(values) for name, values in samples.items()}

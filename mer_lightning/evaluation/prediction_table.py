@@ -11,12 +11,15 @@ import pandas as pd
 from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation import leaks
 from mer_lightning.evaluation.predictions import as_predictions
+from mer_lightning.evaluation.tasks import EMOTION, Task, TaskName, task_of_settings
+from mer_lightning.evaluation.unit_table import units_with_probabilities, with_labels
 from mer_lightning.io.columns import unused_columns
-from mer_lightning.io.sheets import Row, frame_rows, read_table, whole_number
+from mer_lightning.io.sheets import Row, column_key, frame_rows, read_table, whole_number
 from mer_lightning.label_checks import check_labels
 from mer_lightning.labels import emotion_name
 
 _REQUIRED = ("subject", "clip", "label", "prediction")
+_REQUIRED_OF_UNITS = ("subject", "clip", "units", "predictedunits")
 _OPTIONAL = ("dataset", "seed", "fold", "split", "person", "duplicate", "collapsed")
 _ALIASES = {name: name for name in _OPTIONAL} | dict.fromkeys(
     ("foldid", "foldidx", "foldindex", "cvfold", "kfold"), "fold"
@@ -29,22 +32,44 @@ _TRAINING = re.compile(r"tr|train(ing)?([\W_]?(set|data|val|[0-9]+))?")
 _VALIDATION = re.compile(r"val|valid|validation|dev")
 
 
-def read_prediction_table(table: Path | pd.DataFrame) -> list[Row]:
+def read_prediction_table(
+    table: Path | pd.DataFrame, task: TaskName | None = None, units: Sequence[int] | None = None
+) -> tuple[list[Row], Task]:
+    """Without a `task`, it is `units` only for a table that has their columns and lacks the emotions'."""
+    if task != "units" and not units:
+        try:
+            return _rows(table, _REQUIRED), EMOTION
+        except UserError as error:
+            if task or not _has_units(table):
+                raise error from None
+    rows = with_labels(_rows(table, _REQUIRED_OF_UNITS))
+    return rows, task_of_settings({"task": task or "units", "units": units or units_with_probabilities(rows)})
+
+
+def _has_units(table: Path | pd.DataFrame) -> bool:
+    try:
+        return bool(_rows(table, _REQUIRED_OF_UNITS))
+    except UserError:
+        return False
+
+
+def _rows(table: Path | pd.DataFrame, required: Sequence[str]) -> list[Row]:
     if isinstance(table, Path):
-        rows = read_table(table, _REQUIRED, _ALIASES, one_sheet=True)
+        rows = read_table(table, required, _ALIASES, one_sheet=True)
     else:
-        rows = frame_rows(table, _REQUIRED, _ALIASES)
+        rows = frame_rows(table, required, _ALIASES)
     require(rows, f"{table if isinstance(table, Path) else 'The table'} has a header, but no predictions.")
     return rows
 
 
-def ignored_columns(rows: Sequence[Row]) -> list[str]:
+def ignored_columns(rows: Sequence[Row], task: Task) -> list[str]:
     checked = [name for name in rows[0].titles if _FOLD_COLUMN.fullmatch(name)]
-    titles = unused_columns(rows, {*_REQUIRED, *_OPTIONAL, *checked}, meant_for=("dataset", "seed", "fold", "split"))
+    known = {"subject", "clip", *map(column_key, task.columns), *_OPTIONAL, *checked}
+    titles = unused_columns(rows, known, meant_for=("dataset", "seed", "fold", "split"))
     return [title for title in titles if not _WRITTEN_BY_RUNS.fullmatch(title)]
 
 
-def from_table(rows: Sequence[Row], name: str) -> pd.DataFrame:
+def from_table(rows: Sequence[Row], name: str, task: Task) -> pd.DataFrame:
     """However its subjects and classes are spelt."""
     _refuse_gaps(rows)
     spellings = defaultdict(set)
@@ -60,8 +85,7 @@ def from_table(rows: Sequence[Row], name: str) -> pd.DataFrame:
                 "dataset": dataset,
                 "subject": subject,
                 "clip": row.text("clip"),
-                "label": _code(row.text("label")),
-                "prediction": _code(row.text("prediction")),
+                **{side: _code(row.text(side)) if task == EMOTION else row[side] for side in ("label", "prediction")},
                 "fold": row["fold"] or subject,
                 "person": row["person"] if "/" in row["person"] else "",
                 "duplicate": _is_true(row["duplicate"]),
@@ -70,7 +94,8 @@ def from_table(rows: Sequence[Row], name: str) -> pd.DataFrame:
         )
     predictions = as_predictions(cleaned)
     _refuse_repeats(rows, predictions)
-    _check_classes(rows, predictions, name)
+    if task == EMOTION:
+        _check_classes(rows, predictions, name)
     return predictions
 
 
@@ -130,7 +155,7 @@ def shown_leaks(rows: Sequence[Row], predictions: pd.DataFrame) -> Iterator[str]
     who = predictions[["seed", "person", "subject"]].to_numpy().tolist()
     people = [(seed, person) if subject else None for seed, person, subject in who]
     for column, title in rows[0].titles.items():
-        if column in _REQUIRED:
+        if column in _REQUIRED + _REQUIRED_OF_UNITS:
             continue
         cells = [row[column].casefold() for row in rows]
         values = set(cells)

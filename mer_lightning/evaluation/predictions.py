@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.evaluation.tasks import EMOTION, Task
 
-_TEXT = ["seed", "dataset", "subject", "clip", "label", "prediction", "fold", "person"]
+_TEXT = ["seed", "dataset", "subject", "clip", "fold", "person"]
 _FLAGS = ["duplicate", "collapsed"]
 _MOST_PLACES = 4000
 
 
-def as_predictions(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
-    """From rows such as a run writes, which need only `clip`, `label` and `prediction`.
+def as_predictions(rows: Iterable[Mapping[str, Any]], task: Task = EMOTION) -> pd.DataFrame:
+    """From rows such as a run writes, which need only `clip` and the task's two `columns`.
 
     The result has the text columns `seed`, `dataset`, `subject` (empty for unknown people), `clip`, `label`,
     `prediction` and `fold`, and:
@@ -24,7 +24,8 @@ def as_predictions(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
     - `duplicate`: whether the picture is also on the training side.
     - `collapsed`: whether the fold's model answers one class for all its own training clips.
     """
-    table = pd.DataFrame(list(rows), columns=_TEXT + _FLAGS, dtype=object).fillna("").astype(str)
+    table = pd.DataFrame(list(rows), columns=[*task.columns, *_TEXT, *_FLAGS], dtype=object).fillna("").astype(str)
+    table.columns = pd.Index(["label", "prediction", *_TEXT, *_FLAGS])
     table[_FLAGS] = table[_FLAGS] == "True"
     subjects = _joined(table["dataset"], table["subject"])
     table["name"] = _joined(subjects, table["clip"])
@@ -37,22 +38,23 @@ def _joined(first: pd.Series, second: pd.Series) -> pd.Series:
     return (first + "/" + second).where((first != "") & (second != ""), first + second)
 
 
-def classes_of(*tables: pd.DataFrame) -> list[str]:
-    return sorted({name for table in tables for column in ("label", "prediction") for name in table[column].unique()})
+def classes_of(task: Task, *tables: pd.DataFrame) -> list[str]:
+    return task.classes(name for table in tables for side in ("label", "prediction") for name in table[side].unique())
 
 
-def counts_by(table: pd.DataFrame, groups: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+def counts_by(task: Task, table: pd.DataFrame, groups: np.ndarray, classes: Sequence[str]) -> np.ndarray:
     """The task's counts for each of the `groups`, which number the rows' from 0."""
-    codes = pd.Index(classes)
-    return TASK.counts(groups, codes.get_indexer(table["label"]), codes.get_indexer(table["prediction"]), len(classes))
+    true, predicted = (task.targets(table[side].tolist(), classes) for side in ("label", "prediction"))
+    return task.counts(groups, true, predicted, len(classes))
 
 
-def counts_by_person(runs: Sequence[pd.DataFrame], classes: Sequence[str]) -> tuple[list[np.ndarray], np.ndarray]:
+def counts_by_person(task: Task, runs: Sequence[pd.DataFrame]) -> tuple[list[np.ndarray], np.ndarray]:
     """For runs on the same clips, each one's counts (seeds, people, ...), and `sizes`.
 
     `sizes` (people,) says how many people each place stands for. That is one, unless there are too many to resample
     one by one: then those with the same outcomes in every run share a place.
     """
+    classes = classes_of(task, *runs)
     people = pd.Index(runs[0]["person"].unique()).sort_values()
     sizes = np.ones(len(people), int)
     if len(people) > _MOST_PLACES:
@@ -61,7 +63,7 @@ def counts_by_person(runs: Sequence[pd.DataFrame], classes: Sequence[str]) -> tu
     for table in runs:
         table = table[people.get_indexer(table["person"]) >= 0]
         seeds, _ = pd.factorize(table["seed"], sort=True)
-        flat = counts_by(table, seeds * len(people) + people.get_indexer(table["person"]), classes)
+        flat = counts_by(task, table, seeds * len(people) + people.get_indexer(table["person"]), classes)
         counts.append(flat.reshape(-1, len(people), *flat.shape[1:]))
     return counts, sizes
 

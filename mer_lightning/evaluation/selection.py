@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mer_lightning.evaluation import bootstrap
-from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.evaluation.tasks import Task
 
 _FEWEST_RESAMPLES = 100
 
@@ -18,19 +18,19 @@ class Estimate:
     high: float
 
 
-def corrected_for_selection(runs: Sequence[np.ndarray], sizes: np.ndarray) -> Estimate | None:
+def corrected_for_selection(task: Task, runs: Sequence[np.ndarray], sizes: np.ndarray) -> Estimate | None:
     """The main score to expect of "try these and take the best" (after Tsamardinos et al. 2018), from their counts.
 
     The best run on a bootstrap sample of subjects is scored on the subjects that the sample left out, and so is the
     best run overall. Only the gap between the two is subtracted, since few subjects score low whatever is chosen.
     None if there are too few subjects for both sides to hold every class.
     """
-    draws = bootstrap.draw_subjects(TASK.support(runs[0][0]), sizes, both_sides=True)
+    draws = bootstrap.draw_subjects(task.support(runs[0][0]), sizes, both_sides=True)
     if len(draws) < _FEWEST_RESAMPLES:
         return None
 
     def scores(weights: np.ndarray) -> np.ndarray:
-        return np.array([bootstrap.resampled(counts, weights)[TASK.main] for counts in runs])
+        return np.array([bootstrap.resampled(task, counts, weights)[task.main] for counts in runs])
 
     overall = scores(sizes[None])[:, 0]
     drawn = scores(draws)

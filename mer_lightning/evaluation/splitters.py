@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, get_args
 
 from mer_lightning.clip import Clip, Split
-from mer_lightning.errors import UserError, require
+from mer_lightning.errors import Leak, UserError, require, require_setting
 from mer_lightning.io.files import digest, safe_name
 
 
@@ -100,6 +100,40 @@ class OfficialSplit(Splitter):
         return Fold("final", tuple(sorted(fold.train + fold.test)), fold.validation)
 
 
+@dataclass
+class CrossDataset(Splitter):
+    """Leaves one dataset out at a time; or trains once, on the datasets that are not among those to `test` on."""
+
+    test: list[str] | None = None
+
+    @property
+    def title(self) -> str:
+        return "across datasets" if self.test else "leave one dataset out"
+
+    def folds(self, clips: Sequence[Clip]) -> Iterable[Fold]:
+        datasets = sorted({clip.dataset for clip in clips})
+        require(
+            len(datasets) > 1,
+            f"cross_dataset needs several datasets, but all clips are of {datasets[0]}. Pool some with --data Pooled, "
+            "or give the manifest a dataset column.",
+        )
+        parts = [self._tested(datasets)] if self.test else [[name] for name in datasets]
+        for part in parts:
+            rows = [row for row, clip in enumerate(clips) if clip.dataset in part]
+            fold = _testing_on(safe_name("_".join(["held_out", *part])), rows, clips)
+            _require_other_people(fold, clips)
+            yield fold
+
+    def _tested(self, datasets: list[str]) -> list[str]:
+        wanted = {name.casefold() for name in self.test or ()}
+        unknown = ", ".join(sorted(wanted - {name.casefold() for name in datasets}))
+        require_setting(not unknown, f"protocol.test names {unknown}, but the datasets are {', '.join(datasets)}.")
+        require_setting(
+            len(wanted) < len(datasets), "protocol.test names every dataset, which leaves none to train on."
+        )
+        return [name for name in datasets if name.casefold() in wanted]
+
+
 class TestOnAll(Splitter):
     """For a model that is trained already."""
 
@@ -114,6 +148,7 @@ class TestOnAll(Splitter):
 SPLITTERS: dict[str, type[Splitter]] = {
     "loso": LeaveOneSubjectOut,
     "kfold": SubjectFolds,
+    "cross_dataset": CrossDataset,
     "official": OfficialSplit,
     "test_only": TestOnAll,
 }
@@ -145,6 +180,16 @@ def _require_no_split(clips: Sequence[Clip]) -> None:
         all(clip.subject and clip.split is None for clip in clips),
         f"{unsplit.name} is in no official split. Give it one, or use --protocol.name loso or kfold.",
     )
+
+
+def _require_other_people(fold: Fold, clips: Sequence[Clip]) -> None:
+    trained = by_person(clips, fold.train)
+    for person, rows in by_person(clips, fold.test).items():
+        if person in trained:
+            raise Leak(
+                f"{clips[rows[0]].name} and {clips[trained[person][0]].name} are of one person, so their datasets "
+                "cannot be on opposite sides. Rename one if they are two people, or leave one out with --data.datasets."
+            )
 
 
 def _testing_on(name: str, rows: Sequence[int], clips: Sequence[Clip]) -> Fold:

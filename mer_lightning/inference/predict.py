@@ -14,7 +14,6 @@ from mer_lightning.io.footage import open_clip, open_footage
 from mer_lightning.io.pictures import read_image
 from mer_lightning.labels import ACTION_UNITS
 from mer_lightning.models import Trained
-from mer_lightning.models.model import answers
 from mer_lightning.preprocess.compute import ClipFaces, as_served, compute_inputs, faces_of, ready_made, stages
 from mer_lightning.preprocess.faces.align import Align
 from mer_lightning.preprocess.faces.apex import THUMBNAIL
@@ -165,9 +164,11 @@ class Predictor:
         outputs = self.model.predict_step(as_served({key: tensor.to(self.device) for key, tensor in inputs.items()}))
         output = {name: values[0] for name, values in outputs.items()}
         result: dict[str, Any] = {
-            "prediction": self.classes[int(answers(outputs))],
+            "prediction": self.model.answers(outputs)[0] or "none",
             "probabilities": dict(zip(self.classes, output["probabilities"].tolist(), strict=True)),
         }
-        if "units" in output:
+        if self.model.answers_units:
+            result["action_units"] = {name.removeprefix("au"): p for name, p in result["probabilities"].items()}
+        elif "units" in output:
             result["action_units"] = dict(zip(map(str, ACTION_UNITS), output["units"].tolist(), strict=True))
         return result | self.model.details(clip, output)

@@ -79,6 +79,11 @@ def made_by(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
     return checkpoint[KEY].get("made_by", {})
 
 
+def trained_on(checkpoint: Mapping[str, Any]) -> str:
+    """Its training data, in the words of a caption."""
+    return made_by(checkpoint).get("trained_on", "data that its checkpoint does not name")
+
+
 def seen_by(checkpoint: Mapping[str, Any]) -> Seen:
     record = checkpoint[KEY]
     if record["format_version"] == 1:

@@ -9,11 +9,12 @@ from typing import Any
 import torch
 from lightning import LightningModule
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from mer_lightning.data import ClipDataModule, TrainingSide
 from mer_lightning.data.batches import Batches
 from mer_lightning.errors import require, require_setting
+from mer_lightning.evaluation.tasks import TaskName
 from mer_lightning.labels import MEGC2019
 from mer_lightning.models import checkpoint as checkpoints
 from mer_lightning.models import optimisation
@@ -44,8 +45,9 @@ class Classifier(Model, LightningModule):
         classes: Sequence[str] = MEGC2019,
         recipe: dict[str, Any] | None = None,
         adaptation: bool = False,
+        task_name: TaskName = "emotion",
     ) -> None:
-        """The last three arguments are set by the run, from its data.
+        """The last four arguments are set by the run, from its data.
 
         Args:
             optimizer: `sgd`, `adamw` (with no weight decay, that is Adam), or any torch optimiser, such as `RMSprop`.
@@ -62,8 +64,9 @@ class Classifier(Model, LightningModule):
             classes: The names of the outputs.
             recipe: `Recipe.to_dict()` of the preprocessing.
             adaptation: Whether there is a source domain.
+            task_name: What the outputs are.
         """
-        super().__init__(classes, recipe, adaptation)
+        super().__init__(classes, recipe, adaptation, task_name)
         require_setting(0 < lr < math.inf, f"model.lr is {lr}, but must be positive.")
         require_setting(min(momentum, weight_decay) >= 0, "model.momentum and model.weight_decay must be 0 or more.")
         require_setting(
@@ -113,20 +116,32 @@ class Classifier(Model, LightningModule):
         }
 
     def emotion_losses(self, logits: Tensor, batch: Tensors) -> Tensor:
-        """Each clip's cross-entropy: (B,)."""
+        """Each clip's cross-entropy, which with the task `units` is the mean of theirs: (B,)."""
         smoothing = self.hparams["label_smoothing"]
+        if self.answers_units:
+            targets = batch["label"] * (1 - smoothing) + smoothing / 2
+            return binary_cross_entropy_with_logits(
+                logits.float(), targets, batch["label_weight"], reduction="none"
+            ).mean(1)
         return cross_entropy(logits.float(), batch["label"], reduction="none", label_smoothing=smoothing)
 
     def emotion_terms(self, logits: Tensor, batch: Tensors) -> Tensors:
         """The batch's weighted `loss`, and its `accuracy`."""
         loss = (batch["weight"] * self.emotion_losses(logits, batch)).sum()
-        accuracy = (batch["share"] * (logits.argmax(1) == batch["label"])).sum()
-        return {"loss": loss, "emotion_loss": loss, "accuracy": accuracy}
+        if self.answers_units:
+            right = ((logits > 0) == batch["label"]).float().mean(1)
+        else:
+            right = logits.argmax(1) == batch["label"]
+        return {"loss": loss, "emotion_loss": loss, "accuracy": (batch["share"] * right).sum()}
+
+    def from_logits(self, logits: Tensor) -> Tensor:
+        """Probabilities (B, classes). Units do not exclude each other."""
+        return logits.float().sigmoid() if self.answers_units else logits.float().softmax(1)
 
     def probabilities(self, batch: Tensors) -> Tensor:
         """(B, classes); with `mirror`, the mean of those of each clip and of its mirror image."""
         views = [batch, batch | self.mirrored(batch)] if self.hparams["mirror"] else [batch]
-        return torch.stack([self(view).float().softmax(1) for view in views]).mean(0)
+        return torch.stack([self.from_logits(self(view)) for view in views]).mean(0)
 
     # Starting.
 
@@ -188,6 +203,8 @@ class Classifier(Model, LightningModule):
         self._training_metrics = TrainingMetrics()
         if metrics.steps:
             means = metrics.means(self.trainer)
+            if self.answers_units and "emotion_loss" in means:
+                means["task_loss"] = means.pop("emotion_loss")
             self.log_dict({f"train/{name}": mean for name, mean in means.items()})
             optimisation.step_on_plateau(self.trainer, means["loss"])
 
@@ -201,7 +218,7 @@ class Classifier(Model, LightningModule):
         return {"probabilities": self.probabilities(batch)}
 
     def on_validation_epoch_start(self) -> None:
-        self._held_out_metrics = HeldOutMetrics(len(self.classes), self.device)
+        self._held_out_metrics = HeldOutMetrics(self.task, len(self.classes))
 
     def validation_step(self, batch: Tensors, index: int) -> None:
         self._held_out_metrics.add(self.predict_step(batch)["probabilities"], batch["label"])

@@ -127,7 +127,7 @@ class Inception(Classifier):
 
     def fit_statistics(self, data: TrainingSide) -> None:
         coded = any(clip.units is not None for clip in data.clips(data.fold.train))
-        self.knows_units.fill_(coded and self.hparams["units_weight"] > 0)
+        self.knows_units.fill_(coded and self.hparams["units_weight"] > 0 and not self.answers_units)
 
     def class_layers(self) -> list[nn.Module]:
         return [layer for name, layer in self.named_modules() if name.endswith("emotions")]
@@ -172,7 +172,7 @@ class Inception(Classifier):
 
     def predict_step(self, batch: Tensors, index: int = 0) -> Tensors:
         views = [self.heads(view) for view in ([batch, self.mirrored(batch)] if self.hparams["mirror"] else [batch])]
-        result = {"probabilities": torch.stack([heads["emotions"].float().softmax(1) for heads in views]).mean(0)}
+        result = {"probabilities": torch.stack([self.from_logits(heads["emotions"]) for heads in views]).mean(0)}
         if self.knows_units:
             result["units"] = torch.stack([heads["units"].float().sigmoid() for heads in views]).mean(0)
         return result

@@ -2,8 +2,10 @@
 
 import statistics
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from lightning import __version__
 from torch import Tensor, nn
@@ -12,6 +14,8 @@ from mer_lightning.clip import Clip
 from mer_lightning.data import ClipDataModule, TrainingSide
 from mer_lightning.errors import Leak, require, require_setting
 from mer_lightning.evaluation.leaks import Seen
+from mer_lightning.evaluation.tasks import TaskName, task_with, written
+from mer_lightning.evaluation.thresholds import choose_thresholds
 from mer_lightning.labels import MEGC2019
 from mer_lightning.models import checkpoint as checkpoints
 from mer_lightning.names import name_of
@@ -27,7 +31,8 @@ class Model(nn.Module):
         inputs: The `preprocess.inputs` that it needs, all at once.
         default_preprocess: The settings under `preprocess` that it gets unless a preset or the user names inputs.
         revision: A release that changes a class's results at the same settings raises it, so that no run mixes the two.
-        classes: The names of its outputs, in order.
+        classes: The names of its outputs, in order. With the task `units` they are like `au4`.
+        thresholds: With that task, the probability above which each unit is answered.
         seen: What it has learned from.
         fps: The usual frame rate of its training clips; 0 if they were stills, maps or arrays.
     """
@@ -37,7 +42,11 @@ class Model(nn.Module):
     revision: ClassVar[int] = 1
 
     def __init__(
-        self, classes: Sequence[str] = MEGC2019, recipe: dict[str, Any] | None = None, adaptation: bool = False
+        self,
+        classes: Sequence[str] = MEGC2019,
+        recipe: dict[str, Any] | None = None,
+        adaptation: bool = False,
+        task_name: TaskName = "emotion",
     ) -> None:
         """A run sets these arguments, from its data.
 
@@ -45,6 +54,7 @@ class Model(nn.Module):
             classes: The names of the outputs.
             recipe: `Recipe.to_dict()` of the preprocessing.
             adaptation: Whether there is a source domain.
+            task_name: What the outputs are.
         """
         super().__init__()
         needed = input_names(self.inputs)
@@ -58,13 +68,22 @@ class Model(nn.Module):
         )
         require(len(classes) >= 2, f"The training clips have only the class {', '.join(classes)}; two are needed.")
         self.classes = list(classes)
+        self.task = task_with(task_name, classes)
+        self.thresholds = [0.5] * len(classes) if self.answers_units else []
         self.seen = Seen()
         self.fps = 0.0
         self.built_with: dict[str, Any] = {}  # its constructor's arguments, if a run has built it
         self.made_by: dict[str, Any] = {}  # the run and fold that train it
 
+    @property
+    def answers_units(self) -> bool:
+        return self.task.name == "units"
+
     def fit(self, data: TrainingSide) -> None:
-        """Learns from `data.batches(data.fold.train, labelled=True)`, whose `label` numbers the `classes`."""
+        """Learns from `data.batches(data.fold.train, labelled=True)`, whose `label` (B,) numbers the `classes`.
+
+        With the task `units`, `label` (B, classes) is 1 where a clip has a unit.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define fit(data).")
 
     def predict(self, batch: Tensors) -> Tensor:
@@ -77,6 +96,26 @@ class Model(nn.Module):
         A `prediction` (B,) gives the class, where that is not simply the likeliest.
         """
         return {"probabilities": self.predict(batch)}
+
+    def answers(self, output: Tensors) -> list[str]:
+        """Each clip's class, or its units written like `4+7`, from what `predict_step` gave."""
+        if self.answers_units:
+            units = [int(name.removeprefix("au")) for name in self.classes]
+            are_found = output["probabilities"].cpu() > torch.tensor(self.thresholds)
+            return [written(compress(units, row)) for row in are_found.tolist()]
+        chosen = output["prediction"] if "prediction" in output else output["probabilities"].argmax(1)
+        return [self.classes[place] for place in chosen.tolist()]
+
+    @torch.no_grad()
+    def fit_thresholds(self, data: TrainingSide) -> None:
+        """With the task `units`, after fitting. A unit's is chosen on the validation clips, if any of them has it."""
+        self.eval()
+        for rows in filter(None, (data.fold.train, data.fold.validation)):
+            batches = ((batch.pop("label"), self.predict_step(batch)) for batch in data.batches(rows, labelled=True))
+            pairs = [(output["probabilities"].cpu().numpy(), labels.cpu().numpy()) for labels, output in batches]
+            probabilities, targets = map(np.concatenate, zip(*pairs, strict=True))
+            otherwise = self.thresholds if rows is data.fold.validation else None
+            self.thresholds = choose_thresholds(probabilities, targets, otherwise)
 
     def details(self, clip: Clip, output: Tensors) -> dict[str, Any]:
         """Further columns of a clip's prediction, from its part of what `predict_step` gave."""
@@ -105,11 +144,13 @@ class Model(nn.Module):
             "made_by": self.made_by,
             "seen": checkpoints.as_tensors(self.seen),
             "fps": self.fps,
+            "thresholds": self.thresholds,
         }
 
     def on_load_checkpoint(self, checkpoint: Mapping[str, Any]) -> None:
         self.seen = checkpoints.seen_by(checkpoint)
         self.fps = checkpoint[checkpoints.KEY]["fps"]
+        self.thresholds = checkpoint[checkpoints.KEY].get("thresholds", [])
 
     def for_prediction(self) -> dict[str, Any]:
         """A checkpoint with only what prediction needs."""
@@ -117,11 +158,6 @@ class Model(nn.Module):
         checkpoint = {"state_dict": state, "hyper_parameters": self.stored_arguments()}
         self.on_save_checkpoint(checkpoint)
         return checkpoint | {"pytorch-lightning_version": __version__}
-
-
-def answers(output: Tensors) -> Tensor:
-    """The class (B,) that `predict_step` gives each clip."""
-    return output["prediction"] if "prediction" in output else output["probabilities"].argmax(1)
 
 
 def refuse_shared_weights(model: Model, another: Model) -> None:

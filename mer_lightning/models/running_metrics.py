@@ -2,13 +2,13 @@
 
 import math
 
+import numpy as np
 import torch
 from lightning import Trainer
 from torch import Tensor
-from torchmetrics.functional.classification import multiclass_confusion_matrix
 
 from mer_lightning.errors import Diverged
-from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.evaluation.tasks import Task
 from mer_lightning.preprocess.recipe import Tensors
 
 _STEPS_BETWEEN_CHECKS = 100  # each check waits for the device
@@ -40,19 +40,24 @@ class TrainingMetrics:
 
 
 class HeldOutMetrics:
-    """The predictions for validation or test clips."""
+    """The predictions for validation or test clips. Units are answered above one half, having no thresholds yet."""
 
-    def __init__(self, classes: int, device: torch.device) -> None:
-        self.confusion = torch.zeros(classes + 1, classes + 1, device=device)
-        self.loss = torch.zeros((), device=device)
+    def __init__(self, task: Task, classes: int) -> None:
+        self.task = task
+        self.classes = classes
+        self.batches: list[tuple[Tensor, Tensor]] = []
 
     def add(self, probabilities: Tensor, labels: Tensor) -> None:
-        """A label of −1 is one that the training side lacks. It counts in the last row, and is always wrong."""
-        size = len(self.confusion)
-        self.confusion += multiclass_confusion_matrix(probabilities.argmax(1), labels % size, size, validate_args=False)
-        chance = probabilities.gather(1, labels.clamp(min=0)[:, None])[:, 0] * (labels >= 0)
-        self.loss -= chance.clamp(min=1e-12).log().sum()
+        self.batches.append((probabilities, labels))
 
     def scores(self) -> dict[str, float]:
-        scores = {name: float(value) for name, value in TASK.scores(self.confusion.cpu().numpy()).items()}
-        return scores | {"loss": float(self.loss / self.confusion.sum())}
+        probabilities, labels = (torch.cat(side).cpu() for side in zip(*self.batches, strict=True))
+        if labels.ndim == 2:
+            size, predicted = self.classes, (probabilities > 0.5).long()
+            chances = torch.where(labels > 0, probabilities, 1 - probabilities)
+        else:  # a label of −1 is one that the training side lacks. It counts as one more class, and is always wrong
+            size, predicted = self.classes + 1, probabilities.argmax(1)
+            chances = probabilities.gather(1, labels.clamp(min=0)[:, None])[:, 0] * (labels >= 0)
+        counts = self.task.counts(np.zeros(len(labels), int), labels.numpy() % size, predicted.numpy(), size)
+        scores = {name: float(value) for name, value in self.task.scores(counts[0]).items()}
+        return scores | {"loss": float(-chances.clamp(min=1e-12).log().mean())}

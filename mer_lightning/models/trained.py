@@ -9,21 +9,32 @@ from torch import nn
 from mer_lightning.clip import Clip
 from mer_lightning.data import TrainingSide
 from mer_lightning.errors import require_setting
+from mer_lightning.evaluation.tasks import TaskName
+from mer_lightning.labels import ACTION_UNITS
 from mer_lightning.models.loading import load_models
-from mer_lightning.models.model import Model, answers
+from mer_lightning.models.model import Model
 from mer_lightning.preprocess.recipe import Tensors
+
+_SIDE_UNITS = [f"au{unit}" for unit in ACTION_UNITS]
 
 
 class Trained(Model):
-    def __init__(self, initial_weights: str | None = None, **settings: Any) -> None:
+    def __init__(self, initial_weights: str | None = None, task_name: TaskName | None = None, **settings: Any) -> None:
         """One checkpoint's model, or the mean of all those of a run. Its classes and recipe are theirs.
 
         Args:
             initial_weights: The checkpoint or the run.
+            task_name: `units` asks a model of emotions for the units that it gives besides.
         """
         require_setting(initial_weights, "Name the trained model in model.initial_weights.")
         members = load_models(Path(str(initial_weights)))
-        super().__init__(_classes(members), members[0].recipe.to_dict())
+        first = members[0]
+        takes_side_head = task_name == "units" and not first.answers_units
+        classes = _side_units(first, settings["classes"]) if takes_side_head else _classes(members)
+        super().__init__(classes, first.recipe.to_dict(), task_name=task_name or first.task.name)
+        if first.answers_units:
+            self.thresholds = torch.tensor([member.thresholds for member in members]).mean(0).tolist()
+        self._takes_side_head = takes_side_head
         self.members = members
         self._moved_together = nn.ModuleList(members)
         self.fps = members[0].fps
@@ -33,12 +44,19 @@ class Trained(Model):
     def fit(self, data: TrainingSide) -> None:
         """It learns nothing more."""
 
+    def fit_thresholds(self, data: TrainingSide) -> None:
+        """They are the mean of its models'."""
+
     def predict_step(self, batch: Tensors, index: int = 0) -> Tensors:
         """Probabilities are averaged, by the classes' names. Whatever else a model says is the first one's."""
         outputs = [member.predict_step(batch) for member in self.members]
+        if self._takes_side_head:
+            columns = [_SIDE_UNITS.index(name) for name in self.classes]
+            mean = torch.stack([output["units"].cpu() for output in outputs]).mean(0)
+            return outputs[0] | {"probabilities": mean[:, columns]}
         if len(outputs) == 1:
             return outputs[0]
-        probabilities = torch.zeros(len(answers(outputs[0])), len(self.classes))
+        probabilities = torch.zeros(len(outputs[0]["probabilities"]), len(self.classes))
         for member, output in zip(self.members, outputs, strict=True):
             columns = [self.classes.index(name) for name in member.classes]
             probabilities[:, columns] += output["probabilities"].cpu() / len(outputs)
@@ -51,7 +69,16 @@ class Trained(Model):
         return self.members[0].details(clip, output)
 
 
+def _side_units(model: Model, wanted: list[str]) -> list[str]:
+    require_setting(
+        getattr(model, "knows_units", False), "This model gives no action units. Train one with --task units."
+    )
+    lacking = ", ".join(name for name in wanted if name not in _SIDE_UNITS)
+    require_setting(not lacking, f"This model does not give {lacking}. Leave them out of --units.")
+    return wanted
+
+
 def _classes(members: list[Model]) -> list[str]:
-    if len(members) == 1:
+    if len(members) == 1 or members[0].answers_units:
         return members[0].classes
     return sorted({name for member in members for name in member.classes})

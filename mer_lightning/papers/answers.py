@@ -15,7 +15,8 @@ def answers_table(paper: Paper) -> list[dict[str, str]]:
     for config in paper.runs:
         found = results(Run(config.out)) if Run.exists(config.out) else None
         for row in found.rows if found and found.metrics["complete"] else ():
-            clip = {name: row[name] for name in (*CLIP_COLUMNS, "label")}
+            label, answer = config.task.columns
+            clip = {name: row[name] for name in (*CLIP_COLUMNS, label)}
             title = f"{commands[config.out]} --seed={row['seed']}"
-            table.setdefault(tuple(clip.values()), clip)[title] = row["prediction"]
+            table.setdefault(tuple(clip.values()), clip)[title] = row[answer]
     return [table[clip] for clip in sorted(table)]

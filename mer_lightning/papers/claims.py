@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from mer_lightning.evaluation.metrics import score
 from mer_lightning.evaluation.predictions import as_predictions
-from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.evaluation.tasks import task_of
 from mer_lightning.io import layout
 from mer_lightning.papers.paper import Claim, Paper
 from mer_lightning.report.tables import markdown_table, markdown_text
@@ -12,8 +12,8 @@ from mer_lightning.runs.pooling import Results, caveats, results
 from mer_lightning.runs.run import Run
 
 _LEAKED = "with the leak (not a result)"
-_HEADER = "row", "data", "metric", "claimed", "measured", "95% interval", "the claim is", _LEAKED, "source", "protocol"
-_ONLY_IF_FILLED = _LEAKED, "source", "protocol"
+_ONLY_IF_FILLED = _LEAKED, "source", "trained on", "protocol"
+_HEADER = "row", "data", "metric", "claimed", "measured", "95% interval", "the claim is", *_ONLY_IF_FILLED
 
 
 def _measured(run: Results, metric: str) -> tuple[float | None, list[float] | None, float | None]:
@@ -21,16 +21,17 @@ def _measured(run: Results, metric: str) -> tuple[float | None, list[float] | No
     if "/" in metric:
         return run.curves[-1][metric], None, None
     metrics = run.metrics
+    task = task_of(metrics)
     leaked = metrics.get("leaked", {})
     dataset, _, metric = metric.rpartition(":")
     if dataset and dataset not in metrics["per_dataset"]:
         return None, None, None
     if dataset:
-        metrics = score(as_predictions(row for row in run.rows if row["dataset"] == dataset))
+        metrics = score(as_predictions([row for row in run.rows if row["dataset"] == dataset], task), task)
         leaked = leaked.get("per_dataset", {}).get(dataset, {})
     if isinstance(metrics[metric], dict):
         metrics = metrics[metric]
-        metric = TASK.validation_score
+        metric = task.validation_score
     return metrics[metric], (metrics["intervals"] or {}).get(metric), leaked.get(metric)
 
 
@@ -52,6 +53,7 @@ def _row(claim: Claim, judge: bool) -> dict[str, str]:
     value, interval, leaked = _measured(run, claim.metric)
     caveat = caveats(run.metrics)
     cells["measured"] = f"{_number(value)} ({caveat})" if caveat else _number(value)
+    cells["trained on"] = run.metrics["trained_on"]
     cells[_LEAKED] = _number(leaked)
     if interval:
         cells["95% interval"] = "{:.3f} to {:.3f}".format(*interval)

@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader
 
 from mer_lightning.config.config import Config
 from mer_lightning.evaluation.folds import make_folds, select
+from mer_lightning.evaluation.tasks import EMOTION
 from mer_lightning.io.settings_files import to_yaml
 from mer_lightning.labels import ACTION_UNITS
 from mer_lightning.runs.opening import readable_run
@@ -60,11 +61,14 @@ def _measure(settings: str) -> float:
     batch = {name: torch.rand(size, *shape) / 10 for name, shape in config.recipe.shapes().items()}
     batch |= dict.fromkeys(("weight", "share", "units_weight", "domain"), torch.full((size,), 1 / size))
     batch |= {"label": torch.zeros(size, dtype=torch.long), "units": torch.zeros(size, len(ACTION_UNITS))}
+    classes = config.task.classes(["a", "b"])
+    if config.task != EMOTION:
+        batch |= {"label": torch.zeros(size, len(classes)), "label_weight": torch.ones(size, len(classes))}
     Trainer(
         **{name: flags[name] for name in ("accelerator", "precision", "gradient_clip_val")},
         devices=1,
         max_epochs=1,
         callbacks=[clock],
         barebones=True,
-    ).fit(config.model(["a", "b"]), DataLoader([batch] * _TIMED_STEPS, batch_size=None))  # type: ignore[arg-type]
+    ).fit(config.model(classes), DataLoader([batch] * _TIMED_STEPS, batch_size=None))  # type: ignore[arg-type]
     return median(later - earlier for earlier, later in zip(clock.ends[1:], clock.ends[2:], strict=False))

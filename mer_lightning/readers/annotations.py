@@ -25,6 +25,15 @@ def action_units(text: str) -> frozenset[int] | None:
     return frozenset(units) or None
 
 
+def coded_units(text: str) -> frozenset[int] | None:
+    """In a user's table, where `0` or `none` says that a clip has no unit, and a blank that nobody has looked."""
+    if (
+        re.fullmatch(r"(au ?)?0(\.0)?|none|neutral", text.casefold()) and text != "None"
+    ):  # which Python writes for a blank
+        return frozenset()
+    return action_units(text)
+
+
 def add_frames(
     listing: Listing, clip: Clip, folder: Path, onset: int | None = None, apex: str = "", offset: int | None = None
 ) -> None:

@@ -12,7 +12,7 @@ from mer_lightning.io import folders
 from mer_lightning.io.columns import unused_columns
 from mer_lightning.io.sheets import SUFFIXES, Row, read_table
 from mer_lightning.labels import Scheme, emotion_name
-from mer_lightning.readers.annotations import action_units, add_frames, add_video
+from mer_lightning.readers.annotations import add_frames, add_video, coded_units
 from mer_lightning.readers.dataset import Dataset
 
 _OPTIONAL = ("label", "clip", "dataset", "fps", "onset", "apex", "offset", "units", "cropped", "macro", "flow_map")
@@ -71,7 +71,7 @@ def read(root: Path) -> Listing:
             emotion=emotion_name(row["label"]) or None,
             frames=(),
             fps=_fps(row),
-            units=action_units(row["units"]),
+            units=coded_units(row["units"]),
             cropped=_flag(row, "cropped"),
             macro=_flag(row, "macro"),
             flow_map=_flag(row, "flow_map"),

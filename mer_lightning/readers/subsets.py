@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from mer_lightning.clip import Listing, Problem
-from mer_lightning.errors import BadSetting, require_setting
+from mer_lightning.errors import BadSetting, require, require_setting
 from mer_lightning.labels import Scheme, emotion_name, relabel
 from mer_lightning.readers.dataset import Dataset
 
@@ -45,6 +45,20 @@ def of_classes(listing: Listing, names: Sequence[str] | None, scheme: Scheme, fl
     wanted = {name if name in found else by_spelling.get(emotion_name(name), name) for name in names}
     _refuse_unknown(wanted, found, f"{flag}.classes", f"{scheme} labels")
     return _keeping(listing, wanted, f"is not among {flag}.classes")
+
+
+def coded(listing: Listing, flag: str) -> Listing:
+    """With only the clips whose action units are known. The others are not clips without any."""
+    uncoded = [
+        Problem(clip.name, "its units are not coded", "excluded") for clip in listing.clips if clip.units is None
+    ]
+    without = ", or train with --source null" if flag == "source" else ""
+    require(
+        len(uncoded) < len(listing.clips),
+        f"--task units needs action units, and no clip of the {flag} has any. List the clips in a manifest with a "
+        f"column `units`, written like 4+7{without}.",
+    )
+    return Listing([clip for clip in listing.clips if clip.units is not None], listing.problems + uncoded)
 
 
 def _five_classes(dataset: Dataset, listing: Listing) -> tuple[str, ...]:

@@ -8,7 +8,6 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from mer_lightning.evaluation.tasks import TASK
 from mer_lightning.io.files import write_text
 from mer_lightning.report import tables
 from mer_lightning.runs.comparison import ComparedRun, Group, labels_of
@@ -22,11 +21,7 @@ def write_page(path: Path, template: str, **values: Any) -> None:
 
 def write_comparison(path: Path, groups: Sequence[Group]) -> None:
     exports = {suffix: export(groups) for suffix, export in tables.FORMATS.items()}
-    write_page(
-        path,
-        "compare.html",
-        data={"groups": list(map(_group, groups)), "exports": exports, "score": TASK.titles[TASK.main]},
-    )
+    write_page(path, "compare.html", data={"groups": list(map(_group, groups)), "exports": exports})
 
 
 def _group(group: Group) -> dict[str, Any]:
@@ -34,13 +29,15 @@ def _group(group: Group) -> dict[str, Any]:
     labels = labels_of(group.entries[0]) if group.ranked else {}
     names = sorted({name for entry in group.entries for name in entry.predictions["prediction"].unique()})
     differing = group.differing
+    task = group.entries[0].task
     return {
+        "score": task.titles[task.main],
         "title": group.title,
         "ranked": group.ranked,
         "findings": group.findings,
         "header": header,
         "settings": differing,
-        "clips": list(labels.items()),
+        "clips": [(clip, task.as_answer(label)) for clip, label in labels.items()],
         "answers": names,
         "runs": [
             _run(entry, list(labels), names)
@@ -55,18 +52,18 @@ def _run(entry: ComparedRun, clips: list[str], names: list[str]) -> dict[str, An
     return {
         "name": entry.name,
         "notes": entry.notes,
-        "metrics": entry.metrics and _shown(entry.metrics),
+        "metrics": entry.metrics and _shown(entry.metrics, entry.task.main),
         "resampled": None if entry.resampled is None else entry.resampled.round(4).tolist(),
         "answers": [names.index(answers[clip]) for clip in clips],
         "curves": {key: [float(f"{row[key]:.4g}") for row in entry.curves] for key in (entry.curves or [{}])[0]},
     }
 
 
-def _shown(metrics: dict[str, Any]) -> dict[str, Any]:
+def _shown(metrics: dict[str, Any], main: str) -> dict[str, Any]:
     """The main score, with its interval and floor; and what the charts need."""
-    interval = metrics["intervals"] and metrics["intervals"][TASK.main]
-    main = {"score": metrics[TASK.main], "interval": interval, "floor": metrics["majority"][TASK.main]}
-    return main | {key: metrics[key] for key in ("classes", "confusion", "per_subject")}
+    interval = metrics["intervals"] and metrics["intervals"][main]
+    scores = {"score": metrics[main], "interval": interval, "floor": metrics["majority"][main]}
+    return scores | {key: metrics.get(key) for key in ("classes", "confusion", "per_unit", "per_subject")}
 
 
 def _commonest_answers(predictions: pd.DataFrame) -> dict[str, str]:

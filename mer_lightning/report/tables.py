@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mer_lightning.evaluation.selection import verdict
-from mer_lightning.evaluation.tasks import TASK
 from mer_lightning.io.files import as_cell
 from mer_lightning.runs.comparison import ComparedRun, Group
 
@@ -34,7 +33,8 @@ def _signed(value: float) -> str:
 
 def _score_cells(entry: ComparedRun) -> dict[str, str]:
     metrics: dict[str, Any] = entry.metrics or {}
-    main, *others = TASK.titles
+    task = entry.task
+    main, *others = task.titles
 
     def cell(scores: dict[str, Any] | None, name: str) -> str:
         return f"{scores[name]:.3f}" if scores else ""
@@ -42,12 +42,13 @@ def _score_cells(entry: ComparedRun) -> dict[str, str]:
     gap = entry.against_first
     intervals = metrics.get("intervals")
     return {
-        f"validation {TASK.titles[TASK.validation_score]}": cell(metrics.get("validation"), TASK.validation_score),
-        TASK.titles[main]: cell(metrics, main),
+        f"validation {task.titles[task.validation_score]}": cell(metrics.get("validation"), task.validation_score),
+        task.titles[main]: cell(metrics, main),
         "note": ", ".join(entry.notes),
         "95% interval": "{:.3f} to {:.3f}".format(*intervals[main]) if intervals else "",
-        **{TASK.titles[name]: cell(metrics, name) for name in others},
-        f"LEAKED {TASK.titles[main]} (not a result)": cell(metrics.get("leaked"), main),
+        **{task.titles[name]: cell(metrics, name) for name in others},
+        **{f"AU{unit}": cell(own["n"] and own, main) for unit, own in metrics.get("per_unit", {}).items()},
+        f"LEAKED {task.titles[main]} (not a result)": cell(metrics.get("leaked"), main),
         "seeds": str(len(metrics["per_seed"])) if metrics else "",
         "against the first": f"{verdict(gap)} ({_signed(gap.low)} to {_signed(gap.high)})" if gap else "",
     }
@@ -64,11 +65,13 @@ def leaderboard(group: Group, every_setting: bool = False) -> tuple[list[str], l
     counted = set(differing) - group.swept - set(_CLASSES) if crowded else set()
     for rank, entry in enumerate(group.entries, 1):
         row = {"rank": str(rank) if group.ranked else "", "run": entry.name} | _score_cells(entry)
+        row["trained on"] = "" if group.is_trained_alike else entry.trained_on
         row |= {key: setting_text(entry, key) for key in differing if key not in counted}
         others = sum(setting_text(entry, key) != setting_text(group.entries[0], key) for key in counted)
         rows.append(row | {"other settings": f"{others} differ from the first" if others else ""})
-    header = [column for column in rows[0] if any(row[column] for row in rows)]
-    return header, [[row[column] for column in header] for row in rows]
+    columns = dict.fromkeys(column for row in rows for column in row)
+    header = [column for column in columns if any(row.get(column) for row in rows)]
+    return header, [[row.get(column, "") for column in header] for row in rows]
 
 
 def to_csv(groups: Sequence[Group]) -> str:

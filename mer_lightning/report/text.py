@@ -9,12 +9,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.evaluation.tasks import task_of
 
 if TYPE_CHECKING:
     from mer_lightning.runs.comparison import Group
-
-_SCORES = TASK.titles
 
 
 def print_json(value: Any) -> None:
@@ -35,8 +33,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def print_metrics(metrics: dict[str, Any]) -> None:
     from mer_lightning.runs.pooling import caveats  # loads pandas, which `mer inspect` can do without
 
+    titles = task_of(metrics).titles
+
     def row(title: str, scores: dict[str, Any]) -> list[object]:
-        return [title, *(f"{scores[name]:.4f}" for name in _SCORES), scores.get("n", "")]
+        return [title, *(f"{scores[name]:.4f}" for name in titles), scores.get("n", "")]
 
     partial = metrics.get("complete") is False
     seeds = len(metrics["per_seed"])
@@ -56,7 +56,7 @@ def print_metrics(metrics: dict[str, Any]) -> None:
     rows = [row(title, metrics)]
     if intervals := metrics["intervals"]:
         unit = "subjects" if metrics["per_subject"] else "images"
-        rows.append([f"  95% interval over {unit}", *("{:.3f}-{:.3f}".format(*intervals[n]) for n in _SCORES), ""])
+        rows.append([f"  95% interval over {unit}", *("{:.3f}-{:.3f}".format(*intervals[n]) for n in titles), ""])
     if metrics["seed_std"]:
         rows.append(row("  standard deviation over seeds", metrics["seed_std"]))
     rows.append(row(f"always '{metrics['majority']['class']}'", metrics["majority"]))
@@ -72,8 +72,27 @@ def print_metrics(metrics: dict[str, Any]) -> None:
         "leaked": "LEAKED, not a result: best epoch on the test clips",
     }
     rows += [row(title, metrics[key]) for key, title in extras.items() if key in metrics]
-    print_table(["", *_SCORES.values(), "clips"], rows)
+    print_table(["", *titles.values(), "clips"], rows)
+    if "trained_on" in metrics:
+        print(f"Trained on {metrics['trained_on']}.")
     print()
+    if "per_unit" in metrics:
+        _print_units(metrics["per_unit"])
+    else:
+        _print_confusion(metrics)
+
+
+def _print_units(per_unit: dict[str, dict[str, Any]]) -> None:
+    def cells(own: dict[str, Any]) -> list[str]:
+        if not own["n"]:
+            return ["not in the mean", "", ""]
+        return [f"{own[name]:.4f}" for name in ("f1", "precision", "recall")]
+
+    rows = ([f"AU{unit}", *cells(own), own["n"]] for unit, own in per_unit.items())
+    print_table(["unit", "F1", "precision", "recall", "clips with it"], rows)
+
+
+def _print_confusion(metrics: dict[str, Any]) -> None:
     counts = zip(metrics["classes"], metrics["confusion"], strict=True)
     print_table(
         ["true \\ predicted", *metrics["classes"]], ([n, *(f"{round(c, 1):g}" for c in row)] for n, row in counts)

@@ -6,7 +6,7 @@ import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
 from mer_lightning.errors import UserError, require
-from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.evaluation.tasks import EMOTION, Units
 from mer_lightning.training.wandb_runs import COLONY, FOLD, SUMMARY, SWEPT, undotted
 
 _CURVES = ("train/emotion_loss", "train/accuracy", "train/domain_loss", "train/domain_accuracy", "validation/accuracy")
@@ -14,7 +14,7 @@ _CURVES = ("train/emotion_loss", "train/accuracy", "train/domain_loss", "train/d
 
 def _score_sections() -> dict[str, list[Any]]:
     objective = panels.SummaryMetric("objective")
-    main, *others = TASK.titles
+    main, *others = EMOTION.titles
 
     def parallel(keys: tuple[str, ...]) -> panels.ParallelCoordinatesPlot:
         columns = [panels.ParallelCoordinatesPlotColumn(panels.Config(undotted(key)), key) for key in keys]
@@ -29,15 +29,22 @@ def _score_sections() -> dict[str, list[Any]]:
     return {
         "Pooled scores": [
             panels.BarPlot(
-                title=f"{TASK.titles[main]}, its 95% interval, and the floor",
+                title=f"{EMOTION.titles[main]}, its 95% interval, and the floor",
                 metrics=[main, f"{main}_low", f"{main}_high", f"majority/{main}"],
             ),
             panels.BarPlot(
-                title=" and ".join(map(TASK.titles.__getitem__, others)), metrics=[*others, "subject_mean_accuracy"]
+                title=" and ".join(map(EMOTION.titles.__getitem__, others)), metrics=[*others, "subject_mean_accuracy"]
             ),
             confusion,
             panels.WeavePanelSummaryTable(table_name="subjects"),
             panels.RunComparer(diff_only="split"),
+        ],
+        "Action units": [
+            panels.BarPlot(
+                title="Mean F1, its 95% interval, and the floor",
+                metrics=[Units.main, f"{Units.main}_low", f"{Units.main}_high", f"majority/{Units.main}"],
+            ),
+            panels.WeavePanelSummaryTable(table_name="units"),
         ],
         "Sweeps (tuned scores: mer compare corrects them)": [
             *(panels.ScatterPlot(title=key, x=panels.Config(undotted(key)), y=objective) for key in SWEPT),

@@ -14,9 +14,9 @@ import pandas as pd
 from mer_lightning.config.defining import defining
 from mer_lightning.errors import require
 from mer_lightning.evaluation import bootstrap
-from mer_lightning.evaluation.predictions import as_predictions, classes_of, counts_by_person
+from mer_lightning.evaluation.predictions import as_predictions, counts_by_person
 from mer_lightning.evaluation.selection import Estimate, corrected_for_selection
-from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.evaluation.tasks import EMOTION, Task
 from mer_lightning.io import layout
 from mer_lightning.io.folders import search
 from mer_lightning.runs import pooling
@@ -40,6 +40,8 @@ class ComparedRun:
     sweep: dict[str, Any] | None
     data: dict[str, str]
     protocol: str
+    task: Task = EMOTION
+    trained_on: str = ""
     metrics: dict[str, Any] | None = None
     predictions: pd.DataFrame = field(default_factory=lambda: as_predictions([]))
     curves: list[dict[str, float]] = field(default_factory=list)
@@ -57,6 +59,11 @@ class Group:
     ranked: bool
     findings: list[str] = field(default_factory=list)
     corrected: Estimate | None = None
+
+    @property
+    def is_trained_alike(self) -> bool:
+        """Then the title says what on, and else each row."""
+        return self.ranked and len({entry.trained_on for entry in self.entries}) == 1
 
     @property
     def differing(self) -> list[str]:
@@ -91,7 +98,7 @@ def compare(paths: Sequence[Path]) -> list[Group]:
         entry = _read(Run(folder), folder.relative_to(common).as_posix())
         if entry.metrics and entry.metrics["complete"]:
             clips = frozenset(map(tuple, entry.predictions[["name", "label", "person"]].to_numpy().tolist()))
-            comparable[clips, _protocol(entry)].append(entry)
+            comparable[clips, _protocol(entry), entry.task].append(entry)
         else:
             unranked.append(entry)
     groups = [_ranked(entries) for entries in sorted(comparable.values(), key=len, reverse=True)]
@@ -105,11 +112,13 @@ def compare(paths: Sequence[Path]) -> list[Group]:
 def _read(run: Run, name: str) -> ComparedRun:
     code = {f"code.{part}": value[:10] for part, value in run.record.get("code", {}).items()}
     data = {"opening": run.record["data_id"], **run.record.get("data", {})}
-    entry = ComparedRun(name, defining(run.settings) | code, read_sweep(run.folder.parent), data, run.protocol["title"])
+    sweep = read_sweep(run.folder.parent)
+    settings = defining(run.settings) | code
+    entry = ComparedRun(name, settings, sweep, data, run.protocol["title"], run.task, run.trained_on)
     if found := pooling.results(run):
         entry.metrics = found.metrics
         entry.curves = found.curves
-        entry.predictions = as_predictions(found.rows)
+        entry.predictions = as_predictions(found.rows, run.task)
     scored = found.metrics["folds"]["scored"] if found else 0
     if run.settings["final"]:
         entry.notes.append("final model")
@@ -154,17 +163,19 @@ def labels_of(entry: ComparedRun) -> dict[str, str]:
 
 def _difference(one: Group, other: Group) -> str:
     first, second = (labels_of(group.entries[0]) for group in (one, other))
+    if one.entries[0].task != other.entries[0].task:
+        return "another task"
     if first.keys() != second.keys():
         return "other clips"
     return "other labels" if first != second else "another protocol"
 
 
 def _ranked(entries: list[ComparedRun]) -> Group:
-    entries.sort(key=lambda entry: (-TASK.objective(entry.metrics or {}), entry.name))
+    task = entries[0].task
+    entries.sort(key=lambda entry: (-task.objective(entry.metrics or {}), entry.name))
     best = entries[0]
     metrics = best.metrics or {}
-    tables = [entry.predictions for entry in entries]
-    counts, sizes = counts_by_person(tables, classes_of(*tables))
+    counts, sizes = counts_by_person(task, [entry.predictions for entry in entries])
     if metrics["intervals"]:
         _pair_with_the_best(entries, counts, sizes)
     is_chosen_on_test_clips = "validation" not in metrics
@@ -176,16 +187,19 @@ def _ranked(entries: list[ComparedRun]) -> Group:
     if metrics["per_subject"]:
         clips += f", {len(metrics['per_subject'])} subjects"
     group = Group(f"{' + '.join(metrics['per_dataset'])}: {clips}, {_protocol(best)}", entries, ranked=True)
+    if group.is_trained_alike:
+        group.title += f"; trained on {best.trained_on}"
     if is_chosen_on_test_clips and len(entries) > 1:
-        group.corrected = corrected_for_selection(counts, sizes)
+        group.corrected = corrected_for_selection(task, counts, sizes)
     group.findings = list(_findings(group))
     return group
 
 
 def _pair_with_the_best(entries: list[ComparedRun], counts: list[np.ndarray], sizes: np.ndarray) -> None:
-    draws = bootstrap.draw_subjects(TASK.support(counts[0][0]), sizes)
-    samples = [bootstrap.resampled(of_run, draws)[TASK.main] for of_run in counts]
-    scores = [(entry.metrics or {})[TASK.main] for entry in entries]
+    task = entries[0].task
+    draws = bootstrap.draw_subjects(task.support(counts[0][0]), sizes)
+    samples = [bootstrap.resampled(task, of_run, draws)[task.main] for of_run in counts]
+    scores = [(entry.metrics or {})[task.main] for entry in entries]
     for rank, entry in enumerate(entries):
         entry.resampled = samples[rank]
         if rank:
@@ -195,16 +209,17 @@ def _pair_with_the_best(entries: list[ComparedRun], counts: list[np.ndarray], si
 def _findings(group: Group) -> Iterator[str]:
     best = group.entries[0].metrics or {}
     count = len(group.entries)
-    main = TASK.titles[TASK.main]
-    second = TASK.titles[TASK.validation_score]
+    task = group.entries[0].task
+    main = task.titles[task.main]
+    second = task.titles[task.validation_score]
     if count > 1 and "validation" in best:
         yield (
             f"Ranked by validation {second}. The best of {count} on validation has a test {second} of "
-            f"{best[TASK.validation_score]:.3f}, which played no part in the choice."
+            f"{best[task.validation_score]:.3f}, which played no part in the choice."
         )
     elif count > 1:
         raw = (
-            f"The best of the {count} has {best[TASK.main]:.3f}, which is tuned: it was picked on these same subjects."
+            f"The best of the {count} has {best[task.main]:.3f}, which is tuned: it was picked on these same subjects."
         )
         if corrected := group.corrected:
             interval = f"95% interval {corrected.low:.3f} to {corrected.high:.3f}"
@@ -217,7 +232,7 @@ def _findings(group: Group) -> Iterator[str]:
         elif corrected and None in methods:
             yield "If the search was Bayesian, even the corrected figure is somewhat optimistic."
     floor = best["majority"]
-    scores = f"{main} {floor[TASK.main]:.3f} and {second} {floor[TASK.validation_score]:.3f}"
+    scores = f"{main} {floor[task.main]:.3f} and accuracy {floor['accuracy']:.3f}"
     yield f"Always answering '{floor['class']}' gives {scores}."
 
 
@@ -231,7 +246,8 @@ def as_table(groups: Sequence[Group]) -> pd.DataFrame:
             row["corrected"] = group.corrected.value if group.corrected and rank == 1 else None
             rows.append(row | {key: entry.settings.get(key) for key in differing})
     table = pd.DataFrame(rows)
-    numbers = [*TASK.titles, "low", "high", "difference", "difference_low", "difference_high", "corrected"]
+    scores = {name: None for group in groups for entry in group.entries for name in entry.task.titles}
+    numbers = [*scores, "low", "high", "difference", "difference_low", "difference_high", "corrected"]
     table = table.astype(dict.fromkeys(numbers, float) | dict.fromkeys(("clips", "seeds", "rank"), "Int64"))
     table.attrs["findings"] = [finding for group in groups for finding in group.findings]
     return table
@@ -239,17 +255,19 @@ def as_table(groups: Sequence[Group]) -> pd.DataFrame:
 
 def _numbers(entry: ComparedRun) -> dict[str, Any]:
     metrics = entry.metrics or {}
-    low, high = (metrics.get("intervals") or {}).get(TASK.main, (None, None))
+    task = entry.task
+    low, high = (metrics.get("intervals") or {}).get(task.main, (None, None))
     gap = entry.against_first
     return {
         "run": entry.name,
-        **{name: metrics.get(name) for name in TASK.titles},
+        **{name: metrics.get(name) for name in task.titles},
         "low": low,
         "high": high,
         "note": ", ".join(entry.notes),
         "difference": gap and gap.value,
         "difference_low": gap and gap.low,
         "difference_high": gap and gap.high,
+        "trained_on": entry.trained_on,
         "clips": metrics.get("n"),
         "seeds": len(metrics.get("per_seed", ())),
     }

@@ -10,7 +10,6 @@ import pandas as pd
 from mer_lightning.errors import Damaged
 from mer_lightning.evaluation.metrics import score, unlearnable_scores
 from mer_lightning.evaluation.predictions import as_predictions
-from mer_lightning.evaluation.tasks import TASK
 from mer_lightning.io import layout
 from mer_lightning.io.files import checksums, is_intact, locked, read_csv, read_json, write_csv, write_json
 from mer_lightning.runs.job import Job
@@ -33,6 +32,7 @@ def about_run(run: Run, jobs: Sequence[Job], rows: Sequence[Mapping[str, str]]) 
         "complete": len(jobs) == len(run.jobs),
         "folds": {"scored": len(jobs), "total": len(run.jobs)},
         "protocol": run.settings["protocol"]["name"],
+        "trained_on": run.trained_on,
     }
     others = {"leaked": _other_rows("leaked", jobs)}
     # The validation clips of subject folds overlap, so only a protocol's own are pooled.
@@ -40,8 +40,8 @@ def about_run(run: Run, jobs: Sequence[Job], rows: Sequence[Mapping[str, str]]) 
         others = {"validation": validation, "test_with_validation": [*map(dict, rows), *validation]} | others
     for key, other_rows in others.items():
         if other_rows:
-            scores = score(as_predictions(other_rows))
-            result[key] = {name: scores[name] for name in (*TASK.titles, "n", "intervals", "per_dataset")}
+            scores = score(as_predictions(other_rows, run.task), run.task)
+            result[key] = {name: scores[name] for name in (*run.task.titles, "n", "intervals", "per_dataset")}
     return result
 
 
@@ -51,7 +51,7 @@ def _other_rows(name: str, jobs: Sequence[Job]) -> list[dict[str, str]]:
 
 
 def run_metrics(run: Run, jobs: Sequence[Job], rows: Sequence[Mapping[str, str]]) -> dict[str, Any]:
-    return score(as_predictions(rows), run.record.get("unlearnable")) | about_run(run, jobs, rows)
+    return score(as_predictions(rows, run.task), run.task, run.record.get("unlearnable")) | about_run(run, jobs, rows)
 
 
 def mean_curves(jobs: Sequence[Job]) -> list[dict[str, float]]:
@@ -95,7 +95,8 @@ def _stored(run: Run) -> Results | None:
     if not is_whole or ("checksums" not in run.record and run.record["format_version"] > 1):
         return None
     if "unlearnable" not in metrics:
-        metrics |= unlearnable_scores(as_predictions(rows))
+        metrics |= unlearnable_scores(run.task, as_predictions(rows))
+    metrics.setdefault("trained_on", run.trained_on)
     return Results(metrics, rows, curves)
 
 
@@ -140,13 +141,14 @@ def metrics_of_table(path: Path) -> dict[str, Any] | None:
     if path.name != layout.PREDICTIONS:
         return None
     if Run.exists(path.parent):
-        found = results(Run(path.parent))
+        run = Run(path.parent)
+        found = results(run)
     elif any(map(Run.exists, path.parents[2:3])):
         run = Run(path.parents[2])
         found = of_folds(run, [job for job in run.jobs if job.folder == path.parent and job.finished])
     else:
         return None
-    if found is None or _sorted(found.rows) != _sorted(read_csv(path)):
+    if found is None or _sorted(run, found.rows) != _sorted(run, read_csv(path)):
         raise Damaged(
             f"{path} is not what its run's folds predicted: it is damaged, edited or out of date. The run's mer train "
             "command writes it again; to score it as it is, copy it out of the run folder."
@@ -154,5 +156,5 @@ def metrics_of_table(path: Path) -> dict[str, Any] | None:
     return found.metrics
 
 
-def _sorted(rows: Sequence[Mapping[str, str]]) -> list[list[str]]:
-    return sorted(as_predictions(rows)[["seed", "name", "label", "prediction"]].to_numpy().tolist())
+def _sorted(run: Run, rows: Sequence[Mapping[str, str]]) -> list[list[str]]:
+    return sorted(as_predictions(rows, run.task)[["seed", "name", "label", "prediction"]].to_numpy().tolist())

@@ -11,6 +11,8 @@ import pandas as pd
 
 from mer_lightning.errors import require
 from mer_lightning.evaluation.folds import Protocol
+from mer_lightning.evaluation.tasks import Task, task_of_settings
+from mer_lightning.evaluation.trained_on import named_in_settings
 from mer_lightning.io import layout
 from mer_lightning.io.files import read_csv, read_json, require_format
 from mer_lightning.runs.job import CLIP_COLUMNS, Job
@@ -64,7 +66,7 @@ class Run:
     def predictions(self) -> pd.DataFrame:
         """A row a test clip and seed. Subjects, clips and classes stay text."""
         found = self._results()
-        table = pd.DataFrame(found.rows if found else {name: [] for name in (*CLIP_COLUMNS, "label", "prediction")})
+        table = pd.DataFrame(found.rows if found else {name: [] for name in (*CLIP_COLUMNS, *self.task.columns)})
         numbers = [name for name in table if name == "seed" or name.startswith("p_")]
         table[numbers] = table[numbers].apply(pd.to_numeric)
         for name in table.columns.intersection(["duplicate", "collapsed"]):
@@ -94,6 +96,15 @@ class Run:
             return self.record["protocol"]
         splitter = Protocol(**self.settings["protocol"]).splitter()
         return {"title": splitter.title, "has_own_validation": splitter.has_own_validation}
+
+    @property
+    def task(self) -> Task:
+        return task_of_settings(self.settings)
+
+    @property
+    def trained_on(self) -> str:
+        """The data that its models learned from, in words. Format 1 stored only the settings."""
+        return self.record.get("trained_on") or named_in_settings(self.settings)
 
     @staticmethod
     def exists(folder: Path) -> bool:

@@ -16,6 +16,7 @@ from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 from torch import nn
 
+from mer_lightning.evaluation.tasks import Task
 from mer_lightning.io.files import derived_seed, replacing
 from mer_lightning.models import Classifier
 
@@ -113,7 +114,8 @@ class LeakGauge(Callback):
     They are only written to a file of their own: no weights are kept or chosen, and nothing is logged.
     """
 
-    def __init__(self, predict: Callable[[], list[dict[str, Any]]]) -> None:
+    def __init__(self, task: Task, predict: Callable[[], list[dict[str, Any]]]) -> None:
+        self.task = task
         self.predict = predict
         self.best: dict[str, Any] = {"right": -1}
 
@@ -121,7 +123,8 @@ class LeakGauge(Callback):
         with trainer.precision_plugin.forward_context(), _undisturbed(pl_module):
             rows = self.predict()
         epoch = trainer.current_epoch + 1
-        if (right := sum(row["label"] == row["prediction"] for row in rows)) > self.best["right"]:
+        labels, answers = ([row[column] for row in rows] for column in self.task.columns)
+        if (right := self.task.how_right(labels, answers)) > self.best["right"]:
             self.best = {"right": right, "rows": [row | {"leaked_epoch": epoch} for row in rows]}
 
     def state_dict(self) -> dict[str, Any]:

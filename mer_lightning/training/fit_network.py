@@ -8,8 +8,8 @@ from typing import Any
 
 from lightning import Callback, Trainer
 
+from mer_lightning.data import TrainingSide
 from mer_lightning.errors import UserError, require
-from mer_lightning.evaluation.tasks import TASK
 from mer_lightning.io import layout
 from mer_lightning.io.files import derived_seed
 from mer_lightning.models import Classifier, checkpoint
@@ -69,8 +69,14 @@ def fit_network(
     config = plan.config
     fold = plan.data.fold
     has_own_validation = config.protocol.splitter().has_own_validation
-    best = callbacks.BestEpoch(TASK.validation_score if has_own_validation else TASK.main)
-    gauge = callbacks.LeakGauge(lambda: predict(fold.test))
+    best = callbacks.BestEpoch(config.task.validation_score if has_own_validation else config.task.main)
+
+    def as_if_finished() -> Rows:
+        if model.answers_units:
+            model.fit_thresholds(TrainingSide(plan.data))
+        return predict(fold.test)
+
+    gauge = callbacks.LeakGauge(config.task, as_if_finished)
     curves = callbacks.Curves(report)
     named = named_callbacks(config, has_validation=bool(fold.validation))
     resumable = callbacks.Resumable(job.folder / layout.RESUME, config.launch.checkpoint_seconds, ResumeCheck(named))

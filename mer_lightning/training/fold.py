@@ -8,7 +8,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from mer_lightning.config.defining import defining
+from mer_lightning.data import TrainingSide
 from mer_lightning.errors import OtherRun, require
+from mer_lightning.evaluation.trained_on import named_by_folds
 from mer_lightning.io import layout
 from mer_lightning.io.files import derived_seed, write_csv, write_text
 from mer_lightning.models import Classifier, Model
@@ -81,8 +83,16 @@ def _new_model(plan: Plan, job: Job) -> Model:
         "settings": defining(plan.run.settings),
         "data": plan.run.record["fingerprint"],
         "code": plan.run.record["code"],
+        "trained_on": _trained_on(plan, job),
     }
     return model
+
+
+def _trained_on(plan: Plan, job: Job) -> str:
+    """The run's words, unless they are of folds that each leave out another dataset."""
+    corpus = plan.data.load()
+    own = named_by_folds([plan.folds[job.fold]], corpus.clips, corpus.clips[corpus.targets :])
+    return plan.run.trained_on if plan.run.trained_on.startswith(own) else own
 
 
 def _begin(plan: Plan, job: Job) -> None:
@@ -91,10 +101,12 @@ def _begin(plan: Plan, job: Job) -> None:
     job.begin()
     slurm = f", SLURM job {os.environ['SLURM_JOB_ID']}" if "SLURM_JOB_ID" in os.environ else ""
     job.note(f"started on {socket.gethostname()}, process {os.getpid()}{slurm}")
+    task = plan.data.task
+    column = task.columns[0]
     for side, name in layout.CLIPS.items():
         clips = plan.data.clips(getattr(plan.data.fold, side))
-        rows = [names_of(clip) | {"label": clip.emotion} for clip in clips]
-        write_csv(job.folder / name, rows, (*CLIP_COLUMNS, "label"))
+        rows = [names_of(clip) | {column: task.label(clip)} for clip in clips]
+        write_csv(job.folder / name, rows, (*CLIP_COLUMNS, column))
 
 
 def _fit_in_one_go(
@@ -117,6 +129,8 @@ def _score_and_save(
     model: Model, plan: Plan, job: Job, fitted: Fitted, predict: Callable[[Sequence[int]], Rows]
 ) -> None:
     fold = plan.data.fold
+    if model.answers_units:
+        model.to(plan.ranks.device).fit_thresholds(TrainingSide(plan.data))
     others = {"validation": predict(fold.validation), "leaked": fitted.leaked}
     test = predict(fold.test)
     if has_collapsed(model.to(plan.ranks.device), plan.data):

@@ -9,8 +9,7 @@ import torch
 from mer_lightning.clip import Clip
 from mer_lightning.data import ClipDataModule
 from mer_lightning.errors import Diverged, require
-from mer_lightning.evaluation.tasks import TASK
-from mer_lightning.models.model import Model, answers
+from mer_lightning.models.model import Model
 from mer_lightning.runs.job import CLIP_COLUMNS, Job
 
 Rows = list[dict[str, Any]]
@@ -40,12 +39,13 @@ def prediction_rows(model: Model, data: ClipDataModule, rows: Sequence[int], job
     trained_on = {corpus.prepared[row].content for row in data.fold.train}
     first_names = {clip.person: f"{clip.dataset}/{clip.subject}" for clip in corpus.clips if not clip.same_as}
     results = []
-    for place, (row, answer) in enumerate(zip(rows, answers(joined).tolist(), strict=True)):
+    for place, (row, answer) in enumerate(zip(rows, model.answers(joined), strict=True)):
         clip = corpus.clips[row]
         output = {name: values[place] for name, values in joined.items()}
         probabilities = dict(zip(model.classes, output["probabilities"].tolist(), strict=True))
-        result = names_of(clip) | {"seed": job.seed, "fold": job.fold, "label": clip.emotion}
-        result |= TASK.columns(probabilities, model.classes[answer], classes)
+        result = names_of(clip) | {"seed": job.seed, "fold": job.fold}
+        result |= dict(zip(data.task.columns, (data.task.label(clip), answer), strict=True))
+        result |= {f"p_{name}": f"{probabilities.get(name, 0):.9g}" for name in classes}  # a fold may lack some
         result |= {name: _as_cell(value) for name, value in model.details(clip, output).items()}
         if not (model.recipe.needs_window or clip.is_array):
             result["duplicate"] = corpus.prepared[row].content in trained_on
@@ -64,13 +64,13 @@ def has_collapsed(model: Model, data: ClipDataModule) -> bool:
     """Whether the model answers one class for all its own training clips, those of the source domain aside."""
     model.eval()
     rows = [row for row in data.fold.train if row < data.load().targets]
-    if len({clip.emotion for clip in data.clips(rows)}) < 2:
+    if len({data.task.as_answer(str(data.task.label(clip))) for clip in data.clips(rows)}) < 2:
         return False
     random.Random(0).shuffle(rows)  # clips are sorted by name, and often so by class; mixed, a glance usually tells
-    given: set[int] = set()
+    given: set[str] = set()
     for start in range(0, len(rows), _CLIPS_AT_A_GLANCE):
         for batch in data.batches(rows[start : start + _CLIPS_AT_A_GLANCE]):
-            given.update(answers(model.predict_step(batch)).tolist())
+            given.update(model.answers(model.predict_step(batch)))
         if len(given) > 1:
             return False
     return True

@@ -12,13 +12,13 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 
 from mer_lightning.config.config import Config
 from mer_lightning.config.identity import Identity, code_named_by
-from mer_lightning.data.corpus import require_labels
 from mer_lightning.errors import BadSetting, require, require_setting
 from mer_lightning.evaluation.folds import make_folds, select
+from mer_lightning.evaluation.trained_on import named_by_folds
 from mer_lightning.io import layout
 from mer_lightning.io.files import digest, file_hash, wait_until_visible, write_csv
 from mer_lightning.models import Classifier, Model
-from mer_lightning.models.checkpoint import checkpoints_in, read_checkpoint, seen_by, the_checkpoint_in
+from mer_lightning.models.checkpoint import checkpoints_in, read_checkpoint, seen_by, the_checkpoint_in, trained_on
 from mer_lightning.models.model import refuse_shared_weights
 from mer_lightning.own_code import Code
 from mer_lightning.progress import log
@@ -77,15 +77,16 @@ class Plan:
         clips = self.data.listings[0].clips
         for clip in clips:
             self.data.recipe.check(clip)
-        require_labels(clips)
+        self.data.require_labels(clips)
         folds = make_folds(clips, config.protocol, config["final"])
         callbacks = named_callbacks(config, has_validation=all(fold.validation for fold in folds))
         try:
             Trainer(**config["trainer"] | self.ranks.trainer_flags() | {"callbacks": callbacks}, logger=False)
         except (MisconfigurationException, ValueError) as error:
             raise BadSetting(f"The trainer's settings are not valid: {error}") from error
-        labels = sorted({str(clip.emotion) for clip in clips})
         model = trial_model(config, self.data)
+        labels = sorted(self.data.classes_in(clips))
+        require(labels, f"No clip has any of {', '.join(model.classes)}. Choose the units to score with --units.")
         require(
             set(labels) & set(model.classes),
             f"The model has the classes {', '.join(model.classes)}, and the data {', '.join(labels)}. Give both the "
@@ -145,13 +146,16 @@ class Plan:
         """The rest of `run.json`."""
         splitter = self.config.protocol.splitter()
         folds = list(self.folds.values())
+        corpus = self.data.load()
+        weights = [trained_on(read_checkpoint(path)) for path in self._initial_weights()[:1]]
         is_trained_here = any(fold.train for fold in folds)
-        classes = {*model.classes, *(str(clip.emotion) for clip in self.data.load().clips)}
+        classes = {*model.classes, *self.data.classes_in(corpus.clips)}
         return {
             "seeds": self.config.seeds,
             "folds": list(self.folds),
             "protocol": {"title": splitter.title, "has_own_validation": splitter.has_own_validation},
-            "classes": sorted(classes),
+            "classes": self.config.task.classes(classes),
+            "trained_on": named_by_folds(folds, corpus.clips, corpus.clips[corpus.targets :], *weights),
             "unlearnable": self.data.unlearnable(folds) if is_trained_here else sorted(classes - set(model.classes)),
             "data_id": self.data.data_id(),
         }

@@ -7,7 +7,6 @@ from mer_lightning.config.classes import model_class_and_arguments
 from mer_lightning.config.config import Config
 from mer_lightning.data import ClipDataModule
 from mer_lightning.errors import UnusableClip
-from mer_lightning.labels import fixed_classes
 from mer_lightning.models import Classifier, Model
 from mer_lightning.models.pretrained import used_by
 from mer_lightning.preprocess.cache import Cache
@@ -20,8 +19,8 @@ _FEW_CLIPS = 20  # no burden anywhere; and unusable clips, which are never cache
 
 def trial_model(config: Config, data: ClipDataModule) -> Model:
     """One that is built before any pixel is read."""
-    labels = sorted({str(clip.emotion) for clip in data.listings[0].clips})
-    return config.model(list(fixed_classes(data.scheme)) or labels, data.recipe)
+    labels = data.fixed_classes or sorted({str(clip.emotion) for clip in data.listings[0].clips})
+    return config.model(list(labels), data.recipe)
 
 
 def fetch_weights(config: Config, data: ClipDataModule, model: Model | None = None) -> list[str]:

@@ -19,7 +19,6 @@ from mer_lightning.config.identity import code_named_by, require_importable
 from mer_lightning.config.layers import Layer
 from mer_lightning.config.resolve import resolve
 from mer_lightning.errors import Diverged, OtherRun, UserError, require
-from mer_lightning.evaluation.tasks import TASK
 from mer_lightning.io import layout
 from mer_lightning.io.files import try_lock
 from mer_lightning.launch import workers
@@ -52,7 +51,7 @@ class Sweep:
     def _checked(self, settings: Mapping[str, Any]) -> Config:
         """A model checks its settings when it is built."""
         config = self.config(settings)
-        classes = sorted({str(clip.emotion) for clip in self._clips})
+        classes = config.task.classes(str(config.task.label(clip)) for clip in self._clips)
         config.model(classes, config.recipe.fitted_to(self._clips))
         return config
 
@@ -109,6 +108,7 @@ class Sweep:
             not Run.exists(self.folder), f"{self.folder} holds a run, whose report would be lost. Use another --out."
         )
         for key in self.file.parameters:
+            require(key not in ("task", "units"), f"{key} cannot be swept: the trials would have no score in common.")
             for fixed in (name for layer in self.layers if layer.file is None for name in layer.values):
                 is_inside = f"{key}.".startswith(f"{fixed}.") and fixed not in ("data", "model")
                 require(not is_inside, f"{key} is swept, so {fixed} cannot also be fixed.")
@@ -169,7 +169,7 @@ class Sweep:
         except Diverged:
             return None, "diverged, and is marked failed."
         assert result.metrics
-        value = TASK.objective(result.metrics)
+        value = config.task.objective(result.metrics)
         caveat = caveats(result.metrics)
         return value, f"scored {value:.4f} ({caveat})." if caveat else f"scored {value:.4f}."
 

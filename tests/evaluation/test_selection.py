@@ -3,7 +3,7 @@ import pytest
 
 from mer_lightning.evaluation import bootstrap
 from mer_lightning.evaluation.selection import corrected_for_selection
-from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.evaluation.tasks import EMOTION
 
 # Negative, positive and surprise clips of SAMM's 28 subjects.
 SAMM = "9/0/2 1/5/2 3/0/1 4/0/0 13/7/0 2/0/1 6/0/0 2/7/1 2/0/1 2/1/2 3/0/1 2/0/1 0/1/0 2/2/0 2/0/0 3/2/0 1/0/0 1/0/0"
@@ -17,7 +17,7 @@ def trial(rng, skill=0.0):
 
 
 def uf1(counts):
-    return TASK.scores(counts.sum((0, 1)))["uf1"]
+    return EMOTION.scores(counts.sum((0, 1)))["uf1"]
 
 
 def test_fifty_random_trials_correct_to_their_mean():
@@ -25,7 +25,7 @@ def test_fifty_random_trials_correct_to_their_mean():
     for _ in range(12):
         trials = [trial(rng) for _ in range(50)]
         figures.append(
-            [np.mean([*map(uf1, trials)]), max(map(uf1, trials)), corrected_for_selection(trials, SIZES).value]
+            [np.mean([*map(uf1, trials)]), max(map(uf1, trials)), corrected_for_selection(EMOTION, trials, SIZES).value]
         )
     mean, best, corrected = np.mean(figures, 0)
     assert (mean, best) == pytest.approx((0.29, 0.37), abs=0.02)
@@ -36,7 +36,7 @@ def test_one_good_trial_among_random_ones_keeps_its_score():
     rng, gaps = np.random.default_rng(0), []
     for _ in range(6):
         trials = [trial(rng) for _ in range(49)] + [trial(rng, skill=0.65)]
-        gaps.append(corrected_for_selection(trials, SIZES).value - uf1(trials[-1]))
+        gaps.append(corrected_for_selection(EMOTION, trials, SIZES).value - uf1(trials[-1]))
     assert abs(np.mean(gaps)) < 0.03
 
 
@@ -49,12 +49,12 @@ def test_both_sides_of_every_sample_have_every_class():
 def test_a_class_of_one_subject_cannot_be_corrected():
     counts = np.zeros((1, 5, 2, 2))
     counts[0, :, 0, 0], counts[0, 0, 1, 1] = 1, 1
-    assert corrected_for_selection([counts, counts], np.ones(5, int)) is None
+    assert corrected_for_selection(EMOTION, [counts, counts], np.ones(5, int)) is None
 
 
 @pytest.mark.parametrize("subjects", [5, 28])
 def test_identical_runs_need_no_correction(subjects):
     counts = trial(np.random.default_rng(0), skill=0.5)[:, :subjects]
-    corrected = corrected_for_selection([counts] * 3, SIZES[:subjects])
+    corrected = corrected_for_selection(EMOTION, [counts] * 3, SIZES[:subjects])
     assert corrected.value == pytest.approx(uf1(counts), abs=1e-12)
     assert corrected.low < corrected.value < corrected.high

@@ -1,5 +1,6 @@
 """A scikit-learn estimator or pipeline as a `Model`. It is stored with skops, and never pickled."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,13 @@ from torch import Tensor
 
 from mer_lightning.data import TrainingSide
 from mer_lightning.errors import BadSetting, UserError, require, require_setting
+from mer_lightning.evaluation.thresholds import choose_thresholds
 from mer_lightning.models.adapters.estimator_settings import built, is_trusted
 from mer_lightning.models.model import Model
 from mer_lightning.names import locate
 from mer_lightning.preprocess.recipe import Tensors
+
+_INNER_FOLDS = 3
 
 
 class Estimator(Model):
@@ -52,34 +56,53 @@ class Estimator(Model):
             name, last = last.steps[-1]
             prefix += f"{name}__"
         splits_by_groups = "Group" in type(getattr(last, "cv", None)).__name__
-        options = {f"{prefix}groups": data.groups(data.fold.train)} if splits_by_groups else {}
+        groups = np.array(data.groups(data.fold.train))
+
+        def fitted(estimator: Any, rows: np.ndarray | slice, targets: np.ndarray) -> Any:
+            options = {f"{prefix}groups": groups[rows]} if splits_by_groups else {}
+            estimator.fit(features[rows], targets[rows], **options)
+            return estimator
+
         try:
-            self.estimator.fit(features, labels, **options)
+            if self.answers_units:
+                self._fit_units(fitted, features, labels, groups)
+            else:
+                fitted(self.estimator, slice(None), labels)
         except ValueError as error:
             raise BadSetting(f"{type(self.estimator).__name__} cannot be fitted: {error}") from error
 
-    def predict_step(self, batch: Tensors, index: int = 0) -> Tensors:
-        """The class is the estimator's own answer, which for an SVM is not always its likeliest."""
-        features = self._features(batch)
-        answers = torch.as_tensor(self.estimator.predict(features)).long()
-        probabilities = torch.zeros(len(features), len(self.classes))
-        if (known := self._probabilities(features)) is not None:
-            probabilities[:, self.estimator.classes_.tolist()] = known.float()
-        else:
-            probabilities.scatter_(1, answers[:, None], 1)
-        return {"probabilities": probabilities, "prediction": answers}
+    def _fit_units(
+        self, fitted: Callable[..., Any], features: np.ndarray, labels: np.ndarray, groups: np.ndarray
+    ) -> None:
+        """It becomes a list of copies, one a unit. Thresholds are chosen on held-out training subjects."""
+        from sklearn.base import clone
+        from sklearn.dummy import DummyClassifier
+        from sklearn.model_selection import GroupKFold
 
-    def _probabilities(self, features: np.ndarray) -> Tensor | None:
-        """Of the classes that it was fitted to. Without `predict_proba` they are a softmax of its margins."""
-        if hasattr(self.estimator, "predict_proba"):
-            return torch.as_tensor(self.estimator.predict_proba(features))
-        parameters = self.estimator.get_params()
-        if not hasattr(self.estimator, "decision_function") or any(str(one) == "ovo" for one in parameters.values()):
-            return None
-        margins = torch.as_tensor(self.estimator.decision_function(features))
-        if margins.ndim == 1:
-            margins = torch.stack([-margins, margins], 1) / 2
-        return margins.softmax(1)
+        def copies(rows: np.ndarray) -> list[Any]:
+            return [
+                fitted(clone(self.estimator), rows, has)
+                if np.ptp(has[rows])
+                else DummyClassifier().fit(features[rows], has[rows])
+                for has in labels.T
+            ]
+
+        people = len(set(groups))
+        require(people > 1, "An estimator's thresholds are chosen across training subjects, so it needs two or more.")
+        held_out = np.zeros(labels.shape)
+        for rows, held in GroupKFold(min(_INNER_FOLDS, people)).split(labels, groups=groups):
+            held_out[held] = _of_units(copies(rows), features[held]).numpy()
+        self.thresholds = choose_thresholds(held_out, labels)
+        self.estimator = copies(np.arange(len(labels)))
+
+    def fit_thresholds(self, data: TrainingSide) -> None:
+        """`fit` has chosen them."""
+
+    def predict_step(self, batch: Tensors, index: int = 0) -> Tensors:
+        features = self._features(batch)
+        if self.answers_units:
+            return {"probabilities": _of_units(self.estimator, features)}
+        return _output(self.estimator, features, len(self.classes))
 
     def get_extra_state(self) -> Tensor:
         from skops import io
@@ -98,6 +121,33 @@ class Estimator(Model):
 
         stored = state.cpu().numpy().tobytes()
         self.estimator = io.loads(stored, trusted=_trusted_types(stored))
+
+
+def _of_units(estimators: list[Any], features: np.ndarray) -> Tensor:
+    return torch.stack([_output(one, features, 2)["probabilities"][:, 1] for one in estimators], 1)
+
+
+def _output(estimator: Any, features: np.ndarray, classes: int) -> Tensors:
+    """The class is the estimator's own answer, which for an SVM is not always its likeliest."""
+    answers = torch.as_tensor(estimator.predict(features)).long()
+    probabilities = torch.zeros(len(features), classes)
+    if (known := _probabilities(estimator, features)) is not None:
+        probabilities[:, estimator.classes_.tolist()] = known.float()
+    else:
+        probabilities.scatter_(1, answers[:, None], 1)
+    return {"probabilities": probabilities, "prediction": answers}
+
+
+def _probabilities(estimator: Any, features: np.ndarray) -> Tensor | None:
+    """Of the classes that it was fitted to. Without `predict_proba` they are a softmax of its margins."""
+    if hasattr(estimator, "predict_proba"):
+        return torch.as_tensor(estimator.predict_proba(features))
+    if not hasattr(estimator, "decision_function") or any(str(one) == "ovo" for one in estimator.get_params().values()):
+        return None
+    margins = torch.as_tensor(estimator.decision_function(features))
+    if margins.ndim == 1:
+        margins = torch.stack([-margins, margins], 1) / 2
+    return margins.softmax(1)
 
 
 def _trusted_types(stored: bytes) -> list[str]:

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, one_hot
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from mer_lightning.data import TrainingSide
 from mer_lightning.errors import require, require_setting
-from mer_lightning.evaluation.tasks import TASK
+from mer_lightning.evaluation.thresholds import choose_thresholds
 from mer_lightning.models.map_svm.features import MotionNet, RandomFilters, pretrained_weights
-from mer_lightning.models.map_svm.one_vs_one import fit_one_vs_one, held_out_margins, worst_margins
+from mer_lightning.models.map_svm.one_vs_one import fit_machines, held_out_margins, worst_margins
 from mer_lightning.models.map_svm.symmetric_features import remembered, symmetric
 from mer_lightning.models.model import Model
 from mer_lightning.preprocess.inputs.flow_map import FlowMap
@@ -25,7 +26,7 @@ STEPS = 2000
 class _Candidate(NamedTuple):
     share: float
     cost: float
-    uf1: float
+    score: float
     held_out: Tensor
 
 
@@ -54,7 +55,7 @@ class MapSVM(Model):
             steps: Each network's steps of pre-training, on 64 new maps each.
             share: The networks' share of the kernel, from 0 to 1. The rest goes to random filters.
             cost: The machines' C, for features whose total variance is 1.
-            keep: How many candidates are averaged: those with the best UF1 in a cross-validation over the fold's own
+            keep: How many candidates are averaged: those with the best score in a cross-validation over the fold's own
                 training subjects.
         """
         super().__init__(**settings)
@@ -76,7 +77,7 @@ class MapSVM(Model):
         self.random = RandomFilters()
         self.networks = nn.ModuleList(MotionNet() for _ in noise)
         self.networks.requires_grad_(False).eval()
-        pairs = len(self.classes), len(self.classes)
+        pairs = [len(self.classes)] * (1 if self.answers_units else 2)
         self.register_buffer("weight", torch.zeros(sum(RandomFilters.sizes + MotionNet.sizes * len(noise)), *pairs))
         self.register_buffer("bias", torch.zeros(pairs))
         self.register_buffer("chosen", torch.zeros(min(keep, len(share) * len(cost)), 2))  # their share and cost
@@ -113,14 +114,13 @@ class MapSVM(Model):
 
         def tried(share: float, cost: float) -> _Candidate:
             margins = torch.from_numpy(held_out_margins(mixed[share], labels.numpy(), classes, cost, groups))
-            confusion = one_hot(labels, classes).T @ one_hot(worst_margins(margins).argmax(1), classes)
-            return _Candidate(share, cost, float(TASK.scores(confusion.numpy())["uf1"]), margins)
+            return _Candidate(share, cost, self._score(worst_margins(margins), labels), margins)
 
         candidates = [tried(*pair) for pair in product(self.shares, self.costs)]
-        kept = sorted(candidates, key=lambda candidate: -candidate.uf1)[: len(self.chosen)]
+        kept = sorted(candidates, key=lambda candidate: -candidate.score)[: len(self.chosen)]
         weights, biases = [], []
         for share, cost, _, _ in kept:
-            dual, bias = map(torch.from_numpy, fit_one_vs_one(mixed[share], labels.numpy(), classes, cost))
+            dual, bias = map(torch.from_numpy, fit_machines(mixed[share], labels.numpy(), classes, cost))
             scales = self._shares(share) / variances
             parts = [torch.tensordot(block.T, dual.float(), 1) for block in blocks]
             weights.append(torch.cat([part * scale for part, scale in zip(parts, scales, strict=True)]))
@@ -130,12 +130,31 @@ class MapSVM(Model):
         self.chosen.copy_(torch.tensor([candidate[:2] for candidate in kept]))
         # Margins on the training clips are too wide to set the temperature by.
         scores = worst_margins(torch.stack([candidate.held_out for candidate in kept]).mean(0))
-        best = min(torch.logspace(-1, 1, 41), key=lambda sharpness: float(cross_entropy(sharpness * scores, labels)))
-        self.sharpness.fill_(best)
+        self.sharpness.fill_(min(torch.logspace(-1, 1, 41), key=lambda sharpness: _loss(sharpness * scores, labels)))
+        if self.answers_units:
+            self.thresholds = choose_thresholds((self.sharpness * scores).sigmoid().numpy(), labels.numpy())
+
+    def _score(self, scores: Tensor, labels: Tensor) -> float:
+        predicted = scores.argmax(1).numpy()
+        if self.answers_units:
+            probabilities = scores.sigmoid().numpy()
+            predicted = probabilities > choose_thresholds(probabilities, labels.numpy())
+        counts = self.task.counts(np.zeros(len(labels), int), labels.numpy(), predicted, len(self.classes))
+        return float(self.task.scores(counts[0])[self.task.main])
+
+    def fit_thresholds(self, data: TrainingSide) -> None:
+        """`fit` has chosen them, on margins of held-out training subjects."""
 
     def scores(self, maps: Tensor) -> Tensor:
         """Each class's worst margin against another: (B, classes)."""
         return worst_margins(torch.tensordot(torch.cat(self.features(maps), 1), self.weight, 1) + self.bias)
 
     def predict(self, batch: Tensors) -> Tensor:
-        return (self.sharpness.abs() * self.scores(batch["map"])).softmax(1)
+        logits = self.sharpness.abs() * self.scores(batch["map"])
+        return logits.sigmoid() if self.answers_units else logits.softmax(1)
+
+
+def _loss(logits: Tensor, labels: Tensor) -> float:
+    if labels.ndim == 2:
+        return float(binary_cross_entropy_with_logits(logits, labels.to(logits)))
+    return float(cross_entropy(logits, labels))

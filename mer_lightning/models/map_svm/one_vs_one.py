@@ -1,4 +1,4 @@
-"""One-against-one support vector machines on a kernel, in a form that can be averaged and stored as tensors."""
+"""Support vector machines on a kernel, in a form that can be averaged and stored as tensors."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -33,20 +33,33 @@ def fit_one_vs_one(kernel: np.ndarray, labels: np.ndarray, classes: int, cost: f
     return weights - weights.swapaxes(1, 2), biases - biases.T
 
 
+def fit_machines(kernel: np.ndarray, labels: np.ndarray, classes: int, cost: float) -> tuple[np.ndarray, np.ndarray]:
+    """`fit_one_vs_one` for labels (N,). For action units (N, units), weights of that shape and biases (units,)."""
+    if labels.ndim == 1:
+        return fit_one_vs_one(kernel, labels, classes, cost)
+    weights, biases = zip(*(fit_one_vs_one(kernel, has, 2, cost) for has in labels.T), strict=True)
+    return np.stack(weights, 1)[..., 1, 0], np.stack(biases)[:, 1, 0]
+
+
 def held_out_margins(
     kernel: np.ndarray, labels: np.ndarray, classes: int, cost: float, groups: Sequence[str]
 ) -> np.ndarray:
-    """Each clip's margins (N, classes, classes) from machines that were fitted without its group."""
+    """Each clip's margins, (N, classes, classes) or (N, units), from machines that were fitted without its group."""
     from sklearn.model_selection import GroupKFold
 
-    margins = np.zeros((len(labels), classes, classes))
+    margins = np.zeros((len(labels), classes, classes) if labels.ndim == 1 else labels.shape)
     for fitted, held in GroupKFold(min(_INNER_FOLDS, len(set(groups)))).split(labels, groups=groups):
-        weights, biases = fit_one_vs_one(kernel[np.ix_(fitted, fitted)], labels[fitted], classes, cost)
+        weights, biases = fit_machines(kernel[np.ix_(fitted, fitted)], labels[fitted], classes, cost)
         margins[held] = np.tensordot(kernel[np.ix_(held, fitted)], weights, 1) + biases
     return margins
 
 
 def worst_margins(margins: Tensor) -> Tensor:
-    """Class scores (B, classes) from margins (B, classes, classes). A class that wins all its pairs comes first."""
+    """Class scores (B, classes) from margins (B, classes, classes). A class that wins all its pairs comes first.
+
+    A unit has only one margin.
+    """
+    if margins.ndim == 2:
+        return margins
     itself = torch.eye(margins.shape[-1], dtype=torch.bool, device=margins.device)
     return margins.masked_fill(itself, torch.inf).amin(-1)

@@ -25,7 +25,7 @@ function boardRow(run) {
     onchange() { picked[name] = run; drawDetails(); },
   })));
   const cells = run.cells.map((text) => element("td", {}, text));
-  const at = run.group.header.indexOf(DATA.score);
+  const at = run.group.header.indexOf(run.group.score);
   if (at >= 0) cells.splice(at + 1, 0, element("td", {}, run.metrics ? rangeBar(run.metrics) : ""));
   return element("tr", {}, ...pickers, ...cells);
 }
@@ -45,7 +45,7 @@ function board(group) {
     "th", { ariaSort: i === column ? (sign > 0 ? "ascending" : "descending") : null },
     element("button", { onclick() { group.sort = { column: i, sign: i === column ? -sign : 1 }; drawBoards(); } }, ...breakable(title)),
   ));
-  if (group.header.includes(DATA.score)) titles.splice(group.header.indexOf(DATA.score) + 1, 0, element("th"));
+  if (group.header.includes(group.score)) titles.splice(group.header.indexOf(group.score) + 1, 0, element("th"));
   const head = element("thead", {}, element("tr", {}, element("th", {}, "A"), element("th", {}, "B"), ...titles));
   return element(
     "section", {}, element("h3", {}, group.title),
@@ -70,7 +70,7 @@ function verdict(a, b) {
   const [low, high] = [0.025, 0.975].map((share) => quantile(gaps, share));
   const signed = (value) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(3);
   const words = low > 0 ? "A is better than B" : high < 0 ? "B is better than A" : "No clear difference";
-  return `${words}: ${DATA.score} of A minus B is ${signed(a.metrics.score - b.metrics.score)}, with a paired 95% interval of ${signed(low)} to ${signed(high)}.`;
+  return `${words}: ${a.group.score} of A minus B is ${signed(a.metrics.score - b.metrics.score)}, with a paired 95% interval of ${signed(low)} to ${signed(high)}.`;
 }
 
 function drawDisagreements(a, b) {
@@ -80,8 +80,8 @@ function drawDisagreements(a, b) {
   const rows = a.group.clips.flatMap(([clip, label], i) => {
     if (a.answers[i] === b.answers[i]) return [];
     const answers = [a, b].map((run) => a.group.answers[run.answers[i]]);
-    const cells = answers.map((answer) => element("td", { className: answer === label ? "right" : "" }, answer + (answer === label ? " ✓" : "")));
-    return [element("tr", {}, element("td", {}, clip), element("td", {}, label), ...cells)];
+    const cells = answers.map((answer) => element("td", { className: answer === label ? "right" : "" }, (answer || "none") + (answer === label ? " ✓" : "")));
+    return [element("tr", {}, element("td", {}, clip), element("td", {}, label || "none"), ...cells)];
   });
   section.querySelector("h3").textContent = `They disagree on ${rows.length} of ${a.group.clips.length} clips`;
   const head = element("tr", {}, ...["clip", "label", "A", "B"].map((title) => element("th", {}, title)));
@@ -99,6 +99,7 @@ function drawDetails() {
   byId("verdict").hidden = byId("and-b").hidden = !b;
   if (b) byId("verdict").textContent = verdict(a, b);
   drawConfusions(clear(byId("confusions")), shown);
+  drawUnits(byId("confusions"), shown);
   drawDisagreements(a, b);
   drawCurves(clear(byId("curves")), shown);
   const peers = a.group.ranked ? visible(a.group) : [a];

@@ -4,6 +4,7 @@ const labelled = (names) => ({ tickvals: positions(names), ticktext: names.map(p
 
 function drawConfusions(parent, runs) {
   runs.forEach(({ metrics: { classes, confusion } }, i) => {
+    if (!confusion) return;
     const shares = confusion.map((row) => row.map((count) => count / (row.reduce((x, y) => x + y) || 1)));
     chart(parent, `${runs.length > 1 ? "AB"[i] + ": c" : "C"}lips, shaded by share of the true class`, [{
       type: "heatmap", z: shares, zmin: 0, zmax: 1, xgap: 2, ygap: 2, showscale: false, hoverinfo: "skip",
@@ -14,6 +15,18 @@ function drawConfusions(parent, runs) {
       xaxis: { ...labelled(classes), title: { text: "predicted" } },
       yaxis: { ...labelled(classes), title: { text: "true" }, autorange: "reversed" },
     });
+  });
+}
+
+function drawUnits(parent, runs) {
+  const traces = runs.flatMap(({ name, metrics }, i) => {
+    const units = Object.entries(metrics.per_unit ?? {}).filter(([, own]) => own.n);
+    const x = units.map(([unit, own]) => `AU${unit} (${own.n})`), y = units.map(([, own]) => own.f1);
+    return units.length ? [{ type: "bar", x, y, name: plain(shortened(name)), marker: { color: COLOURS[i] } }] : [];
+  });
+  if (!traces.length) return;
+  chart(parent, "Action units, with their number of clips", traces, {
+    wide: true, showlegend: runs.length > 1, legend: { orientation: "h", x: 1, xanchor: "right", y: 1.15 }, yaxis: { range: [0, 1], title: { text: "F1" } },
   });
 }
 
@@ -66,12 +79,12 @@ function drawSettings(parent, group, runs) {
   const scores = runs.map((run) => run.metrics.score), text = runs.map((run) => plain(run.name));
   const reach = (side) => runs.map(({ metrics }) => (metrics.interval ? Math.abs(metrics.interval[side] - metrics.score) : 0));
   for (const axis of axes) {
-    chart(parent, `${DATA.score} against ${axis.title}`, [{
+    chart(parent, `${group.score} against ${axis.title}`, [{
       x: axis.places, y: scores, text, mode: "markers", marker: { color: COLOURS[0], size: 8 }, hovertemplate: "%{text}<br>%{y:.3f}<extra></extra>",
       error_y: { array: reach(1), arrayminus: reach(0), thickness: 1, width: 3, color: "#9db7cc" },
-    }], { xaxis: { tickvals: axis.ticks, ticktext: axis.labels.map(plain), title: { text: plain(axis.title) } }, yaxis: { title: { text: DATA.score } } });
+    }], { xaxis: { tickvals: axis.ticks, ticktext: axis.labels.map(plain), title: { text: plain(axis.title) } }, yaxis: { title: { text: group.score } } });
   }
-  if (axes.length > 1) drawParallel(parent, [...axes, { title: DATA.score, ...axisOf(scores.map((score) => score.toFixed(3))) }], text);
+  if (axes.length > 1) drawParallel(parent, [...axes, { title: group.score, ...axisOf(scores.map((score) => score.toFixed(3))) }], text);
 }
 
 /** Drawn with lines, because Plotly's own parallel coordinates need WebGL and export no vectors. */

@@ -1,0 +1,38 @@
+"""What a run's models have learned from, in the words of a caption."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from mer_lightning.clip import Clip
+from mer_lightning.evaluation.splitters import Fold
+
+
+def named_by_folds(
+    folds: Sequence[Fold], clips: Sequence[Clip], source: Sequence[Clip], weights: str | None = None
+) -> str:
+    """`weights` are the words for any that the run starts from."""
+    sides = {_names(clips[row] for row in fold.train) for fold in folds}
+    if sides == {""}:
+        return weights or "nothing here"
+    text = _names(clips[row] for fold in folds for row in fold.train)
+    if len(sides) > 1 and not any(_shares_a_dataset(fold, clips) for fold in folds):
+        text = f"the others of {text}"
+    if source:
+        text += f", with {_names(source)} as the source domain"
+    if weights:
+        text += f", from weights trained on {weights}"
+    return text
+
+
+def named_in_settings(settings: Mapping[str, Any]) -> str:
+    """By the datasets' classes, where no more is known."""
+    data, source = (settings[name] and settings[name]["class_path"].rpartition(".")[2] for name in ("data", "source"))
+    return f"{data}, with {source} as the source domain" if source else data
+
+
+def _names(clips: Iterable[Clip]) -> str:
+    return " + ".join(sorted({clip.dataset for clip in clips}))
+
+
+def _shares_a_dataset(fold: Fold, clips: Sequence[Clip]) -> bool:
+    return bool({clips[row].dataset for row in fold.train} & {clips[row].dataset for row in fold.test})
