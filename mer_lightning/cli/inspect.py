@@ -5,10 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any, get_args
 
-import yaml
-
 from mer_lightning import api
-from mer_lightning.config.layers import from_flags
+from mer_lightning.config.layers import from_flags, load_names
 from mer_lightning.labels import Scheme
 from mer_lightning.readers import DATASETS
 from mer_lightning.report.text import print_json, print_table
@@ -51,13 +49,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _names(text: str) -> Any:
-    """A list, or one name. Names stay text, also where they look like numbers."""
-    try:
-        names = yaml.load(text, yaml.BaseLoader)
-    except yaml.YAMLError:
-        names = text
-    if names == "null":
-        return None
+    names = load_names(text)
     return [names] if isinstance(names, str) else names
 
 

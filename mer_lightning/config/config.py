@@ -113,6 +113,7 @@ class Config:
         self.protocol.splitter()
         self.datamodule()
         _ = self.launch
+        self.tracking.resolved()
         require_setting(self["seed"] >= 0, "--seed must be 0 or more.")
         require_setting(self["repeats"] >= 1, "--repeats must be 1 or more.")
         require_setting(self["keep_weights"] or not self["final"], "--final with --keep_weights false leaves nothing.")

@@ -13,6 +13,7 @@ from mer_lightning.errors import BadSetting
 from mer_lightning.io.settings_files import read_yaml
 
 _SWITCHES = "final", "keep_weights", "leak_gauge"  # these flags need no value
+LISTS_OF_NAMES = "protocol.only", "protocol.test", "data.classes", "data.datasets", "source.classes", "source.datasets"
 
 
 class Word(str):
@@ -63,8 +64,11 @@ def from_flags(words: Sequence[str]) -> list[Layer]:
 
 
 def _flag_value(key: str, text: str) -> Any:
-    if key not in ("protocol.only", "protocol.test"):
-        return Word(text)
+    return load_names(text) if key in LISTS_OF_NAMES else Word(text)
+
+
+def load_names(text: str) -> Any:
+    """A list of names, one name, or None for `null`."""
     try:  # YAML would read the subject 011 as octal, which is subject 9
         names = yaml.load(text, yaml.BaseLoader)
     except yaml.YAMLError:

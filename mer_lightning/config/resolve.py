@@ -16,7 +16,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from mer_lightning.config import classes
 from mer_lightning.config.config import Config
 from mer_lightning.config.defining import matches
-from mer_lightning.config.layers import ImportPath, Layer, Word
+from mer_lightning.config.layers import LISTS_OF_NAMES, ImportPath, Layer, Word
 from mer_lightning.config.merge import CLASS_SECTIONS, TEXT
 from mer_lightning.config.model_defaults import with_model_defaults
 from mer_lightning.config.schema import with_defaults
@@ -54,9 +54,9 @@ def resolve(layers: Sequence[Layer]) -> Config:
     values = {name: value for name, value in values.items() if not (name == "source" and value is None)}
     own = _take_own_arguments(values, class_paths["model"])
     schema = {section: cls for section, name in class_paths.items() if (cls := classes.schema_class(section, name))}
-    for name in ("only", "test"):
-        if isinstance(one := values.get("protocol", {}).get(name), str):
-            values["protocol"][name] = [one]
+    for section, name in (key.split(".") for key in LISTS_OF_NAMES):
+        if isinstance(one := values.get(section, {}).get(name), str):
+            values[section][name] = [one]
     # jsonargparse would read a path such as `CK+: all` as YAML, and build the classes that settings name.
     kept = dict(_take_unparsed(values, issubclass(schema.get("model", object), Classifier)))
     settings = with_defaults({name: _as_text(value) for name, value in values.items() if value != {}}, schema)

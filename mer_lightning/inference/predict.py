@@ -23,6 +23,7 @@ from mer_lightning.preprocess.faces.stillness import is_still
 from mer_lightning.preprocess.faces.track import Finder
 from mer_lightning.preprocess.recipe import Recipe, Tensors
 from mer_lightning.readers.annotations import add_frames
+from mer_lightning.training import devices
 
 Marks = tuple[int | None, int | None, int | None]  # onset, apex and offset
 NO_MARKS: Marks = None, None, None
@@ -41,7 +42,7 @@ class Predictor:
     """One checkpoint, or all the models of a run with their probabilities averaged."""
 
     def __init__(self, path: Path, yunet: str | None = None, device: torch.device | None = None) -> None:
-        self.device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.device = device or devices.for_prediction()
         self.model = Trained(str(path)).to(self.device).eval()
         recipe = self.model.recipe
         yunet = yunet or recipe.align.yunet

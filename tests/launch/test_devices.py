@@ -35,11 +35,11 @@ def old_driver(monkeypatch, tmp_path):
     pretend_gpus(monkeypatch, tmp_path, driver="470.82")
 
 
-def test_the_cpu_trains_and_predicts_under_an_old_driver(old_driver, tiny, tmp_path, mer):
+def test_the_cpu_trains_and_predicts_under_an_old_driver(old_driver, tiny, faces, tmp_path, mer):
     mer("train", *tiny, "--protocol.only=[s1]", f"--out={tmp_path / 'run'}")
     assert json.loads((tmp_path / "run/run.json").read_text())["hardware"]["gpus"] == []
     assert torch.cuda.is_available()  # for the next run in this process
-    assert devices.for_prediction().type == "cpu"
+    assert "clip1" in mer("predict", tmp_path / "run", faces[0].parent / "s1/clip1", "--fps=100", "--cropped")
 
 
 @pytest.mark.parametrize("command", ["train", "prepare"])

@@ -5,6 +5,8 @@ import json
 import pytest
 
 import mer_lightning as api
+from mer_lightning.config.layers import from_flags
+from mer_lightning.config.resolve import resolve
 from mer_lightning.data import CASME2, SAMM, CKPlus, Manifest, Maps, Pooled
 from mer_lightning.errors import BadSetting, Leak
 from tests import layouts
@@ -114,3 +116,10 @@ def test_a_run_has_an_output_for_each_kept_class_only(faces, tmp_path):
     run = api.train("maps_linear", settings, out=tmp_path)
     assert sorted(run.predictions["label"]) == ["negative", "surprise"]
     assert (run.predictions["p_negative"] + run.predictions["p_surprise"]).tolist() == pytest.approx([1, 1], abs=1e-5)
+    assert "p_positive" not in run.predictions
+
+
+def test_flags_keep_names_as_text():
+    flags = "--config=maps_linear", "--data.classes=[01, 2, no]", "--data.datasets=2019"
+    data = resolve(from_flags(flags)).datamodule()
+    assert (data.kept_classes, data.kept_datasets) == (["01", "2", "no"], ["2019"])

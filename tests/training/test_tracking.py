@@ -254,7 +254,7 @@ def test_bad_names_are_refused_before_training(name, value, named, fresh_client,
     if not flags:
         monkeypatch.setenv(name, value)
     assert named in refusal("train", *tiny, f"--out={tmp_path}", *flags)
-    assert not list(tmp_path.glob("seed_*"))
+    assert not list(tmp_path.iterdir())
 
 
 def test_upload_rebuilds_a_run_once_however_often_it_is_repeated(server, untracked, mer, monkeypatch):
@@ -403,12 +403,15 @@ def logged_keys(own):
     return keys | {f"history:{name}" for row in own["history"] for name in row}
 
 
-def test_each_saved_panel_finds_all_its_keys_in_one_of_the_runs_that_it_shows(swept, server, untracked, tmp_path, mer):
+def test_each_saved_panel_finds_all_its_keys_in_one_of_the_runs_that_it_shows(
+    swept, server, untracked, tiny, tmp_path, mer
+):
+    mer("train", *tiny, "--task=units", "--units=[4,12]", "--wandb.mode=disabled", f"--out={tmp_path / 'units'}")
     swarm = Run(shutil.copytree(untracked, tmp_path / "swarm"))  # with the swarm's settings, which is all it adds
     (swarm.folder / "run.json").write_text(
         json.dumps(swarm.record | {"settings": parse(["--config=swarm_samm"]).settings})
     )
-    mer("upload", swarm.folder, "--project=project")
+    mer("upload", swarm.folder, tmp_path / "units", "--project=project")
     server.runs |= swept[0].runs
     assert mer("compare", "--wandb=team/project").count("/team/project") == 2
     shown = []
@@ -420,7 +423,7 @@ def test_each_saved_panel_finds_all_its_keys_in_one_of_the_runs_that_it_shows(sw
         panels = [panel for own in section["panelBankConfig"]["sections"] for panel in own["panels"]]
         assert [keys_of(panel) for panel in panels if not any(set(keys_of(panel)) <= keys for keys in runs)] == []
         shown.append((only["value"], len(panels)))
-    assert shown == [("summary", 9), ("fold", 5)]
+    assert shown == [("summary", 11), ("fold", 5)]
 
 
 def test_a_workspace_in_a_project_that_does_not_exist_is_refused(server, refusal):
