@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 import wandb
@@ -35,7 +36,7 @@ def outcome(check, *arguments):
 def on_a_sound_and_a_faulty_device(folder):
     device = pretend_device.install()
     checks = dict(Computations(device, folder).checks())
-    names = [name for name in checks if not name.startswith("weights") and name != "model HTNet"]  # it takes 10 s
+    names = [name for name in checks if not name.startswith(("alignment", "weights", "model HTNet"))]  # that takes 10 s
     sound = {name: outcome(checks[name]) for name in names}
     run = pretend_device._run
 
@@ -52,9 +53,14 @@ def on_a_sound_and_a_faulty_device(folder):
 def test_each_step_and_model_passes_on_a_device_and_fails_on_a_faulty_one(tmp_path):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         sound, faulty = pool.submit(on_a_sound_and_a_faulty_device, tmp_path).result()
-    assert {"alignment", "magnification", "flow farneback", "input map", "model DS3DCNN", "model MapSVM"} < set(sound)
+    assert {"magnification", "flow farneback", "input map", "model DS3DCNN", "model MapSVM"} < set(sound)
     assert {name: text for name, text in sound.items() if not text.startswith("ok: On pretend")} == {}
     assert {name: text for name, text in faulty.items() if not text.startswith("failed: On pretend")} == {}
+
+
+def test_alignment_fails_if_it_loses_the_face(tmp_path, monkeypatch):
+    monkeypatch.setattr("cv2.warpPerspective", lambda picture, matrix, size, **_: np.zeros(size[::-1], np.float32))
+    assert outcome(dict(Computations(CPU, tmp_path).checks())["alignment"]).startswith("failed")
 
 
 def test_a_model_that_gives_nan_fails_on_the_cpu_too(tmp_path, monkeypatch):

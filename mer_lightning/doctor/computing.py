@@ -3,7 +3,6 @@
 import copy
 import inspect
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import get_args, get_type_hints
@@ -44,7 +43,7 @@ class Computations:
         self._folder = folder
 
     def checks(self) -> Iterator[tuple[str, Check]]:
-        yield "alignment", partial(self._compared, self._aligned)
+        yield "alignment", self._alignment
         yield "magnification", partial(self._compared, self._magnified)
         for method in get_args(get_type_hints(Flow)["method"]):
             yield f"flow {method}", partial(self._compared, partial(self._flow, Flow(method=method)))
@@ -76,18 +75,18 @@ class Computations:
         return Manifest(self._manifest).listings[0].clips
 
     def _faces(self, recipe: Recipe) -> list[ClipFaces]:
-        return [{kind: faces_of(clip, recipe, kind, CPU) for kind in stages(recipe)} for clip in self._clips]
+        return [{kind: faces_of(clip, recipe, kind) for kind in stages(recipe)} for clip in self._clips]
 
     @cached_property
     def _window(self) -> tuple[Tensor, Tensor]:
         """One clip's frames (1, 1, T, H, W) and times (1, T)."""
-        faces = faces_of(self._clips[0], Recipe(), True, CPU)
+        faces = faces_of(self._clips[0], Recipe(), True)
         return faces.frames.float()[None, None], faces.times[None]
 
-    def _aligned(self, device: torch.device) -> Tensors:
-        recipe = Recipe("frames")
-        faces = faces_of(self._clips[0], replace(recipe, frames=replace(recipe.frames, colour=True)), True, device)
-        return {"frames": faces.frames, "colours": faces.colours}
+    def _alignment(self) -> str:
+        frames = _finite({"frames": self._window[0]}, CPU)["frames"]
+        require(frames.std() > 1, "The aligned faces are blank.")
+        return "It runs on the CPU, whatever the device."
 
     def _magnified(self, device: torch.device) -> Tensors:
         frames, times = (tensor.to(device) for tensor in self._window)
