@@ -5,15 +5,14 @@ from typing import Any, ClassVar
 
 import torch
 from kornia.augmentation import RandomAffine, RandomErasing
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool1d, binary_cross_entropy_with_logits, interpolate
 
 from mer_lightning.data import TrainingSide
-from mer_lightning.errors import UserError, require_setting
+from mer_lightning.errors import require_setting
 from mer_lightning.labels import ACTION_UNITS
 from mer_lightning.models.classifier import Classifier
-from mer_lightning.models.pretrained import weights_file
+from mer_lightning.models.pretrained import load_pretrained
 from mer_lightning.preprocess.recipe import Tensors
 
 IMAGENET = "timm/inception_v3.tv_in1k"
@@ -116,14 +115,7 @@ class Inception(Classifier):
 
     def pretrain(self) -> None:
         if source := self.hparams["pretrained"]:
-            path = weights_file(source)
-            try:
-                weights = load_file(path) if path.suffix != ".pth" else torch.load(path, "cpu", weights_only=True)
-                self.network.load_state_dict(
-                    {k: v for k, v in weights.items() if not k.startswith(("fc.", "AuxLogits"))}
-                )
-            except Exception as error:
-                raise UserError(f"{path} does not hold torchvision's Inception-V3 as .safetensors or .pth.") from error
+            load_pretrained(self.network, source, "Inception-V3")
 
     def fit_statistics(self, data: TrainingSide) -> None:
         coded = any(clip.units is not None for clip in data.clips(data.fold.train))

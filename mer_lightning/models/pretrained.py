@@ -1,15 +1,29 @@
-"""Finding the file of a network's pretrained weights, and telling which ones a model has used."""
+"""Finding and loading a network's pretrained weights, and telling which ones a model has used."""
 
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
+import torch
+from safetensors.torch import load_file
+from torch import nn
+
 from mer_lightning.errors import UserError, require_setting
 from mer_lightning.io.files import file_hash
 
 _FILE = "model.safetensors"
 _used: ContextVar[list[Path | str]] = ContextVar("used")
+
+
+def load_pretrained(network: nn.Module, source: str, name: str) -> None:
+    """Into torchvision's network of this `name`, which has lost its classifiers."""
+    path = weights_file(source)
+    try:
+        weights = load_file(path) if path.suffix != ".pth" else torch.load(path, "cpu", weights_only=True)
+        network.load_state_dict({k: v for k, v in weights.items() if not k.startswith(("fc.", "AuxLogits"))})
+    except Exception as error:
+        raise UserError(f"{path} does not hold torchvision's {name} as .safetensors or .pth.") from error
 
 
 def weights_file(source: str) -> Path:

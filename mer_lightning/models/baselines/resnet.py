@@ -3,13 +3,11 @@
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from mer_lightning.errors import UserError
 from mer_lightning.models.baselines.resizing import resized
 from mer_lightning.models.classifier import Classifier
-from mer_lightning.models.pretrained import weights_file
+from mer_lightning.models.pretrained import load_pretrained
 from mer_lightning.preprocess.recipe import Tensors
 
 IMAGENET = "timm/resnet18.tv_in1k"
@@ -35,12 +33,7 @@ class ResNet18(Classifier):
 
     def pretrain(self) -> None:
         if source := self.hparams["pretrained"]:
-            path = weights_file(source)
-            try:
-                weights = load_file(path) if path.suffix != ".pth" else torch.load(path, "cpu", weights_only=True)
-                self.network.load_state_dict({k: v for k, v in weights.items() if not k.startswith("fc.")})
-            except Exception as error:
-                raise UserError(f"{path} does not hold torchvision's ResNet-18 as .safetensors or .pth.") from error
+            load_pretrained(self.network, source, "ResNet-18")
 
     def forward(self, batch: Tensors) -> Tensor:
         return self.head(self.network(resized(batch["map"], 112)))
