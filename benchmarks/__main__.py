@@ -1,19 +1,16 @@
 import argparse
-import multiprocessing
 import os
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 import torch
 
 from benchmarks import preprocessing, training, videos
+from benchmarks.interfaces import interfaces
+from benchmarks.timing import command, fresh
+from benchmarks.whole_job import whole_job
 from mer_lightning.drawn_faces import write_dataset
 from mer_lightning.training.ranks import cores
 
@@ -26,12 +23,6 @@ _FULL_SIZE = [
     "--preprocess.flow.from_first=false",
     "--preprocess.flow.centre=false",
 ]
-
-
-def fresh(work: Callable[..., Any], *arguments: Any) -> Any:
-    """In a new process, so that neither side inherits the other's allocator settings or warm caches."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(work, *arguments).result()
 
 
 def drawn(folder: Path, subjects: int) -> list[str]:
@@ -87,23 +78,27 @@ def launch(data: list[str], folder: Path, device: str) -> None:
     flags.append("--trainer.max_epochs=3")
     command("prepare", *flags)
     count = torch.cuda.device_count() if device == "cuda" else 2
-    for way in ("--launch.workers=1", "--launch.workers=2", *[f"--trainer.devices={count}"] * (count > 1)):
+    for way in (
+        "--launch.workers=null",
+        "--launch.workers=1",
+        "--launch.workers=2",
+        *[f"--trainer.devices={count}"] * (count > 1),
+    ):
         with tempfile.TemporaryDirectory(dir=folder) as out:
             print(f"2 folds of 3 epochs with {way}: {command('train', *flags, way, f'--out={out}'):.0f} s")
 
 
-def startup(data: list[str], folder: Path, device: str) -> None:
+def job(data: list[str], folder: Path, device: str) -> None:
+    whole_job(folder, device)
+
+
+def commands(data: list[str], folder: Path, device: str) -> None:
+    interfaces(folder, device)
     print(f"mer --help: {median(command('--help') for _ in range(5)):.2f} s")
 
 
-def command(*arguments: str) -> float:
-    started = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "mer_lightning", *arguments], check=True, capture_output=True)
-    return time.perf_counter() - started
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (step, prepare, scaling, seeking, launch, startup)}
+    parts = {part.__name__: part for part in (job, commands, step, prepare, scaling, seeking, launch)}
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description="Uses the datasets at MER_SMIC_ROOT, MER_SAMM_ROOT and MER_CKPLUS_ROOT, or else drawn faces.",
@@ -117,11 +112,13 @@ def main() -> None:
     print(f"{given.device} ({card}), {cores()} cores, torch {torch.__version__}, {source}")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", MER_CACHE=str(folder / "cache"))
+        # As with no W&B login, and so that nothing is sent with one.
+        os.environ.update(WANDB_MODE="disabled", MER_CACHE=str(folder / "cache"))
         data = [f"--trainer.accelerator={given.device}", *([] if on_disk else drawn(folder / "drawn", 12))]
         for part in given.only:
             parts[part](data, folder, given.device)
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(line_buffering=True)  # a job that is cut off keeps its figures
     main()

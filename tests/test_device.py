@@ -5,6 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import wraps
 from typing import ClassVar
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -186,6 +187,29 @@ def test_a_trained_model_is_evaluated_as_on_a_cpu(faces, tmp_path):
         for where in ("cpu", "pretend")
     )
     np.testing.assert_allclose(probabilities(there), probabilities(on_cpu), atol=1e-4)
+
+
+@pytest.mark.parametrize(("where", "asked"), [("pretend", True), ("pretend", False), ("cpu", True)])
+@on_device
+def test_tf32_reaches_the_network_on_a_gpu_and_never_the_flow(where, asked, faces, tmp_path):
+    seen = {}
+
+    def noting(name, function):
+        def noted(*arguments, **options):
+            switches = torch.backends.cuda.matmul, torch.backends.cudnn.conv
+            seen.setdefault(name, set()).update(switch.fp32_precision == "tf32" for switch in switches)
+            return function(*arguments, **options)
+
+        return noted
+
+    settings = one_fold(faces[0], where) | MODELS["SwarmInception"] | {"launch.tf32": asked}
+    with (
+        patch("torch.nn.functional.linear", noting("network", torch.nn.functional.linear)),
+        patch("torch.nn.functional.grid_sample", noting("flow", torch.nn.functional.grid_sample)),
+    ):
+        mer.train(None, settings, model=SWARM, out=tmp_path)
+    assert seen == {"network": {asked and where != "cpu"}, "flow": {False}}
+    assert torch.get_float32_matmul_precision() == "highest"
 
 
 STEPS = {

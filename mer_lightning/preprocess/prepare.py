@@ -107,7 +107,7 @@ def hash_frames(clips: Sequence[Clip], cache: Cache) -> list[list[int]]:
         return list(pool.map(cached, clips))
 
 
-def cached_faces(clip: Clip, cache: Cache, device: torch.device) -> tuple[ClipFaces, dict[str, Any]]:
+def cached_faces(clip: Clip, cache: Cache) -> tuple[ClipFaces, dict[str, Any]]:
     """The first stage's result, and the header that `Prepared.cached` reads."""
     faces, headers = {}, []
     for windowed in stages(cache.recipe):
@@ -154,7 +154,7 @@ def _fill(work: list[tuple[Clip, Entry]], cache: Cache, device: torch.device) ->
 
 
 def _fill_batch(batch: list[tuple[Clip, Entry]], cache: Cache, device: torch.device) -> list[Prepared | Problem]:
-    results = [_or_problem(cached_faces, clip, cache, device) for clip, _ in batch]
+    results = [_or_problem(cached_faces, clip, cache) for clip, _ in batch]
     usable = [row for row, result in enumerate(results) if not isinstance(result, Problem)]
     if not usable:
         return results

@@ -67,7 +67,7 @@ def _strips(clip: Clip, prepared: Prepared, cache: Cache) -> list[Strip]:
     recipe = cache.recipe
     strips, numbers = [], []
     if recipe.needs_window and not clip.still:
-        window = cached_faces(clip, cache, _CPU)[0][True]
+        window = cached_faces(clip, cache)[0][True]
         numbers = [str(clip.number(position)) for position in window.positions.tolist()]
         strips.append(_crops(window, numbers, recipe))
     arrays = {key: tensor.float().numpy() for key, tensor in prepared.load().items()}

@@ -5,7 +5,7 @@ import socket
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from mer_lightning.config.defining import defining
 from mer_lightning.data import TrainingSide
@@ -14,6 +14,7 @@ from mer_lightning.evaluation.trained_on import named_by_folds
 from mer_lightning.io import layout
 from mer_lightning.io.files import derived_seed, write_csv, write_text
 from mer_lightning.models import Classifier, Model
+from mer_lightning.preprocess.tf32 import with_tf32
 from mer_lightning.progress import bar, log
 from mer_lightning.runs.job import CLIP_COLUMNS, Job
 from mer_lightning.runs.run import environment
@@ -27,8 +28,9 @@ from mer_lightning.training.tracking import Tracker
 
 def train_fold(plan: Plan, job: Job, tracker: Tracker) -> None:
     """The caller holds the job's lock. A failure is left in the fold's folder, and raised."""
+    device = plan.ranks.device
     try:
-        with devices.only(plan.ranks.device):
+        with devices.only(device), with_tf32() if plan.config.launch.tf32 and device.type != "cpu" else nullcontext():
             _train_fold(plan, job, tracker)
     except Exception as error:
         with suppress(OSError):  # the disk may be full
