@@ -22,6 +22,7 @@ from mer_lightning.preprocess.faces.extract import spot_apex, thumbnails
 from mer_lightning.preprocess.faces.stillness import is_still
 from mer_lightning.preprocess.faces.track import Finder
 from mer_lightning.preprocess.recipe import Recipe, Tensors
+from mer_lightning.preprocess.threads import one_torch_thread
 from mer_lightning.readers.annotations import add_frames
 from mer_lightning.training import devices
 
@@ -100,6 +101,7 @@ class Predictor:
             notes.append(f"its frame rate is taken to be {rate:.4g} fps; --fps sets it")
         return listing.clips[0], notes
 
+    @one_torch_thread()
     def faces(self, clip: Clip, known: Face | None = None) -> ClipFaces:
         recipe = self._at_the_rate_of(clip)
         return {windowed: faces_of(clip, recipe, windowed, known) for windowed in stages(recipe)}
@@ -119,12 +121,13 @@ class Predictor:
             return self._classify(clip, {key: tensor[None] for key, tensor in ready.load().items()})
         if clip.still:
             return self.classify_faces(clip, self.faces(clip))
-        steady = thumbnails(clip, Align(THUMBNAIL, yunet=self.recipe.align.yunet))
-        if self.recipe.needs_window and is_still(torch.stack(list(steady.values()))):
-            return unclassified("its face does not move, so it gets no class")
-        apex = clip.apex
-        if apex is None:
-            apex = spot_apex(clip, self.recipe.align, self.recipe.window, steady)
+        with one_torch_thread():
+            steady = thumbnails(clip, Align(THUMBNAIL, yunet=self.recipe.align.yunet))
+            if self.recipe.needs_window and is_still(torch.stack(list(steady.values()))):
+                return unclassified("its face does not move, so it gets no class")
+            apex = clip.apex
+            if apex is None:
+                apex = spot_apex(clip, self.recipe.align, self.recipe.window, steady)
         faces = self.faces(replace(clip, apex=apex))
         positions = next(iter(faces.values())).positions.tolist()
         result = self.classify_faces(clip, faces)
@@ -157,7 +160,9 @@ class Predictor:
     def classify_faces(self, clip: Clip, faces: ClipFaces) -> dict[str, Any]:
         """Its `prediction`, `probabilities` and `notes`, and whatever else the model says."""
         notes = list(dict.fromkeys(note for stage in faces.values() for note in stage.notes))
-        return self._classify(clip, compute_inputs(self.recipe, [faces], self.device)) | {"notes": notes}
+        with one_torch_thread():
+            inputs = compute_inputs(self.recipe, [faces], self.device)
+        return self._classify(clip, inputs) | {"notes": notes}
 
     @torch.no_grad()
     def _classify(self, clip: Clip, inputs: Tensors) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from mer_lightning.inference.events import HALF_WIDTHS, find_spans
 from mer_lightning.inference.follow import Sample, follow_face
 from mer_lightning.io.footage import Footage
 from mer_lightning.preprocess.faces.track import Finder
+from mer_lightning.preprocess.threads import one_torch_thread
 from mer_lightning.progress import bar
 
 _CHUNK_SECONDS = 20
@@ -65,6 +66,7 @@ class Scan:
                 self.events.append(event)
 
 
+@one_torch_thread()
 def scan(footage: Footage, finder: Finder) -> Scan:
     found = Scan()
     with bar("Scanning seconds", int(footage.times[-1])) as advance:

@@ -4,12 +4,10 @@ import hashlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 
@@ -22,6 +20,7 @@ from mer_lightning.preprocess.compute import ClipFaces, compute_inputs, faces_of
 from mer_lightning.preprocess.faces.extract import Faces
 from mer_lightning.preprocess.recipe import Recipe, Tensors
 from mer_lightning.preprocess.tf32 import without_tf32
+from mer_lightning.preprocess.threads import one_thread_each
 from mer_lightning.progress import bar, log
 
 _GPU_BATCH = 32
@@ -103,7 +102,7 @@ def hash_frames(clips: Sequence[Clip], cache: Cache) -> list[list[int]]:
             entry.save({}, header)
         return header["hashes"]
 
-    with _one_thread_each() as threads, ThreadPoolExecutor(threads) as pool:
+    with one_thread_each() as threads, ThreadPoolExecutor(threads) as pool:
         return list(pool.map(cached, clips))
 
 
@@ -142,7 +141,7 @@ def _fill(work: list[tuple[Clip, Entry]], cache: Cache, device: torch.device) ->
 
     On a CPU a batch is one clip, which fits the processor's cache, and whose result then depends on no other clip.
     """
-    with without_tf32(), _one_thread_each() as threads, ThreadPoolExecutor(threads) as pool:
+    with without_tf32(), one_thread_each() as threads, ThreadPoolExecutor(threads) as pool:
         size = 1 if device.type == "cpu" else max(1, min(_GPU_BATCH, 128 // threads))
         running: deque[Future[list[Prepared | Problem]]] = deque()
         for start in range(0, len(work), size):
@@ -169,17 +168,3 @@ def _fill_batch(batch: list[tuple[Clip, Entry]], cache: Cache, device: torch.dev
             entry.save(tensors, header)
             results[row] = Prepared.cached(entry, header)
     return results
-
-
-@contextmanager
-def _one_thread_each() -> Iterator[int]:
-    """Yields torch's number of threads, and meanwhile keeps torch and OpenCV from splitting small work further."""
-    threads = torch.get_num_threads()
-    opencv_threads = cv2.getNumThreads()
-    torch.set_num_threads(1)
-    cv2.setNumThreads(1)
-    try:
-        yield threads
-    finally:
-        torch.set_num_threads(threads)
-        cv2.setNumThreads(opencv_threads)

@@ -1,0 +1,30 @@
+"""Work on one face is too small to split: threads would mostly wait for each other, above all on a busy machine."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import cv2
+import torch
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[int]:
+    """Yields torch's usual number of threads."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield threads
+    finally:
+        torch.set_num_threads(threads)
+
+
+@contextmanager
+def one_thread_each() -> Iterator[int]:
+    """The same for OpenCV and the decoders too, for when each thread has a clip of its own."""
+    opencv_threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        with one_torch_thread() as threads:
+            yield threads
+    finally:
+        cv2.setNumThreads(opencv_threads)
