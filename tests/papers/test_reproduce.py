@@ -1,10 +1,12 @@
 import json
 
 import yaml
+from sklearn.metrics import f1_score
 
+from benchmarks.generated_maps import write_maps
 from mer_lightning.config.layers import from_flags
 from mer_lightning.papers.paper import Paper
-from tests.helpers import MER, run
+from tests.helpers import MER, rows, run, write_rows
 
 
 def test_the_shipped_tables_share_their_runs(tmp_path):
@@ -75,3 +77,35 @@ def test_ranks_go_on_to_the_next_run_after_a_divergence(tiny, tmp_path):
     flags = *tiny[2:], "--trainer.devices=2", "--launch.threads=1", f"--out={tmp_path / 'out'}"
     assert run(*MER, "reproduce", write_paper(tmp_path), *flags).stdout.count("Written") == 1
     assert_reported(tmp_path / "out")
+
+
+def test_the_leaderboard_has_every_baseline_and_a_short_form(tmp_path):
+    whole, short = (Paper("megc2019", tmp_path, [], short=short) for short in (False, True))
+    presets = {claim.command for claim in whole.claims}
+    assert presets >= {f"maps_{name}" for name in ("ststnet", "offapexnet", "sssnet", "rcn", "resnet18", "htnet")}
+    assert all(config["leak_gauge"] and config.protocol.name == "loso" for config in whole.runs)
+    assert {"maps_best --protocol.name=kfold", "maps_sssnet"} <= {claim.command for claim in short.claims}
+
+
+def test_a_leaderboard_gives_each_datasets_leak_and_no_verdict_on_a_shortened_row(tmp_path, mer):
+    manifest = write_maps(tmp_path / "maps", clips=72, subjects=6, noise=6)
+    write_rows(manifest, [row | {"dataset": "ab"[int(row["subject"][1]) % 2]} for row in rows(manifest)])
+    preset = {"data": "Manifest", "data.root": str(manifest), "model": "Linear", "trainer.max_epochs": 4}
+    (tmp_path / "preset.yaml").write_text(yaml.safe_dump(preset))
+    short = {"name": "cut", "flags": [], "short": ["--trainer.max_epochs=1"], "maps": [0.999, None]}
+    listed = [{"name": "whole", "flags": [], "maps": [0.999, 0.001]}, short]
+    table = {"title": "UF1", "titles": ["All", "B"], "metrics": ["uf1", "b:uf1"], "rows": listed}
+    spec = {"title": "P", "flags": ["--leak_gauge"], "columns": {"maps": str(tmp_path / "preset.yaml")}}
+    (tmp_path / "paper.yaml").write_text(yaml.safe_dump(spec | {"tables": [table]}))
+    report = mer("reproduce", tmp_path / "paper.yaml", "--short", f"--out={tmp_path / 'out'}")
+    whole, cut, of_b, _ = (line for line in report.splitlines() if line.startswith(("| whole", "| cut")))
+    assert "above it" in whole and "below it" in of_b and "above it" not in cut and "no verdict" in cut
+    (folder,) = (path.parent for path in tmp_path.glob("out/*/curves.csv") if len(rows(path)) == 4)
+    for name in ("predictions.csv", "leaked_predictions.csv"):
+        scored = [row for path in folder.glob(f"seed_0/*/{name}") for row in rows(path) if row["dataset"] == "b"]
+        expected = f1_score(*([row[side] for row in scored] for side in ("label", "prediction")), average="macro")
+        assert f"| {expected:.4f} |" in of_b
+    answers = rows(tmp_path / "out/answers.csv")
+    assert len(answers[0]) == 6
+    expected = {row["clip"]: row["prediction"] for row in rows(folder / "predictions.csv")}
+    assert {row["clip"]: list(row.values())[4] for row in answers} == expected
