@@ -7,7 +7,7 @@ from statistics import median
 
 import torch
 
-from benchmarks import preprocessing, training, videos
+from benchmarks import preprocessing, spotting, training, videos
 from benchmarks.interfaces import interfaces
 from benchmarks.timing import command, fresh
 from benchmarks.whole_job import whole_job
@@ -48,9 +48,11 @@ def prepare(data: list[str], folder: Path, device: str) -> None:
     for kind in ("smic", "samm"):
         flags = [f"--config=ds3dcnn_{kind}", *_FULL_SIZE, *data, f"--data.cache={folder / kind}"]
         whole, window = (fresh(preprocessing.baseline_seconds, flags, folder, every) for every in (True, False))
+        same = fresh(preprocessing.same_work_seconds, flags, folder)
         cold, _ = fresh(preprocessing.our_seconds, flags)
         alpha, _ = fresh(preprocessing.our_seconds, [*flags, "--preprocess.magnify.alpha=25"])
         print(f"ds3dcnn_{kind}: baseline {whole:.1f} s ({window:.1f} s decoding only the window), ", end="")
+        print(f"with our checks {same:.1f} s, ", end="")
         print(f"cold prepare {cold:.1f} s, another α {alpha:.1f} s")
     baseline, ours = fresh(preprocessing.baseline_clips_per_second), fresh(preprocessing.our_clips_per_second, device)
     print(f"magnification and flow: baseline {baseline:.0f} clips/s, ours {ours:.0f} clips/s, {ours / baseline:.1f}x")
@@ -71,6 +73,18 @@ def seeking(data: list[str], folder: Path, device: str) -> None:
         print(f"five minutes at {height}p: first clip {start:.3f} s, last {end:.3f} s, {end / start:.1f}x")
     for clips in (2_000, 20_000):
         print(f"listing {clips} clips of one video: {fresh(videos.listing_seconds, folder, clips):.2f} s")
+
+
+def spot(data: list[str], folder: Path, device: str) -> None:
+    """On the folder of videos at MER_LONG_VIDEOS, or else on drawn ones of 20 and 200 seconds."""
+    model = folder / "final"
+    command("train", "--config=ds3dcnn_smic", *data, "--final", "--trainer.max_epochs=1", f"--out={model}")
+    given = os.environ.get("MER_LONG_VIDEOS")
+    for own in [Path(given)] if given else [spotting.write_video(folder / f"{n}s", n) for n in (20, 200)]:
+        speed = fresh(spotting.times_real_time, model, own)
+        first = min(own.iterdir())
+        seconds = command("spot", model, first, f"--out={folder / 'spot.html'}")
+        print(f"{own.name}: {speed:.1f} times real time; mer spot {first.name}, start-up included: {seconds:.1f} s")
 
 
 def launch(data: list[str], folder: Path, device: str) -> None:
@@ -98,7 +112,7 @@ def commands(data: list[str], folder: Path, device: str) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (job, commands, step, prepare, scaling, seeking, launch)}
+    parts = {part.__name__: part for part in (job, commands, step, prepare, scaling, seeking, spot, launch)}
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description="Uses the datasets at MER_SMIC_ROOT, MER_SAMM_ROOT and MER_CKPLUS_ROOT, or else drawn faces.",

@@ -9,7 +9,12 @@ import time
 from pathlib import Path
 from typing import Any
 
+import av
+import cv2
+import numpy as np
+
 from mer_lightning.api.inference import load_predictor
+from mer_lightning.drawn_faces import animate, draw_face, pulse
 from mer_lightning.inference.spot import spot
 from mer_lightning.io.sheets import read_table
 
@@ -17,6 +22,21 @@ from mer_lightning.io.sheets import read_table
 def overlap(one: tuple[int, int], other: tuple[int, int]) -> float:
     """Intersection over union of inclusive frame intervals."""
     return (min(one[1], other[1]) - max(one[0], other[0]) + 1) / (max(one[1], other[1]) - min(one[0], other[0]) + 1)
+
+
+def write_video(folder: Path, seconds: int) -> Path:
+    """A drawn face that smiles every four seconds, at 640x360 and 30 fps. Returns the folder."""
+    rng = np.random.default_rng(0)
+    smiles = np.resize(np.pad(3 * pulse(20, 10), 50), 30 * seconds)
+    folder.mkdir()
+    with av.open(folder / "drawn.mp4", "w") as file:
+        stream = file.add_stream("libx264", 30, {"preset": "veryfast"})
+        stream.height, stream.width = 360, 640
+        for face in animate(draw_face(rng), {12: smiles}, rng):
+            frame = np.pad(cv2.resize(face, (160, 192)), ((84, 84), (240, 240)), mode="edge")
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
+        file.mux(stream.encode())
+    return folder
 
 
 def _spot_all(model: Path, videos: Path) -> tuple[list[dict[str, Any]], float]:
