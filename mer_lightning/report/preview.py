@@ -2,6 +2,7 @@
 
 import base64
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -9,9 +10,9 @@ import numpy as np
 import torch
 
 from mer_lightning.clip import Clip, Listing, Problem
-from mer_lightning.errors import UserError, require
+from mer_lightning.errors import UnusableClip, UserError, require
 from mer_lightning.preprocess.cache import Cache
-from mer_lightning.preprocess.faces.extract import Faces
+from mer_lightning.preprocess.faces.extract import Faces, extract_faces
 from mer_lightning.preprocess.inputs import Strip
 from mer_lightning.preprocess.motion.magnify import magnify
 from mer_lightning.preprocess.prepare import Prepared, cached_faces, prepare
@@ -29,7 +30,8 @@ def write_preview(path: Path, listing: Listing, recipe: Recipe, cache: Path, pre
     clips = listing.clips
     if len(clips) > MAX_CLIPS:
         clips = [clips[row] for row in np.linspace(0, len(clips) - 1, MAX_CLIPS).astype(int)]
-    if not _suitable(clips, recipe)[0]:  # stills, maps or arrays under a preset for video
+    preset_suits = bool(_suitable(clips, recipe)[0])
+    if not preset_suits:  # stills, maps or arrays under a preset for video
         recipe = Recipe(clips[0].usual_input, recipe.align, magnify=None)
     clips, problems = _suitable(clips, recipe)
     recipe = recipe.fitted_to(clips)
@@ -47,7 +49,7 @@ def write_preview(path: Path, listing: Listing, recipe: Recipe, cache: Path, pre
         if problem.kind == "repaired":
             notes[problem.clip].append(problem.message)
     about = {"preset": preset, "recipe": recipe, "settings": recipe.used_settings(), "total": len(listing.clips)}
-    write_page(path, "preview.html", cards=cards, problems=all_problems, notes=notes, **about)
+    write_page(path, "preview.html", cards=cards, problems=all_problems, notes=notes, suits=preset_suits, **about)
     log.info("Preview: %s", path)
     return problems
 
@@ -69,18 +71,30 @@ def _strips(clip: Clip, prepared: Prepared, cache: Cache) -> list[Strip]:
     if recipe.needs_window and not clip.still:
         window = cached_faces(clip, cache)[0][True]
         numbers = [str(clip.number(position)) for position in window.positions.tolist()]
-        strips.append(_crops(window, numbers, recipe))
+        strips.append(_crops(clip, window, recipe))
     arrays = {key: tensor.float().numpy() for key, tensor in prepared.load().items()}
     return strips + [strip for part in recipe.parts for strip in part.preview(arrays, numbers, recipe)]
 
 
-def _crops(faces: Faces, numbers: list[str], recipe: Recipe) -> Strip:
+def _crops(clip: Clip, faces: Faces, recipe: Recipe) -> Strip:
+    """The window's start, middle and end, and the clip's apex, which the window may lack."""
     frames = faces.frames.float()
-    pictures = [(numbers[i], frames[i].numpy()) for i in (0, len(frames) // 2, -1)]
+    positions = faces.positions.tolist()
+    shown = {positions[i]: (str(clip.number(positions[i])), frames[i].numpy()) for i in (0, len(frames) // 2, -1)}
+    peak = len(frames) - 1
+    if clip.apex is not None:
+        peak = int(np.abs(np.subtract(positions, clip.apex)).argmin())
+        if positions[peak] == clip.apex:
+            shown[clip.apex] = f"{clip.number(clip.apex)} apex", frames[peak].numpy()
+        else:
+            with suppress(UnusableClip):  # an apex without a face does not harm a window that lacks it
+                apex = extract_faces(clip, recipe.align, None).frames[0].float()
+                shown[clip.apex] = f"{clip.number(clip.apex)} apex, unused", apex.numpy()
+    pictures = [shown[position] for position in sorted(shown)]
     if recipe.magnify:
-        magnified = magnify(frames[None, None], faces.times[None], recipe.magnify)[0, 0, -1]
-        pictures.append((f"{numbers[-1]} magnified", magnified.numpy()))
-    return Strip("aligned face", pictures)
+        magnified = magnify(frames[None, None], faces.times[None], recipe.magnify)[0, 0, peak]
+        pictures.append((f"{clip.number(positions[peak])} magnified", magnified.numpy()))
+    return Strip("aligned face" if clip.apex is not None else "aligned face; no apex is marked", pictures)
 
 
 def _encoded(strip: Strip) -> dict[str, object]:

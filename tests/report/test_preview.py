@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mer_lightning.io.files import write_csv
-from tests.helpers import parse
+from tests.helpers import parse, rows, save_image
 
 
 def shown(page, input):
@@ -65,3 +65,47 @@ def test_it_shows_what_a_model_without_a_preset_gets(preview):
     page, inputs = preview("--model=sklearn.svm.SVC", "--preprocess.inputs=[map, onset]")
     assert "without magnification" in page.inner_text("body")
     assert np.abs(shown(page, "onset")[..., 0] - inputs["onset"]).mean() < 4
+
+
+def captions(page, selector="section:first-child"):
+    return page.locator("article").first.locator(f"{selector} figcaption").all_inner_texts()
+
+
+@pytest.fixture
+def one_clip(faces, tmp_path, mer, browse):
+    """The page of one clip, whose apex is frame 3."""
+
+    def one_clip(*flags):
+        row = rows(faces[0])[0]
+        write_csv(tmp_path / "manifest.csv", [row | {"path": faces[0].parent / row["path"], "apex": 3}])
+        mer("inspect", "manifest", tmp_path, "--preview", tmp_path / "p.html", "--config=ds3dcnn_smic", *flags)
+        return browse(tmp_path / "p.html")
+
+    return one_clip
+
+
+@pytest.mark.parametrize(("span", "frames", "caption"), [("whole", 32, "apex"), ("first", 3, "apex, unused")])
+def test_it_shows_the_apex_whatever_the_window(one_clip, span, frames, caption):
+    page = one_clip(f"--preprocess.window.span={span}", f"--preprocess.window.frames={frames}")
+    assert f"3 {caption}" in captions(page)
+
+
+@pytest.mark.parametrize("is_on", [False, True])
+def test_the_flows_captions_follow_its_settings(one_clip, is_on):
+    flow = {"step": 3, "average": 0, "from_first": is_on, "centre": is_on}
+    window = "--preprocess.window.span=first", "--preprocess.window.frames=7"
+    page = one_clip(*window, *(f"--preprocess.flow.{name}={value}" for name, value in flow.items()))
+    assert captions(page, ".flow") == ["0 to 3", "0 to 6" if is_on else "3 to 6"]
+    assert ("white the median" if is_on else "white still") in page.locator(".flow").inner_text()
+
+
+def test_a_ready_made_map_is_shown_as_it_is_and_not_as_the_presets_input(tmp_path, mer, browse):
+    red, green, blue = np.tile(np.linspace(100, 150, 28), (28, 1)), np.full((28, 28), 200), np.full((28, 28), 30)
+    save_image(tmp_path / "map.png", np.dstack([blue, green, red]).astype(np.uint8))
+    write_csv(tmp_path / "manifest.csv", [{"path": "map.png", "subject": "a", "flow_map": "true"}])
+    mer("inspect", "manifest", tmp_path, "--preview", tmp_path / "p.html")
+    page = browse(tmp_path / "p.html")
+    assert captions(page, ".map") == ["rightwards", "downwards", "strain"]
+    assert np.abs(shown(page, "map")[..., 0] - [red, green, blue]).max() < 4
+    assert "ds3dcnn_samm cannot read these clips" in page.inner_text("body")
+    assert "from 0 (black) to 1 (white)" in page.inner_text(".map")

@@ -82,11 +82,15 @@ class FlowMap(Input):
         return ReadyMade(lambda: tensors, pixel_hash(pixels), of_picture(pixels))
 
     def preview(self, arrays: Mapping[str, np.ndarray], numbers: list[str], recipe: Recipe) -> list[Strip]:
-        channels = to_unit_range(torch.from_numpy(arrays["map"])[None])[0].numpy() * 255
+        channels = arrays["map"]
+        key = "each channel from 0 (black) to 1 (white)"
+        if self.scale == "pixels":
+            channels = to_unit_range(torch.from_numpy(channels)[None])[0].numpy()
+            key = "each channel from its lowest value (black) to its highest (white)"
         count = recipe.flow.averaged(len(numbers))
         origin = f"from {span(numbers[:count])} to {span(numbers[-count:])}" if numbers else "as given"
-        title = f"map, {origin}; each channel from its lowest value (black) to its highest (white)"
-        return [Strip(title, list(zip(("rightwards", "downwards", "strain"), channels, strict=True)), "map")]
+        pictures = list(zip(("rightwards", "downwards", "strain"), channels * 255, strict=True))
+        return [Strip(f"map, {origin}; {key}", pictures, "map")]
 
 
 def mirror_maps(maps: Tensor) -> Tensor:

@@ -84,8 +84,10 @@ def _flow_strip(stream: np.ndarray, numbers: list[str], recipe: Recipe) -> Strip
         for start, end, field in zip(starts, ends[1:], hsv.astype(np.float32), strict=False)
     ]
     unit = " px" if recipe.scale == "none" else ""
-    key = "red is rightwards, yellow-green downwards, cyan leftwards, violet upwards, and white still"
-    return Strip(f"flow, in full colour at {top:.2f}{unit}; {key}", pictures, "flow")
+    name = "flow less each field's median" if recipe.flow.centre else "flow"
+    white = "the median" if recipe.flow.centre else "still"
+    key = f"red is rightwards, yellow-green downwards, cyan leftwards, violet upwards, and white {white}"
+    return Strip(f"{name}, in full colour at {top:.2f}{unit}; {key}", pictures, "flow")
 
 
 def _video_strip(stream: np.ndarray, numbers: list[str], recipe: Recipe) -> Strip:
