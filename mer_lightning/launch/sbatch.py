@@ -123,9 +123,11 @@ def submit_for_cpus(
         try:
             with submitting(folder, replace(slurm, partition=partition), name, without, **parameters) as executor:
                 return executor.submit(work)
-        except Refused as error:
-            reason = str(error).splitlines()[0]
-    log.warning("%s\nSo %s asks for what the folds do. launch.slurm.cpu_partition names a better place.", reason, name)
+        except Refused:  # sbatch has shown its reason
+            log.info(
+                "%s was refused without a GPU in %s; trying another way.", name, partition or "the default partition"
+            )
+    log.warning("%s asks for what the folds do. launch.slurm.cpu_partition names a better place.", name)
     with submitting(
         folder, slurm, name, gpus_per_node=gpus(slurm, min(1, slurm.gpus_per_node)), **parameters
     ) as executor:

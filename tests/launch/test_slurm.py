@@ -166,7 +166,7 @@ def test_an_array_asks_for_all_that_it_needs_and_fits_the_clusters_limit(held, t
     for expected in ("ArrayTaskId=0-2", "gpu:pretend:1", "Requeue=1", "Nice=1"):  # 9 folds, and at most 4 tasks
         assert expected in shown(array)
     assert len(json.loads((tmp_path / "slurm.json").read_text())) == 9
-    assert "gpu" not in shown(pooling).partition("Command=")[0]
+    assert "gres" not in shown(pooling).partition("Command=")[0]
     script = run("scontrol", "write", "batch_script", array, "-").stdout
     assert re.search(r"srun .*--cpus-per-task=2 --kill-on-bad-exit=1", script) and "--requeue" in script
     assert accelerator_of_tasks(tmp_path, array) == "cuda"
