@@ -1,0 +1,54 @@
+"""`explain`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from mer_lightning.api.arguments import PathLike, as_path
+from mer_lightning.api.scope import computing
+from mer_lightning.errors import require, require_setting
+from mer_lightning.io import layout
+
+if TYPE_CHECKING:
+    from mer_lightning.explaining.explanation import Explanation
+
+CLIPS = 24
+
+
+def explain(
+    run: PathLike, *, out: PathLike | None = None, clips: int = CLIPS, root: PathLike | None = None
+) -> Explanation:
+    """Finds where a run's models looked in their most confident errors, and on average for each class.
+
+    Args:
+        run: A run folder, of `train` or of `evaluate`.
+        out: The page to write. It holds faces.
+        clips: The most errors to explain, and the most clips in each class's mean.
+        root: Where the run's data lies, if it has moved.
+
+    Example:
+        >>> found = mer.explain("runs/a", out="why.html")
+        >>> found.errors[0].clip.name, found.errors[0].evidence.maps, found.classes[0].maps
+    """
+    from mer_lightning.runs.run import Run
+
+    page = None if out is None else as_path(out)
+    if page:
+        require(page.suffix == ".html", f"--out {page} must end in .html.")
+        require(
+            page.name.lower() != layout.REPORT,
+            f"{layout.REPORT} is the page to pass on, and this one holds faces. Give it another name.",
+        )
+    require_setting(clips >= 1, f"--clips is {clips}, but must be 1 or more.")
+    opened = Run(run)
+
+    from mer_lightning.explaining import explanation
+    from mer_lightning.report.explanation import write_explanation
+    from mer_lightning.training import process
+
+    with computing():
+        process.configure(None)
+        found = explanation.explain(opened, clips, None if root is None else as_path(root))
+        if page:
+            write_explanation(page, found)
+    return found

@@ -1,0 +1,26 @@
+"""`mer explain`: show why a run's models are wrong."""
+
+import argparse
+from pathlib import Path
+
+from mer_lightning.api.explaining import CLIPS, explain
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="mer explain", description="Write a page of a run's errors, with where its models looked. It holds faces."
+    )
+    parser.add_argument("run", type=Path, metavar="RUN", help="a folder of mer train or mer evaluate")
+    parser.add_argument("--out", type=Path, help="the page to write; by default <the run's name>.explain.html here")
+    parser.add_argument(
+        "--clips", type=int, default=CLIPS, help="the most errors, and clips in a class's mean (default: %(default)s)"
+    )
+    parser.add_argument("--data.root", dest="root", type=Path, help="where the run's data lies, if it has moved")
+    given = parser.parse_args(arguments)
+    page = given.out or Path(f"{given.run.resolve().name}.explain.html")
+
+    found = explain(given.run, out=page, clips=given.clips, root=given.root)
+    for note in found.notes:
+        print(note)
+    print(f"{len(found.wrong)} of {len(found.tested)} test clips are wrong, and {len(found.errors)} are explained.")
+    print(f"Page: {page}")

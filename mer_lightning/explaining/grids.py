@@ -1,0 +1,74 @@
+"""Where each of an input's values lies on its map, and what stands in for a value that is taken away."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from mer_lightning.preprocess.compute import as_served
+from mer_lightning.preprocess.inputs.faces import Frames, Onset, Still
+from mer_lightning.preprocess.inputs.flow_map import FlowMap
+from mer_lightning.preprocess.inputs.lbp_top import LBPTOP
+from mer_lightning.preprocess.inputs.streams import Streams
+from mer_lightning.preprocess.prepare import Prepared
+from mer_lightning.preprocess.recipe import Recipe
+
+_PICTURES = Streams, FlowMap, Frames, Onset, Still
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The map of one batch key.
+
+    Attributes:
+        size: Its rows and columns.
+        cells: Each value's cell, numbered row by row. It broadcasts to the key's shape.
+        covers_face: It lies on the aligned face.
+        usual: The key's mean over clips; None for pictures.
+    """
+
+    size: tuple[int, int]
+    cells: Tensor
+    covers_face: bool
+    usual: Tensor | None = None
+
+    @classmethod
+    def of_last_axes(cls, shape: Sequence[int], covers_face: bool = True, usual: Tensor | None = None) -> "Grid":
+        *_, rows, columns = 1, 1, *shape
+        return cls((rows, columns), torch.arange(rows * columns).view(tuple(shape[-2:])), covers_face, usual)
+
+    @property
+    def is_picture(self) -> bool:
+        return self.usual is None
+
+    def blank(self, values: Tensor) -> Tensor:
+        """For one clip (1, ...). Each plane of a picture gets its median, which in flow means no motion."""
+        if self.usual is not None:
+            return self.usual[None]
+        return values.flatten(-2).median(-1).values[..., None, None].expand_as(values)
+
+    def summed(self, values: Tensor) -> Tensor:
+        """One clip's (1, ...) as a map (rows, columns)."""
+        cells = self.cells.expand(values.shape).flatten()
+        return torch.zeros(math.prod(self.size)).index_add_(0, cells, values.flatten().float()).view(self.size)
+
+
+def grids_of(recipe: Recipe, clips: Sequence[Prepared]) -> dict[str, Grid]:
+    """For the keys that a model gets."""
+
+    def usual(key: str) -> Tensor:
+        return sum((as_served(clip.load())[key] for clip in clips), torch.zeros(())) / len(clips)
+
+    grids = {}
+    shapes = recipe.shapes()
+    for part in recipe.parts:
+        for key in part.model_keys(recipe):
+            if isinstance(part, _PICTURES):
+                grids[key] = Grid.of_last_axes(shapes[key])
+            elif isinstance(part, LBPTOP):
+                grids[key] = Grid((part.blocks, part.blocks), torch.arange(part.blocks**2)[:, None], True, usual(key))
+            else:
+                grids[key] = Grid.of_last_axes(shapes[key], covers_face=False, usual=usual(key))
+    return grids
