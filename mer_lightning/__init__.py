@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from mer_lightning.errors import BadSetting, Damaged, Diverged, Leak, OtherRun, UnusableClip, UserError
 
 if TYPE_CHECKING:
-    from mer_lightning.api import compare, evaluate, inspect, predict, score, spot, sweep, train
+    from mer_lightning.api import compare, evaluate, explain, inspect, predict, score, spot, sweep, train
     from mer_lightning.runs.run import Run
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "UserError",
     "compare",
     "evaluate",
+    "explain",
     "inspect",
     "predict",
     "score",

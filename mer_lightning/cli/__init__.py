@@ -22,6 +22,7 @@ COMMANDS = {
     "score": "score a table of predictions",
     "sweep": "run a W&B sweep file here, with no account or network",
     "compare": "rank runs and sweeps, and write the comparison page",
+    "explain": "show a run's errors, and where its models looked",
     "reproduce": "run a paper's experiments, and set its claims beside the results",
     "predict": "classify videos, frame folders or pictures with a trained model",
     "spot": "find and classify the expressions in a long video",
