@@ -1,8 +1,9 @@
 """The Python API. Each function imports what it needs when it is called, and leaves the process as it found it."""
 
+from mer_lightning.api.comparing import compare
 from mer_lightning.api.explaining import explain
 from mer_lightning.api.inference import predict, spot
-from mer_lightning.api.reading import compare, inspect, score
+from mer_lightning.api.reading import inspect, score
 from mer_lightning.api.training import evaluate, sweep, train
 
 __all__ = ["compare", "evaluate", "explain", "inspect", "predict", "score", "spot", "sweep", "train"]

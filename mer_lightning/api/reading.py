@@ -1,4 +1,4 @@
-"""`inspect`, `score` and `compare`, none of which needs torch."""
+"""`inspect` and `score`, which need no torch."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from mer_lightning.api.scope import reading
 from mer_lightning.config.layers import Layer
 from mer_lightning.errors import require, require_setting
 from mer_lightning.labels import Scheme
-from mer_lightning.progress import log
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
     from mer_lightning.clip import Listing, Problem
     from mer_lightning.evaluation.tasks import TaskName
     from mer_lightning.readers import Dataset
-    from mer_lightning.runs.comparison import Group
 
 _PREVIEWED = "ds3dcnn_samm"
 
@@ -101,67 +99,7 @@ def score(
         task: `emotion` or `units`; by default whichever the table has columns for.
         units: Those to score; by default those with a column such as p_au4, or else CD6ME's twelve.
     """
-    from mer_lightning.errors import Leak
-    from mer_lightning.evaluation import metrics, prediction_table
-    from mer_lightning.runs.pooling import metrics_of_table
+    from mer_lightning.runs.scored_table import score_table
 
     with reading():
-        path = None if hasattr(table, "to_csv") else as_path(table)
-        name = str(path or "The table")
-        rows, scored = prediction_table.read_prediction_table(path or table, task, units)
-        if ignored := prediction_table.ignored_columns(rows, scored):
-            log.warning("These columns are not used: %s.", ", ".join(ignored))
-        predictions = prediction_table.from_table(rows, name, scored)
-        leaks = list(prediction_table.shown_leaks(rows, predictions))
-        require(
-            allow_leaks or not leaks,
-            f"{name} does not hold held-out predictions: {'; '.join(leaks)}. Keep only the test rows of folds that "
-            "split by subject, or add --allow_leaks for a score that is labelled as leaked.",
-            Leak,
-        )
-        predicted, true = (set(scored.classes(predictions[side].unique())) for side in ("prediction", "label"))
-        if strays := predicted - true:
-            log.warning("No clip is labelled %s, so those predictions count as wrong.", " or ".join(sorted(strays)))
-        of_run = metrics_of_table(path.absolute()) if path else None
-        result = of_run if of_run and not units else metrics.score(predictions, scored)
-        if rows[0]["leakedepoch"]:
-            leaks.append("each fold's epoch was chosen on these test clips")
-        if leaks:
-            result["warning"] = f"LEAKED, not a result: {'; '.join(leaks)}."
-        return result
-
-
-def compare(*runs: PathLike, out: PathLike | list[PathLike] | None = None) -> pd.DataFrame:
-    """Ranks runs from their folders, with a row a run; docs/api.md lists the columns.
-
-    Args:
-        runs: Runs, sweeps, or folders that hold some.
-        out: Files to write: the page as .html, or the table as .csv, .md or .tex.
-    """
-    from mer_lightning.runs.comparison import as_table
-
-    files = [] if out is None else out if isinstance(out, list) else [out]
-    with reading():
-        return as_table(write_comparisons([as_path(run) for run in runs], [as_path(file) for file in files]))
-
-
-def write_comparisons(folders: list[Path], files: list[Path]) -> list[Group]:
-    """Compares the runs, and writes each of the files in the format of its suffix."""
-    from mer_lightning.io.files import write_text
-    from mer_lightning.report import tables
-    from mer_lightning.report.page import write_comparison
-    from mer_lightning.runs import comparison
-    from mer_lightning.runs.run import Run
-
-    require(folders, "Name the runs or sweeps to compare.")
-    for file in files:
-        require(file.suffix in (".html", *tables.FORMATS), f"--out {file} must end in .html, .csv, .md or .tex.")
-        is_a_runs = file.suffix == ".csv" and any(map(Run.exists, file.absolute().parents[:3:2])) and file.exists()
-        require(not is_a_runs, f"--out {file} would replace a file in a run folder. Choose another name.")
-    groups = comparison.compare(folders)
-    for file in files:
-        if file.suffix == ".html":
-            write_comparison(file, groups)
-        else:
-            write_text(file, tables.FORMATS[file.suffix](groups))
-    return groups
+        return score_table(table if hasattr(table, "to_csv") else as_path(table), allow_leaks, task, units)[0]

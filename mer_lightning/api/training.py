@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from mer_lightning.config.config import Config
     from mer_lightning.launch.local import Result
-    from mer_lightning.runs.comparison import Group
+    from mer_lightning.runs.compared import Group
     from mer_lightning.runs.run import Run
 
 
@@ -113,7 +113,7 @@ def sweep(
         count: Trials in all; by default the whole grid.
         out: The sweep folder; by default runs/sweep-<its name>.
     """
-    from mer_lightning.runs.comparison import as_table
+    from mer_lightning.runs.numbers import as_table
 
     with computing():
         folder = None if out is None else as_path(out)
@@ -125,7 +125,7 @@ def run_sweep(
 ) -> tuple[Path, list[Group]]:
     """The sweep's folder, and its trials' comparison."""
     from mer_lightning.io.files import digest
-    from mer_lightning.report.page import write_comparison
+    from mer_lightning.report.comparison_page import write_comparison
     from mer_lightning.runs.comparison import compare
     from mer_lightning.tuning.sweep import Sweep
     from mer_lightning.tuning.sweep_file import SweepFile

@@ -1,26 +1,41 @@
-"""`mer compare`: rank runs, from their folders alone."""
+"""`mer compare`: rank runs, from their folders alone, into a page, tables and figures."""
 
 import argparse
 from pathlib import Path
 
-from mer_lightning.api.reading import write_comparisons
+from mer_lightning.api.comparing import write_comparisons
 from mer_lightning.errors import require
 from mer_lightning.io import layout
 from mer_lightning.report.text import print_comparison
+from mer_lightning.runs.comparison import Choices
 
 
 def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(prog="mer compare", description="Rank runs and write a page that compares them.")
-    parser.add_argument("folders", nargs="*", type=Path, metavar="RUN_OR_SWEEP", help="or a folder that holds some")
+    parser = argparse.ArgumentParser(prog="mer compare", description="Rank runs, and write a page, tables and figures.")
+    parser.add_argument(
+        "paths", nargs="*", type=Path, metavar="RUN", help="or a sweep, a folder of runs, or predictions"
+    )
     parser.add_argument("--out", type=Path, action="append", help="a .html (report.html by default), .csv, .md or .tex")
+    parser.add_argument(
+        "--figures", type=Path, metavar="FOLDER", help="write the figures, the table and a LaTeX document"
+    )
+    parser.add_argument("--name", nargs=2, action="append", metavar=("RUN", "NAME"), help="what to call a run")
+    parser.add_argument("--reference", metavar="RUN", help="test the others against this one, and not the best")
+    parser.add_argument(
+        "--candidates", nargs="*", type=Path, metavar="RUN", help="correct for picking among these, or all"
+    )
+    parser.add_argument("--quoted", type=Path, metavar="TABLE", help="published scores, to show beside the runs")
+    parser.add_argument("--allow_leaks", action="store_true", help="show predictions that leak, labelled and unranked")
     parser.add_argument("--wandb", metavar="ENTITY/PROJECT", help="create the matching workspace in this W&B project")
-    given = parser.parse_args(arguments)
+    given = parser.parse_intermixed_args(arguments)
 
-    require(given.folders or given.wandb, "Name the runs or sweeps to compare.")
-    if given.folders:
+    require(given.paths or given.candidates or given.wandb, "Name the runs or sweeps to compare.")
+    if given.paths or given.candidates:
         files = given.out or [Path(layout.REPORT)]
-        print_comparison(write_comparisons(given.folders, files))
-        for file in files:
+        candidates = given.paths if given.candidates == [] else given.candidates or ()
+        choices = Choices(dict(given.name or ()), given.reference, candidates, given.quoted, given.allow_leaks)
+        print_comparison(write_comparisons(given.paths, choices, files, given.figures))
+        for file in filter(None, (*files, given.figures)):
             print(f"Written: {file}")
     if given.wandb:
         from mer_lightning.report.workspace import save_workspace

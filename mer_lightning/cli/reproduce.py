@@ -19,9 +19,9 @@ from mer_lightning.papers.paper import Paper, papers
 from mer_lightning.progress import log
 from mer_lightning.readers import DATASETS
 from mer_lightning.readers.dataset import root_variable
-from mer_lightning.report.page import write_comparison
+from mer_lightning.report.comparison_page import write_comparison
 from mer_lightning.report.text import print_table
-from mer_lightning.runs.comparison import compare
+from mer_lightning.runs.comparison import Choices, compare
 from mer_lightning.runs.run import Run
 from mer_lightning.runs.sweep_folder import is_sweep
 from mer_lightning.training import process
@@ -84,7 +84,7 @@ def _report(paper: Paper, departures: list[str], folder: Path) -> None:
     report = claims_report(paper, departures)
     write_text(folder / "report.md", report)
     write_csv(folder / ANSWERS, answers_table(paper))
-    write_comparison(folder / layout.REPORT, compare([run.out for run in paper.runs]))
+    write_comparison(folder / layout.REPORT, compare([run.out for run in paper.runs], Choices(paper.names)))
     print(f"{report}\nWritten: {folder / 'report.md'}, {ANSWERS} with each run's predictions, and report.html.")
 
 

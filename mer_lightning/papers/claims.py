@@ -7,7 +7,7 @@ from mer_lightning.evaluation.predictions import as_predictions
 from mer_lightning.evaluation.tasks import task_of
 from mer_lightning.io import layout
 from mer_lightning.papers.paper import Claim, Paper
-from mer_lightning.report.tables import markdown_table, markdown_text
+from mer_lightning.report.exports import markdown_table, markdown_text
 from mer_lightning.runs.pooling import Results, caveats, results
 from mer_lightning.runs.run import Run
 

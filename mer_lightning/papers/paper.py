@@ -81,6 +81,12 @@ class Paper:
         ]
         self.runs = list({claim.config.out: claim.config for claim in self.claims if claim.config}.values())
 
+    @property
+    def names(self) -> dict[str, str]:
+        """The rows' own, by run folder, for runs that have one to themselves."""
+        rows = {str(claim.config.out): claim.row for claim in reversed(self.claims) if claim.config}
+        return {folder: row for folder, row in rows.items() if list(rows.values()).count(row) == 1}
+
     def _claims(self, table: dict[str, Any], row: dict[str, Any], column: str, short: bool) -> Iterator[Claim]:
         preset = row.get("preset", self._presets[column])
         shortened = tuple(row.get("short", ())) if short else ()

@@ -1,5 +1,7 @@
 """A file a dataset, with all its facts: its layout, labels, published counts and left-out clips. No torch."""
 
+from collections.abc import Collection
+
 from mer_lightning.errors import BadSetting
 from mer_lightning.names import locate
 from mer_lightning.readers.casme2 import CASME2
@@ -15,12 +17,22 @@ from mer_lightning.readers.mmew import MMEW
 from mer_lightning.readers.samm import SAMM
 from mer_lightning.readers.smic import SMIC
 
-__all__ = ["DATASETS", "Counts", "Dataset", "dataset_class", "list_clips"]
+__all__ = ["DATASETS", "Counts", "Dataset", "dataset_class", "dataset_title", "in_the_usual_order", "list_clips"]
 
 DATASETS: dict[str, type[Dataset]] = {
     dataset.kind: dataset
     for dataset in (SAMM, SMIC, CKPlus, CASME2, CASME3, MMEW, FourDME, MEVIEW, FER2013, Maps, Manifest)
 }
+_FIRST_IN_TABLES = [dataset.kind for dataset in (SMIC, CASME2, SAMM)]  # as MEGC2019 prints them
+
+
+def in_the_usual_order(names: Collection[str]) -> list[str]:
+    return [*(name for name in _FIRST_IN_TABLES if name in names), *sorted(set(names) - set(_FIRST_IN_TABLES))]
+
+
+def dataset_title(name: str) -> str:
+    """As papers print it."""
+    return (DATASETS[name].title or DATASETS[name].__name__) if name in DATASETS else name
 
 
 def dataset_class(name: str) -> type[Dataset]:

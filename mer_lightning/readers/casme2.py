@@ -15,6 +15,7 @@ _SURPRISE_ONLY_SINCE_2019 = {"sub24/EP07_01", "sub24/EP07_04f", "sub24/EP10_03"}
 
 class CASME2(Dataset):
     kind = "casme2"
+    title = "CASME II"
     default_labels = "megc2019"
     other_names = "casme(2|ii)"
 

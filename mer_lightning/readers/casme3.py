@@ -22,6 +22,7 @@ _SHEET = r"cas\W*me\W*3(?!.*(mae|part.?[bc]|\.xls$)).*\.\w+"
 
 class CASME3(Dataset):
     kind = "casme3"
+    title = "CAS(ME)³"
     other_names = "casme3(a|parta)?"
 
     def read(self, root: Path) -> Listing:

@@ -18,6 +18,7 @@ _SUBJECT = r"S\d+"
 
 class CKPlus(Dataset):
     kind = "ckplus"
+    title = "CK+"
     default_labels = "megc2019"
     other_names = r"ck(plus|\+)(48)?"
 

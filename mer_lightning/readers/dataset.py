@@ -22,12 +22,14 @@ class Dataset:
 
     Attributes:
         kind: Its short name, which also names the variable MER_<KIND>_ROOT.
+        title: What papers call it, if not by the name of its class.
         default_labels: The label scheme that applies unless the user names one.
         other_names: A pattern for the names, in lower case and without punctuation, of its editions that have the same
             numbered subjects.
     """
 
     kind: ClassVar[str]
+    title: ClassVar[str | None] = None
     default_labels: ClassVar[Scheme] = "original"
     other_names: ClassVar[str | None] = None
 

@@ -19,6 +19,7 @@ _SUBJECT = r"[a-z]*(\d+)(?:[.,]0+|[_ -](\w+))?"  # S13, or with a session S13_1s
 
 class FourDME(Dataset):
     kind = "4dme"
+    title = "4DME"
     other_names = "4dme|4dmicro|fourd(me)?"
 
     def read(self, root: Path) -> Listing:

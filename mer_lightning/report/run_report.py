@@ -1,15 +1,53 @@
 """What a finished run shows."""
 
+from typing import Any
+
 from mer_lightning.io import layout
 from mer_lightning.launch.local import Result
-from mer_lightning.report.page import write_comparison
-from mer_lightning.report.text import print_metrics
+from mer_lightning.report.comparison_page import run_data
+from mer_lightning.report.page import write_page
+from mer_lightning.report.text import print_metrics, score_rows
 from mer_lightning.runs.comparison import compare
+from mer_lightning.runs.pooling import results
 from mer_lightning.runs.run import Run
+
+_MOST_ERRORS = 500
 
 
 def write_report(run: Run) -> None:
-    write_comparison(run.folder / layout.REPORT, compare([run.folder]))
+    """It leads with the score, the confusion matrix and the errors."""
+    (group,) = compare([run.folder])
+    (entry,) = group.entries
+    found = results(run)
+    assert found
+    errors = _errors(run, found.rows)
+    write_page(
+        run.folder / layout.REPORT,
+        "run.html",
+        run=run_data(entry) | {"name": run.folder.name},
+        caption=group.title if group.ranked else f"{entry.protocol}; trained on {entry.trained_on}",
+        score=run.task.titles[run.task.main],
+        scores=score_rows(found.metrics),
+        errors=errors[:_MOST_ERRORS],
+        wrong=len(errors),
+        answers=len(found.rows),
+    )
+
+
+def _errors(run: Run, rows: list[dict[str, str]]) -> list[dict[str, Any]]:
+    """The most confident first: by the probability of a wrong answer, or of the absence of a unit that was missed."""
+    task = run.task
+    errors = []
+    for row in rows:
+        label, answer = (row[column] for column in task.columns)
+        true, answered = task.classes_in(label), task.classes_in(answer)
+        if true == answered:
+            continue
+        chances = {name: float(row.get(f"p_{name}", 0)) for name in true ^ answered}
+        confidence = max([chances[name] for name in answered - true] or [1 - chance for chance in chances.values()])
+        clip = "/".join(filter(None, (row["dataset"], row["subject"], row["clip"])))
+        errors.append({"clip": clip, "seed": row["seed"], "label": label, "answer": answer, "confidence": confidence})
+    return sorted(errors, key=lambda error: -error["confidence"])
 
 
 def print_result(result: Result) -> None:

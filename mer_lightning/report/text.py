@@ -12,7 +12,7 @@ from rich.table import Table
 from mer_lightning.evaluation.tasks import task_of
 
 if TYPE_CHECKING:
-    from mer_lightning.runs.comparison import Group
+    from mer_lightning.runs.compared import Group
 
 
 def print_json(value: Any) -> None:
@@ -31,6 +31,27 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def print_metrics(metrics: dict[str, Any]) -> None:
+    if "warning" in metrics:
+        print(metrics["warning"])
+    if metrics.get("complete") is False:
+        print("PARTIAL RUN: {scored} of {total} folds. This is not the protocol's score.".format(**metrics["folds"]))
+    if metrics["collapsed"]:
+        print(f"COLLAPSED to one class, even on the training clips: {', '.join(metrics['collapsed'])}.")
+    if metrics["unlearnable"]:
+        classes = ", ".join(metrics["unlearnable"])
+        print(f"NOT LEARNABLE, since only the subjects that it is tested on have the class: {classes}.")
+    print_table(*score_rows(metrics))
+    if "trained_on" in metrics:
+        print(f"Trained on {metrics['trained_on']}.")
+    print()
+    if "per_unit" in metrics:
+        _print_units(metrics["per_unit"])
+    else:
+        _print_confusion(metrics)
+
+
+def score_rows(metrics: dict[str, Any]) -> tuple[list[str], list[list[object]]]:
+    """The header, and a row for the pooled score and each of its parts."""
     from mer_lightning.runs.pooling import caveats  # loads pandas, which `mer inspect` can do without
 
     titles = task_of(metrics).titles
@@ -40,15 +61,6 @@ def print_metrics(metrics: dict[str, Any]) -> None:
 
     partial = metrics.get("complete") is False
     seeds = len(metrics["per_seed"])
-    if "warning" in metrics:
-        print(metrics["warning"])
-    if partial:
-        print("PARTIAL RUN: {scored} of {total} folds. This is not the protocol's score.".format(**metrics["folds"]))
-    if metrics["collapsed"]:
-        print(f"COLLAPSED to one class, even on the training clips: {', '.join(metrics['collapsed'])}.")
-    if metrics["unlearnable"]:
-        classes = ", ".join(metrics["unlearnable"])
-        print(f"NOT LEARNABLE, since only the subjects that it is tested on have the class: {classes}.")
     title = "pooled" if seeds == 1 else f"pooled, mean of {seeds} seeds"
     for mark in ("LEAKED" if "warning" in metrics else "", "partial" if partial else "", caveats(metrics)):
         if mark:
@@ -72,14 +84,7 @@ def print_metrics(metrics: dict[str, Any]) -> None:
         "leaked": "LEAKED, not a result: best epoch on the test clips",
     }
     rows += [row(title, metrics[key]) for key, title in extras.items() if key in metrics]
-    print_table(["", *titles.values(), "clips"], rows)
-    if "trained_on" in metrics:
-        print(f"Trained on {metrics['trained_on']}.")
-    print()
-    if "per_unit" in metrics:
-        _print_units(metrics["per_unit"])
-    else:
-        _print_confusion(metrics)
+    return ["", *titles.values(), "clips"], rows
 
 
 def _print_units(per_unit: dict[str, dict[str, Any]]) -> None:
@@ -100,9 +105,18 @@ def _print_confusion(metrics: dict[str, Any]) -> None:
 
 
 def print_comparison(groups: "Sequence[Group]") -> None:
+    from mer_lightning.report.standard_table import standard_table
     from mer_lightning.report.tables import leaderboard
 
     for group in groups:
         print("\n".join([group.title, *group.findings, ""]))
         print_table(*leaderboard(group))
         print()
+        table = standard_table(group)
+        if group.quoted or any(column.part for column in table.columns):
+            header = ["", *(f"{column.above} {column.below}".strip() for column in table.columns)]
+            print_table(
+                header,
+                ([line.title, *(f"{one.mean:.3f}" if one else "" for one in line.scores)] for line in table.lines),
+            )
+            print()

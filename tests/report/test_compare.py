@@ -1,50 +1,15 @@
 import csv
 import json
-import random
 import shutil
 
 import pytest
 
-from mer_lightning.config.identity import Identity
-from mer_lightning.io.files import write_csv
-from mer_lightning.own_code import Code
 from mer_lightning.report import tables
-from mer_lightning.runs.comparison import compare
-from mer_lightning.runs.opening import open_run
-from mer_lightning.runs.pooling import pool
+from mer_lightning.report.exports import as_text
+from mer_lightning.runs.comparison import Choices, compare
 from mer_lightning.runs.sweep_folder import write_sweep
 from tests.helpers import parse
-
-CLASSES = ["negative", "positive", "surprise"]
-ODD = "=cmd|<img src=x onerror=alert(1)> & 5%_{a}"
-ODD_CLIP = "</script><b>x"
-
-
-def invent_run(config, folder, skill, subjects=12, finished=None, relabel=False, validation=None, **model):
-    """A run folder whose predictions are right with probability `skill`, and otherwise random."""
-    settings = config.changed(out=str(folder)).settings
-    settings["model"]["init_args"] |= model
-    folds = [f"held_out_s{i}" for i in range(subjects)] if validation is None else ["official"]
-    run = open_run(
-        folder, Identity(settings, Code(), "", {}), {"data_id": "", "seeds": [0], "folds": folds, "classes": CLASSES}
-    )
-    rng = random.Random(folder.name)
-    for i, job in enumerate(run.jobs[:finished]):
-        rows = []
-        for clip in range(6):
-            label = CLASSES[(clip + relabel) % 3]
-            answer = label if rng.random() < skill else rng.choice(CLASSES)
-            identity = {"dataset": "d", "subject": f"s{i}", "clip": f"{ODD_CLIP}{clip}"}
-            rows.append(identity | {"seed": 0, "fold": job.fold, "label": label, "prediction": answer})
-        curves = [{"epoch": n, "train/loss": 1 / n, "train/domain_accuracy": 0.5} for n in (1, 2, 3)]
-        for name, table in (("test", rows), ("curves", curves), ("predictions", rows)):
-            write_csv(job.folder / f"{name}.csv", table)
-        if validation is not None:
-            right = round(validation * len(rows))
-            answers = [row | {"prediction": row["label"] if n < right else "other"} for n, row in enumerate(rows)]
-            write_csv(job.folder / "validation_predictions.csv", answers)
-        job.finish()
-    pool(run)
+from tests.report.invented import ODD, ODD_CLIP, invent_run
 
 
 @pytest.fixture(scope="module")
@@ -63,10 +28,10 @@ def runs(tmp_path_factory):
 def test_only_like_is_ranked_with_like(runs):
     first, *others, unranked = compare([runs])
     assert {entry.name for entry in first.entries[:2]} == {"good", "close"} and first.entries[2].name == ODD
-    assert [entry.notes for entry in first.entries] == [["tuned"], [], []]
+    assert [entry.notes for entry in first.entries] == [[], [], []]
     assert first.differing == ["model.domain_weight", "preprocess.magnify"]
-    assert first.entries[1].against_first.high >= 0 > first.entries[2].against_first.high
-    assert "corrected for selection" in first.findings[0]
+    assert first.entries[1].against_reference.high >= 0 > first.entries[2].against_reference.high
+    assert not any("corrected" in finding or "tuned" in finding for finding in first.findings)
     assert len(others) == 3
     assert all(group.entries[0].name.split()[1] in group.findings[0] for group in others)
     assert not unranked.ranked and unranked.entries[0].notes == ["partial: 5 of 12 folds"]
@@ -81,8 +46,8 @@ def test_unlike_models_do_not_get_a_column_for_each_setting(tmp_path):
     groups = compare([tmp_path / "sweep", tmp_path / "linear"])
     header, rows = tables.leaderboard(groups[0])
     assert {"model", "model.domain_weight", "other settings"} <= set(header) and "model.lr" not in header
-    assert [bool(row[-1]) for row in rows] == [False, False, True]
-    assert "model.lr" in tables.to_csv(groups)
+    assert [bool(row[header.index("other settings")]) for row in rows] == [False, False, True]
+    assert "model.lr" in as_text(groups, ".csv")
 
 
 def test_no_corrected_figure_is_spoken_of_where_there_is_none(tmp_path):
@@ -110,7 +75,7 @@ def test_with_a_validation_split_the_test_score_does_not_rank_and_runs_without_o
 def test_copies_of_one_run_are_not_corrected_for_selection(runs, tmp_path):
     for name in "ab":
         shutil.copytree(runs / "close", tmp_path / name)
-    (group,) = compare([tmp_path])
+    (group,) = compare([], Choices(candidates=[tmp_path]))
     assert f"corrected for selection: {group.entries[0].metrics['uf1']:.3f}" in group.findings[0]
 
 
@@ -118,10 +83,8 @@ def test_names_stay_text_in_every_export(runs, tmp_path, mer):
     assert ODD in mer("compare", runs, *(f"--out={tmp_path / 't'}.{suffix}" for suffix in ("csv", "md", "tex")))
     assert [row["run"] for row in csv.DictReader((tmp_path / "t.csv").read_text().splitlines())][2] == f"'{ODD}"
     assert r"=cmd\|\<img src=x onerror=alert(1)\> \& 5%\_{a}" in (tmp_path / "t.md").read_text()
-    assert (
-        r"=cmd\textbar{}\textless{}img src=x onerror=alert(1)\textgreater{} \& 5\%\_\{a\}"
-        in (tmp_path / "t.tex").read_text()
-    )
+    escaped = r"=cmd\textbar{}\textless{}img src=x onerror=alert(1)\textgreater{} \& 5\%\_\{a\}"
+    assert escaped in (tmp_path / "t.tex").read_text().replace(r"\allowbreak{}", "")
 
 
 def test_the_page_sorts_filters_compares_and_exports(runs, tmp_path, mer, browse):
@@ -143,8 +106,8 @@ def test_the_page_sorts_filters_compares_and_exports(runs, tmp_path, mer, browse
     page.get_by_label(f"B: {first.name}").check()
     verdict = page.locator("#verdict").inner_text()
     assert verdict.startswith("B is better than A")
-    low, high = map(float, verdict.rstrip(".").replace("−", "-").split("interval of ")[1].split(" to "))
-    assert (low, high) == pytest.approx((odd.against_first.low, odd.against_first.high), abs=0.001)
+    low, high = map(float, verdict.replace("−", "-").split("interval of ")[1].split(". ")[0].split(" to "))
+    assert (low, high) == pytest.approx((odd.against_reference.low, odd.against_reference.high), abs=0.001)
     differing = (first.predictions["prediction"] != odd.predictions["prediction"]).sum()
     assert page.locator("#disagreements tbody tr").count() == differing
     assert ODD_CLIP in page.locator("#disagreements tbody").inner_text()

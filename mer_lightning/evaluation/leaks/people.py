@@ -31,11 +31,25 @@ def name_key(name: str) -> str:
 
 
 @lru_cache(maxsize=4096)
+def _known_kind(dataset: str) -> str | None:
+    names = (
+        kind
+        for kind, known in DATASETS.items()
+        if known.other_names and re.fullmatch(known.other_names, name_key(dataset))
+    )
+    return next(names, None)
+
+
+def dataset_key(dataset: str) -> str:
+    """Equal for one dataset in any spelling, and for the editions of a known one."""
+    return _known_kind(dataset) or name_key(dataset)
+
+
+@lru_cache(maxsize=4096)
 def person_key(dataset: str, subject: str) -> str:
     """Equal for one subject in any spelling, and in any edition of a known dataset."""
-    for kind, known in DATASETS.items():
-        if known.other_names and re.fullmatch(known.other_names, name_key(dataset)):
-            return f"{kind}/{re.sub(r'^(s|sub|subject)(?=[0-9])', '', name_key(subject))}"
+    if kind := _known_kind(dataset):
+        return f"{kind}/{re.sub(r'^(s|sub|subject)(?=[0-9])', '', name_key(subject))}"
     return f"{name_key(dataset)}/{name_key(subject)}"
 
 

@@ -1,76 +1,18 @@
-const byId = (id) => document.getElementById(id);
-for (const group of DATA.groups) for (const run of group.runs) run.group = group;
-const scored = DATA.groups.flatMap((group) => group.runs).filter((run) => run.metrics);
-const picked = { A: scored[0], B: scored[1] };
-
-function visible(group) {
-  const words = byId("filter").value.toLowerCase().split(/\s+/);
-  return group.runs.filter((run) => {
-    const settings = group.settings.map((key, i) => `${key}=${run.settings[i]}`);
-    const text = [run.name, ...run.notes, ...settings].join(" ").toLowerCase();
-    return words.every((word) => text.includes(word));
-  });
-}
-
-function rangeBar({ score, interval, floor }) {
-  const part = (className, from, to) =>
-    element("div", { className, style: `left: ${100 * from}%;${to ? `width: ${100 * (to - from)}%` : ""}` });
-  const span = interval ? [part("span", ...interval)] : [];
-  return element("div", { className: "range" }, part("floor", floor), ...span, part("point", score));
-}
-
-function boardRow(run) {
-  const pickers = ["A", "B"].map((name) => element("td", {}, element("input", {
-    type: "radio", name, checked: picked[name] === run, disabled: !run.metrics, ariaLabel: `${name}: ${run.name}`,
-    onchange() { picked[name] = run; drawDetails(); },
-  })));
-  const cells = run.cells.map((text) => element("td", {}, text));
-  const at = run.group.header.indexOf(run.group.score);
-  if (at >= 0) cells.splice(at + 1, 0, element("td", {}, run.metrics ? rangeBar(run.metrics) : ""));
-  return element("tr", {}, ...pickers, ...cells);
-}
-
-function inOrder(one, other) {
-  return one && other && !isNaN(one - other) ? one - other : one.localeCompare(other, "en", { numeric: true });
-}
-
-/** Lets a dotted setting wrap after its dots. */
-const breakable = (title) => title.split(/(?<=\.)/).flatMap((part) => [part, element("wbr")]);
-
-function board(group) {
-  const { column, sign } = group.sort ?? {};
-  const runs = visible(group);
-  if (sign) runs.sort((one, other) => sign * inOrder(one.cells[column], other.cells[column]));
-  const titles = group.header.map((title, i) => element(
-    "th", { ariaSort: i === column ? (sign > 0 ? "ascending" : "descending") : null },
-    element("button", { onclick() { group.sort = { column: i, sign: i === column ? -sign : 1 }; drawBoards(); } }, ...breakable(title)),
-  ));
-  if (group.header.includes(group.score)) titles.splice(group.header.indexOf(group.score) + 1, 0, element("th"));
-  const head = element("thead", {}, element("tr", {}, element("th", {}, "A"), element("th", {}, "B"), ...titles));
-  return element(
-    "section", {}, element("h3", {}, group.title),
-    ...group.findings.map((text, i) => element("p", { className: i < group.findings.length - 1 ? "headline" : "soft" }, text)),
-    element("div", { className: "scroll" }, element("table", { className: "board" }, head, element("tbody", {}, ...runs.map(boardRow)))),
-  );
-}
-
-function drawBoards() {
-  byId("boards").replaceChildren(...DATA.groups.map(board));
-}
-
-function quantile(sorted, share) {
-  const at = share * (sorted.length - 1), below = Math.floor(at);
-  return sorted[below] + (at - below) * (sorted[Math.ceil(at)] - sorted[below]);
-}
-
 function verdict(a, b) {
-  if (a.group !== b.group || !a.group.ranked) return "These runs differ in clips, labels or protocol, or are partial, so their scores cannot be compared.";
-  if (!a.resampled) return "There are too few subjects to say whether these runs differ.";
-  const gaps = a.resampled.map((value, i) => value - b.resampled[i]).sort((x, y) => x - y);
-  const [low, high] = [0.025, 0.975].map((share) => quantile(gaps, share));
+  const { group } = a;
+  if (group !== b.group || !group.ranked) return "These runs differ in clips, labels or protocol, or are partial, so their scores cannot be compared.";
+  if (!group.margins.length) return "There are too few subjects to say whether these runs differ.";
+  const gap = a.metrics.score - b.metrics.score, margin = group.margins[a.place][b.place];
   const signed = (value) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(3);
-  const words = low > 0 ? "A is better than B" : high < 0 ? "B is better than A" : "No clear difference";
-  return `${words}: ${a.group.score} of A minus B is ${signed(a.metrics.score - b.metrics.score)}, with a paired 95% interval of ${signed(low)} to ${signed(high)}.`;
+  const difference = `${group.score} of A minus B is ${signed(gap)}`;
+  if (margin === null) return `One seed and one fold cannot tell a setting from luck: ${difference}. Add seeds with --repeats.`;
+  const words = gap > margin ? "A is better than B" : gap < -margin ? "B is better than A" : "No clear difference";
+  const allowance = group.comparisons > 1 ? ` It allows for ${group.comparisons} comparisons.` : "";
+  const seeds = Object.entries({ A: a, B: b }).map(([name, { metrics }]) => (
+    metrics.seeds > 1 ? `${name}'s ${metrics.seeds} seeds spread by ± ${metrics.spread.toFixed(3)}` : `${name} has one seed`
+  ));
+  const luck = Math.min(a.metrics.seeds, b.metrics.seeds) === 1 ? "; one seed cannot tell a setting from luck" : "";
+  return `${words}: ${difference}, with a paired 95% interval of ${signed(gap - margin)} to ${signed(gap + margin)}.${allowance} ${seeds.join(", and ")}${luck}.`;
 }
 
 function drawDisagreements(a, b) {
@@ -84,19 +26,19 @@ function drawDisagreements(a, b) {
     return [element("tr", {}, element("td", {}, clip), element("td", {}, label || "none"), ...cells)];
   });
   section.querySelector("h3").textContent = `They disagree on ${rows.length} of ${a.group.clips.length} clips`;
+  section.querySelector("p").hidden = a.metrics.seeds === 1 && b.metrics.seeds === 1;
   const head = element("tr", {}, ...["clip", "label", "A", "B"].map((title) => element("th", {}, title)));
   section.querySelector("table").hidden = !rows.length;
   section.querySelector("table").replaceChildren(element("thead", {}, head), element("tbody", {}, ...rows));
 }
 
 function drawDetails() {
-  const a = picked.A, b = picked.B === a ? undefined : picked.B;
+  const { A: a, B } = picks(), b = B === a ? undefined : B;
   document.querySelectorAll("main > section").forEach((section) => { section.hidden = !a; });
   if (!a) return;
   const shown = b ? [a, b] : [a];
-  const named = (run) => run.name + (run.notes.length ? ` (${run.notes.join(", ")})` : "");
-  byId("pair-title").textContent = b ? `A: ${named(a)}, against B: ${named(b)}` : named(a);
-  byId("verdict").hidden = byId("and-b").hidden = !b;
+  byId("pair-title").textContent = b ? `A: ${a.marked}, against B: ${b.marked}` : a.marked;
+  byId("verdict").hidden = !b;
   if (b) byId("verdict").textContent = verdict(a, b);
   drawConfusions(clear(byId("confusions")), shown);
   drawUnits(byId("confusions"), shown);
@@ -105,16 +47,22 @@ function drawDetails() {
   const peers = a.group.ranked ? visible(a.group) : [a];
   drawSubjects(clear(byId("subjects")), peers);
   drawSettings(clear(byId("settings")), a.group, peers);
-  for (const id of ["subjects", "settings"]) byId(id).parentNode.hidden = !byId(id).children.length;
+  hideEmpty("curves", "subjects", "settings");
+}
+
+function drawAll() {
+  byId("filter").value = address().get("filter") ?? "";
+  drawBoards();
+  drawDetails();
 }
 
 let typing;
-byId("filter").oninput = () => { drawBoards(); clearTimeout(typing); typing = setTimeout(drawDetails, 250); };
-for (const button of document.querySelectorAll("[data-export]")) {
-  button.onclick = () => {
-    const href = URL.createObjectURL(new Blob([DATA.exports[button.dataset.export]]));
-    element("a", { href, download: `leaderboard${button.dataset.export}` }).click();
-  };
-}
-drawBoards();
-drawDetails();
+byId("filter").oninput = () => {
+  remember({ filter: byId("filter").value });
+  drawBoards();
+  clearTimeout(typing);
+  typing = setTimeout(drawDetails, 250);
+};
+byId("boards").replaceChildren(...DATA.groups.map(board));
+addEventListener("hashchange", drawAll);
+drawAll();

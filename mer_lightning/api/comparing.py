@@ -1,0 +1,88 @@
+"""`compare`, which needs no torch."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mer_lightning.api.arguments import PathLike, as_path
+from mer_lightning.api.scope import reading
+from mer_lightning.errors import require
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mer_lightning.runs.compared import Group
+    from mer_lightning.runs.comparison import Choices
+
+
+def compare(
+    *runs: PathLike,
+    out: PathLike | list[PathLike] | None = None,
+    figures: PathLike | None = None,
+    names: Mapping[PathLike, str] | None = None,
+    reference: PathLike | None = None,
+    candidates: bool | Sequence[PathLike] = False,
+    quoted: PathLike | None = None,
+    allow_leaks: bool = False,
+) -> pd.DataFrame:
+    """Ranks runs from their folders, with a row a run; docs/api.md lists the columns.
+
+    Args:
+        runs: Runs, sweeps, folders that hold some, or tables of predictions.
+        out: Files to write: the page as .html, or the table as .csv, .md or .tex.
+        figures: A folder for the figures as PDF, SVG and PNG, with the table and a LaTeX document.
+        names: What to call some of the runs.
+        reference: The run that the others are tested against; by default the best.
+        candidates: Runs among which you are picking the best, whose score is then corrected; True means all.
+        quoted: A table of published scores, to show beside the runs.
+        allow_leaks: Show a table of predictions that leaks, labelled and unranked.
+    """
+    from mer_lightning.runs.comparison import Choices
+    from mer_lightning.runs.numbers import as_table
+
+    paths = [as_path(run) for run in runs]
+    files = [] if out is None else out if isinstance(out, list) else [out]
+    choices = Choices(
+        {os.fspath(run): name for run, name in (names or {}).items()},
+        os.fspath(reference) if reference else None,
+        paths if candidates is True else [as_path(run) for run in candidates or ()],
+        as_path(quoted) if quoted else None,
+        allow_leaks,
+    )
+    with reading():
+        return as_table(
+            write_comparisons(paths, choices, list(map(as_path, files)), as_path(figures) if figures else None)
+        )
+
+
+def write_comparisons(paths: list[Path], choices: Choices, files: list[Path], figures: Path | None) -> list[Group]:
+    """Compares the runs, and writes each of the files in the format of its suffix."""
+    from mer_lightning.io.files import write_text
+    from mer_lightning.report.comparison_page import write_comparison
+    from mer_lightning.report.exports import as_text
+    from mer_lightning.runs import comparison
+    from mer_lightning.runs.run import Run
+
+    require(paths or choices.candidates, "Name the runs or sweeps to compare.")
+    read = {path.resolve() for path in (*paths, *choices.candidates, choices.quoted) if path}
+    for file in files:
+        require(file.suffix in (".html", ".csv", ".md", ".tex"), f"--out {file} must end in .html, .csv, .md or .tex.")
+        is_a_runs = file.suffix == ".csv" and any(map(Run.exists, file.absolute().parents[:3:2])) and file.exists()
+        require(not is_a_runs, f"--out {file} would replace a file in a run folder. Choose another name.")
+        require(
+            file.resolve() not in read, f"--out {file} would replace a table that is compared. Choose another name."
+        )
+    groups = comparison.compare(paths, choices)
+    for file in files:
+        if file.suffix == ".html":
+            write_comparison(file, groups)
+        else:
+            write_text(file, as_text(groups, file.suffix))
+    if figures:
+        from mer_lightning.report.paper_folder import write_paper_folder  # matplotlib takes half a second to load
+
+        write_paper_folder(figures, groups)
+    return groups

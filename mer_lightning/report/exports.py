@@ -1,0 +1,180 @@
+"""The comparison as LaTeX, Markdown and CSV, in each of which a name stays text.
+
+Each is first laid out as `Piece`s, from which a file and the page's filtered, sorted export are put together alike.
+"""
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from mer_lightning.io.files import as_cell
+from mer_lightning.report.latex import latex_text
+from mer_lightning.report.standard_table import Column, Line, StandardTable, standard_table
+from mer_lightning.runs.compared import Group
+from mer_lightning.runs.numbers import as_rows
+
+_CORRECTED = "corrected for selection"
+_MOST_COLUMNS = 8  # which, with a name of `_NAME_LETTERS`, fit the 345 pt of LaTeX's article
+_NAME_LETTERS = 24
+_MOST_LINES = 44  # of a page, less a caption
+
+
+class Number(NamedTuple):
+    """A cell that is `bold` if no row beside it has a higher `value` in that place."""
+
+    value: float
+    plain: str
+    bold: str
+
+
+Row = list[str | Number]
+
+
+class Layout(NamedTuple):
+    """A group's table: each of the `pieces` is fixed text, or holds a `Row` for each line. It repeats every `most`."""
+
+    pieces: list[str | list[Row]]
+    most: int = 10**6
+
+
+def assembled(layout: Layout, lines: Sequence[int]) -> str:
+    """With these lines, in this order. compare_exports.js does the same."""
+    text = []
+    for start in range(0, len(lines), layout.most):
+        for piece in layout.pieces:
+            if isinstance(piece, str):
+                text.append(piece)
+                continue
+            best: dict[int, float] = {}
+            for place, cell in (pair for line in lines for pair in enumerate(piece[line])):
+                if isinstance(cell, Number):
+                    best[place] = max(cell.value, best.get(place, -math.inf))
+            for place, cell in (pair for line in lines[start : start + layout.most] for pair in enumerate(piece[line])):
+                text.append(cell if isinstance(cell, str) else cell.bold if cell.value == best[place] else cell.plain)
+    return "".join(text)
+
+
+def _cells(line: Line, places: Sequence[int], before: str, bold: str, with_spread: str) -> Row:
+    """`bold` is a format for the best, and `with_spread` one for a score and its spread."""
+
+    def cell(text: str, spread: float | None) -> str:
+        return before + (text if spread is None else with_spread.format(text, f"{spread:.3f}"))
+
+    cells: Row = []
+    for score in (line.scores[place] for place in places):
+        if score is None:
+            cells.append(before)
+            continue
+        text = f"{score.mean:.3f}"
+        plain = cell(text, score.spread)
+        cells.append(Number(float(text), plain, cell(bold.format(text), score.spread)) if line.competes else plain)
+    return cells
+
+
+def markdown_text(value: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", " ".join(value.split()))
+
+
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    return [f"| {' | '.join(map(markdown_text, row))} |" for row in (header, ["---"] * len(header), *rows)]
+
+
+def _markdown(table: StandardTable) -> Layout:
+    count = len(table.columns)
+
+    def row(line: Line) -> Row:
+        below = f"| {_CORRECTED} | {line.corrected:.3f} |{' |' * (count - 1)}\n" if line.corrected else ""
+        return [
+            f"| {markdown_text(line.title)}",
+            *_cells(line, range(count), " | ", "**{}**", "{} ± {}"),
+            f" |\n{below}",
+        ]
+
+    header = markdown_table(["method", *(f"{column.above} {column.below}" for column in table.columns)], [])
+    return Layout(["\n".join([markdown_text(table.caption), "", *header, ""]), list(map(row, table.lines)), "\n"])
+
+
+def _latex(table: StandardTable) -> Layout:
+    """Needs only the booktabs package. Columns that do not fit side by side go into blocks, one below another."""
+    count = len(table.columns)
+    size = math.ceil(count / math.ceil(count / _MOST_COLUMNS) / 2) * 2 if count else 1
+    blocks = [range(start, min(start + size, count)) for start in range(0, max(count, 1), size)]
+    caption = rf"\caption{{{latex_text(table.caption)}}}"
+    pieces: list[str | list[Row]] = [
+        "\n".join([r"\begin{table*}", r"\centering", caption, r"\footnotesize\setlength{\tabcolsep}{3pt}", ""])
+    ]
+    for block in blocks:
+        pieces.append(_latex_head([table.columns[place] for place in block]))
+        pieces.append([_latex_row(line, block) for line in table.lines])
+        pieces.append("\\bottomrule\n\\end{tabular}\n\n")
+    height = max(2, *(math.ceil(len(line.title) / _NAME_LETTERS) for line in table.lines))
+    return Layout([*pieces, "\\end{table*}\n\n"], max(1, int((_MOST_LINES / len(blocks) - 4) / height)))
+
+
+def _boxed(text: str, letters: int, width: str) -> str:
+    return (
+        latex_text(text) if len(text) <= letters else rf"\parbox[t]{{{width}}}{{\raggedright {latex_text(text)}\strut}}"
+    )
+
+
+def _latex_head(columns: Sequence[Column]) -> str:
+    lines = [r"\smallskip", rf"\begin{{tabular}}{{l{'c' * len(columns)}}}", r"\toprule"]
+    if any(column.above for column in columns):
+        titles, rules, first = [], [], 2
+        for above, own in groupby(columns, lambda column: column.above):
+            span = len(list(own))
+            titles.append(rf"\multicolumn{{{span}}}{{c}}{{{_boxed(above, 4 * span, f'{24 * span}pt')}}}")
+            rules.append(rf"\cmidrule(lr){{{first}-{first + span - 1}}}")
+            first += span
+        lines += [" & ".join(["", *titles]) + r" \\", "".join(rules)]
+    lines += [" & ".join(["Method", *(latex_text(column.below) for column in columns)]) + r" \\", r"\midrule", ""]
+    return "\n".join(lines)
+
+
+def _latex_row(line: Line, block: range) -> Row:
+    end = " \\\\\n"
+    below = rf"\quad {_CORRECTED} & {line.corrected:.3f}{end}" if line.corrected and block.start == 0 else ""
+    stacked = r"\begin{{tabular}}[t]{{@{{}}c@{{}}}}{}\\[-2pt]{{\tiny$\pm${}}}\end{{tabular}}"
+    name = _boxed(line.title, _NAME_LETTERS, "106pt")
+    return [name, *_cells(line, block, " & ", r"\textbf{{{}}}", stacked), end + below]
+
+
+def _csv_line(cells: Sequence[Any]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerow(
+        json.dumps(cell) if isinstance(cell, list) else as_cell(cell) for cell in cells
+    )
+    return text.getvalue()
+
+
+class Export(NamedTuple):
+    """A file's first line, and the layout of each group."""
+
+    start: str
+    groups: list[Layout]
+
+
+def exports(groups: Sequence[Group]) -> dict[str, Export]:
+    """By suffix."""
+    tables = list(map(standard_table, groups))
+    numbers = list(map(as_rows, groups))
+    columns = list(dict.fromkeys(column for rows in numbers for row in rows for column in row))
+    lines: list[list[Row]] = [
+        [[_csv_line([row.get(column) for column in columns])] for row in rows] for rows in numbers
+    ]
+    return {
+        ".tex": Export("", list(map(_latex, tables))),
+        ".md": Export("", list(map(_markdown, tables))),
+        ".csv": Export(_csv_line(columns), [Layout([rows]) for rows in lines]),
+    }
+
+
+def as_text(groups: Sequence[Group], suffix: str) -> str:
+    start, layouts = exports(groups)[suffix]
+    counts = [len(group.entries) + len(group.quoted) for group in groups]
+    return start + "".join(assembled(layout, range(count)) for layout, count in zip(layouts, counts, strict=True))

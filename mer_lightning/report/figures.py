@@ -1,0 +1,206 @@
+"""Figures for a paper: one column wide, readable in grey, and each with its runs' names and marks."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from mer_lightning.io.files import safe_name
+from mer_lightning.runs.compared import ComparedRun, Group, sweeps, swept
+from mer_lightning.runs.titles import setting_title, settings_in_words
+
+STYLE: dict[Any, Any] = {
+    "font.size": 7.5,
+    "axes.titlesize": 8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "legend.fontsize": 7,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 3.5,
+    "text.parse_math": False,  # a $ in a name is text
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "svg.fonttype": "none",
+    "savefig.dpi": 300,
+}
+_WIDTH = 3.3  # inches
+_MOST_LINES = 6
+_MOST_RUNS = 30
+_COLOURS = "#000000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#777777"
+_LOOKS: list[dict[str, Any]] = [
+    {"color": colour, "marker": marker, "linestyle": line}
+    for colour, marker, line in zip(_COLOURS, "os^Dvx", cycle(("-", "--", ":", "-.")), strict=False)
+]
+
+
+def figures(group: Group) -> Iterator[tuple[str, Figure]]:
+    """Each with a name for its file. Draw and save them under `STYLE`."""
+    scored = [entry for entry in group.entries if entry.metrics]
+    if not scored:
+        return
+    lesser = {trial for trials in sweeps(scored) for trial in trials[1:]}
+    leading = [entry for entry in scored if entry not in lesser]
+    yield "runs", _intervals(scored if len(scored) <= _MOST_RUNS else leading[:_MOST_RUNS], len(scored))
+    if "per_unit" in _metrics(scored[0]):
+        yield "units", _units([entry for entry in leading if entry.task == scored[0].task][:_MOST_LINES])
+    for number, entry in enumerate(entry for entry in leading[:_MOST_RUNS] if "confusion" in _metrics(entry)):
+        yield f"confusion_{safe_name(entry.path.stem)}" if number else "confusion", _confusion(entry)
+    for key in dict.fromkeys(key for entry in leading for row in entry.curves[:1] for key in row if "/" in key):
+        if having := [entry for entry in leading if any(row.get(key) for row in entry.curves)]:
+            yield f"curves_{safe_name(key.replace('/', '_'))}", _curves(having[:_MOST_LINES], key)
+    for number, trials in enumerate(sweeps(scored), 1):
+        for key in swept(trials):
+            name = safe_name(key.rpartition(".")[2].replace("domain_weight", "lambda"))
+            yield f"score_{name}" + f"_{number}" * (number > 1), _against(trials, key)
+
+
+def _metrics(entry: ComparedRun) -> dict[str, Any]:
+    assert entry.metrics
+    return entry.metrics
+
+
+def _score(entry: ComparedRun) -> float:
+    return _metrics(entry)[entry.task.main]
+
+
+def _reach(entries: Sequence[ComparedRun]) -> np.ndarray:
+    """From each score to the ends of its interval: (2, runs)."""
+    ends = [(_metrics(entry)["intervals"] or {}).get(entry.task.main, [_score(entry)] * 2) for entry in entries]
+    return np.abs(np.array(ends).T - [_score(entry) for entry in entries])
+
+
+def _score_title(entry: ComparedRun) -> str:
+    return f"{entry.task.titles[entry.task.main]}, with its 95% interval"
+
+
+def _figure(height: float) -> tuple[Figure, Axes]:
+    figure = Figure((_WIDTH, height), layout="constrained")
+    return figure, figure.subplots()
+
+
+def _legend(figure: Figure, drawn: Sequence[tuple[Any, str]]) -> None:
+    """Below the plot, which keeps its size."""
+    labels = [textwrap.fill(label, 52) for _, label in drawn]
+    figure.legend([handle for handle, _ in drawn], labels, loc="outside lower left", handlelength=2.6)
+    figure.set_figheight(figure.get_figheight() + 0.14 * sum(label.count("\n") + 1 for label in labels))
+
+
+def _intervals(entries: Sequence[ComparedRun], total: int) -> Figure:
+    names = [textwrap.fill(entry.marked_title, 28) for entry in entries]
+    lines = max(name.count("\n") + 1 for name in names)
+    figure, axes = _figure(0.6 + len(entries) * (0.06 + 0.11 * lines))
+    places = np.arange(len(entries))
+    bars = axes.errorbar([_score(entry) for entry in entries], places, xerr=_reach(entries), fmt="o", color="black")
+    drawn: list[tuple[Any, str]] = [
+        (bars, "score" if total == len(entries) else f"score ({len(entries)} of {total} runs)")
+    ]
+    others = {
+        ("corrected for selection", "D"): [entry.corrected and entry.corrected.value for entry in entries],
+        ("leaked, not a result", "x"): [_metrics(entry).get("leaked", {}).get(entry.task.main) for entry in entries],
+    }
+    for (label, marker), values in others.items():
+        if any(values):
+            points = np.array(values, float)
+            drawn.append((axes.plot(points, places, marker, color=_COLOURS[2], markerfacecolor="white")[0], label))
+    axes.set_yticks(places, names)
+    axes.set(ylim=(len(entries) - 0.5, -0.5), xlabel=_score_title(entries[0]))
+    axes.grid(axis="x", color="#e4e4e4")
+    _legend(figure, drawn)
+    return figure
+
+
+def _confusion(entry: ComparedRun) -> Figure:
+    metrics = _metrics(entry)
+    counts = np.array(metrics["confusion"])
+    shares = counts / counts.sum(1, keepdims=True).clip(1e-9)
+    figure, axes = _figure(2.3 + 0.1 * min(len(counts), 8))
+    image = axes.pcolormesh(shares, cmap="Greys", vmin=0, vmax=1, edgecolors="white", linewidth=0.5)
+    for (row, column), count in np.ndenumerate(counts):
+        colour = "white" if shares[row, column] > 0.55 else "black"
+        size = min(8, 42 / len(counts))
+        axes.text(column + 0.5, row + 0.5, f"{round(count, 1):g}", ha="center", va="center", color=colour, size=size)
+    middles = np.arange(len(counts)) + 0.5
+    names = [textwrap.fill(name, 16) for name in metrics["classes"]]
+    is_crowded = len("".join(names)) > 26
+    axes.set_xticks(middles, names, rotation=45 * is_crowded, ha="right" if is_crowded else "center")
+    axes.set_yticks(middles, names)
+    seeds = len(metrics["per_seed"])
+    axes.set(ylim=(len(counts), 0), ylabel="true", aspect="equal")
+    axes.set_xlabel(f"predicted (clips, mean of {seeds} seeds)" if seeds > 1 else "predicted (clips)")
+    figure.suptitle(textwrap.fill(entry.marked_title, 48), size=8)
+    figure.colorbar(image, label="share of the true class", shrink=0.8)
+    return figure
+
+
+def _units(entries: Sequence[ComparedRun]) -> Figure:
+    figure, axes = _figure(2)
+    units = [unit for unit, own in _metrics(entries[0])["per_unit"].items() if own["n"]]
+    drawn = []
+    for entry, look in zip(entries, _LOOKS, strict=False):
+        values = np.array([_metrics(entry)["per_unit"][unit]["f1"] for unit in units], float)
+        (points,) = axes.plot(units, values, color=look["color"], marker=look["marker"], linestyle="")
+        drawn.append((points, entry.marked_title))
+    axes.set(xlabel="action unit", ylabel="F1", ylim=(0, 1))
+    axes.grid(axis="x", color="#e4e4e4")
+    _legend(figure, drawn)
+    return figure
+
+
+def _curves(entries: Sequence[ComparedRun], key: str) -> Figure:
+    figure, axes = _figure(2)
+    drawn = []
+    for entry, look in zip(entries, _LOOKS, strict=False):
+        epochs, values = ([row[name] for row in entry.curves] for name in ("epoch", key))
+        drawn.append((axes.plot(epochs, values, markevery=max(1, len(epochs) // 6), **look)[0], entry.marked_title))
+    axes.set(xlabel="epoch", ylabel=key.replace("/", ": ").replace("_", " "))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    _legend(figure, drawn)
+    return figure
+
+
+def _against(trials: Sequence[ComparedRun], key: str) -> Figure:
+    """A grid gets a line for each value of its other settings; any other search, a point a trial."""
+    others = [name for name in swept(trials) if name != key]
+    lines = defaultdict(list)
+    for trial in trials:
+        lines[settings_in_words(trial, others)].append(trial)
+    is_a_grid = len(lines) <= _MOST_LINES and len(lines) < len(trials)
+    places = _places(trials, key)
+    figure, axes = _figure(2)
+    drawn = []
+    series = sorted(lines.items()) if is_a_grid else [("a trial", list(trials))]
+    for number, ((label, own), look) in enumerate(zip(series, _LOOKS, strict=False)):
+        own = sorted(own, key=lambda trial: places[trial.setting_text(key)])
+        aside = (
+            0.025 * np.ptp(list(places.values())) * (number - (len(series) - 1) / 2)
+        )  # or bars would hide each other
+        x = [places[trial.setting_text(key)] + aside for trial in own]
+        look = look if is_a_grid else look | {"linestyle": ""}
+        drawn.append(
+            (axes.errorbar(x, list(map(_score, own)), _reach(own), elinewidth=0.5, **look), label or "a trial")
+        )
+    ticks = list(places.items())[:: max(1, len(places) // 6)]
+    axes.set_xticks([place for _, place in ticks], [textwrap.fill(text, 12) for text, _ in ticks])
+    axes.set(xlabel=setting_title(key), ylabel=_score_title(trials[0]))
+    marks = ", ".join(dict.fromkeys(note.partition(":")[0] for trial in trials for note in trial.notes))
+    figure.suptitle(textwrap.fill(trials[0].path.parent.name + (f" ({marks})" if marks else ""), 48), size=8)
+    _legend(figure, drawn)
+    return figure
+
+
+def _places(trials: Sequence[ComparedRun], key: str) -> dict[str, float]:
+    """Where each value lies on the axis, in order: numbers to scale, or by their logarithm over a wide range."""
+    values = {trial.setting_text(key): trial.settings.get(key) for trial in trials}
+    numbers = {text: float(value) for text, value in values.items() if isinstance(value, int | float)}
+    if len(numbers) < len(values):
+        return {text: place for place, text in enumerate(sorted(values))}
+    is_wide = 0 < 30 * min(numbers.values()) <= max(numbers.values())
+    return {
+        text: np.log10(numbers[text]) if is_wide else numbers[text] for text in sorted(numbers, key=numbers.__getitem__)
+    }

@@ -1,0 +1,64 @@
+"""A folder with the standard table, every figure, and a LaTeX document that shows how they go together."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import matplotlib
+
+from mer_lightning.io.files import replacing, write_text
+from mer_lightning.report.exports import as_text
+from mer_lightning.report.figures import STYLE, figures
+from mer_lightning.report.latex import latex_text
+from mer_lightning.runs.compared import Group
+
+DOCUMENT = "results.tex"
+_TABLE = "results_table.tex"
+_FORMATS = "pdf", "svg", "png"
+_FLOATS = r"\renewcommand{\topfraction}{.9}\renewcommand{\textfraction}{.05}\setcounter{totalnumber}{4}"
+_CAPTIONS = {
+    "runs": "Each run's score, with its 95% interval over subjects.",
+    "confusion": "The best run's confusion matrix.",
+    "units": "Each action unit's F1.",
+    "score": "The score against a swept setting. The trials were scored on the same subjects that choose among them.",
+    "curves": "Training, averaged over folds and seeds.",
+}
+
+
+def write_paper_folder(folder: Path, groups: Sequence[Group]) -> None:
+    """The files of any group but the first start with its number."""
+    names = []
+    with matplotlib.rc_context(STYLE):
+        for number, group in enumerate(groups, 1):
+            for name, figure in figures(group):
+                names.append(name if number == 1 else f"group{number}_{name}")
+                for suffix in _FORMATS:
+                    with replacing(folder / f"{names[-1]}.{suffix}", durable=False) as partial:
+                        figure.savefig(partial, format=suffix)
+                    figure.set_layout_engine("none")  # it is laid out now
+    write_text(folder / _TABLE, as_text(groups, ".tex"))
+    write_text(folder / DOCUMENT, _document(groups[0], names))
+
+
+def _document(group: Group, names: list[str]) -> str:
+    """With the table, the findings, and the first figure of up to three kinds."""
+    firsts = {kind: next((name for name in names if name.partition("_")[0] == kind), None) for kind in _CAPTIONS}
+    lines = [
+        r"\documentclass{article}",
+        r"\usepackage{booktabs,graphicx}",
+        _FLOATS,
+        r"\begin{document}",
+        r"\section*{Results}",
+    ]
+    lines += [latex_text(" ".join(group.findings)), "", rf"\input{{{_TABLE}}}"]
+    if shown := [(kind, name) for kind, name in firsts.items() if name]:
+        first, *others = shown[:3]
+        lines += [r"\begin{figure}[p]\centering", _picture(*first, "3.3in", ".5"), r"\par\bigskip"]
+        lines += [r"\hfill".join(_picture(*other, r".48\linewidth", ".28") for other in others), r"\end{figure}"]
+    return "\n".join([*lines, r"\end{document}", ""])
+
+
+def _picture(kind: str, name: str, width: str, share_of_page: str) -> str:
+    picture = rf"\includegraphics[width=\linewidth,height={share_of_page}\textheight,keepaspectratio]{{{name}}}"
+    return (
+        rf"\begin{{minipage}}[t]{{{width}}}\centering{picture}\caption{{{latex_text(_CAPTIONS[kind])}}}\end{{minipage}}"
+    )

@@ -1,0 +1,105 @@
+"""The table that every paper prints: methods in rows; the composite and each dataset, or each unit, in columns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mer_lightning.readers import dataset_title, in_the_usual_order
+from mer_lightning.runs.compared import ComparedRun, Group
+from mer_lightning.runs.numbers import Score, scores_by_part
+
+
+class Column(NamedTuple):
+    """`part` and `score` are as in `scores_by_part`, and the others their titles."""
+
+    part: str
+    score: str
+    above: str
+    below: str
+
+
+@dataclass(frozen=True)
+class Line:
+    """A method. Only one that `competes` can be the best. `corrected` is its main score, less what picking it adds."""
+
+    title: str
+    scores: list[Score | None]
+    competes: bool
+    corrected: float | None = None
+
+
+@dataclass(frozen=True)
+class StandardTable:
+    """It has a line for each of the group's entries, and then for each quoted row."""
+
+    caption: str
+    columns: list[Column]
+    lines: list[Line]
+
+
+def standard_table(group: Group) -> StandardTable:
+    scores = [scores_by_part(entry) for entry in group.entries]
+    quoted = [{key: Score(value) for key, value in row.scores.items()} for row in group.quoted]
+    columns = list(
+        dict.fromkeys(column for pair in zip(group.entries, scores, strict=True) for column in _columns(*pair))
+    )
+
+    def cells(own: dict[tuple[str, str], Score]) -> list[Score | None]:
+        return [own.get(column[:2]) for column in columns]
+
+    lines = [
+        Line(_title(entry, group), cells(own), group.ranked, entry.corrected.value if entry.corrected else None)
+        for entry, own in zip(group.entries, scores, strict=True)
+    ]
+    for row, own in zip(group.quoted, quoted, strict=True):
+        lines.append(Line(f"{row.title} (quoted{' from ' + row.source if row.source else ''})", cells(own), False))
+    return StandardTable(_caption(group), columns, lines)
+
+
+def _columns(entry: ComparedRun, scores: dict[tuple[str, str], Score]) -> Iterable[Column]:
+    task = entry.task
+    if entry.metrics is None:
+        return []
+    if task.name == "units":
+        units = [
+            Column(part, task.main, "", part.upper())
+            for part in entry.metrics["classes"]
+            if (part, task.main) in scores
+        ]
+        return [Column("", task.main, "", "mean F1"), *units]
+    datasets = in_the_usual_order(entry.metrics["per_dataset"])
+    if len(datasets) < 2:
+        above = dataset_title(datasets[0]) if datasets else ""
+        return [Column("", name, above, title) for name, title in task.titles.items()]
+    parts = {"": "Full"} | {name: dataset_title(name) for name in datasets}
+    return [
+        Column(part, name, above, task.titles[name]) for part, above in parts.items() for name in list(task.titles)[:2]
+    ]
+
+
+def _title(entry: ComparedRun, group: Group) -> str:
+    marks = [
+        *entry.notes,
+        *([] if group.is_trained_alike or not entry.settings else [f"trained on {entry.trained_on}"]),
+    ]
+    return f"{entry.title} ({'; '.join(marks)})" if marks else entry.title
+
+
+def _caption(group: Group) -> str:
+    seeds = sorted({len(entry.metrics["per_seed"]) for entry in group.entries if entry.metrics})
+    notes = {note for entry in group.entries for note in entry.notes}
+    sentences = [f"{group.title}."]
+    if seeds == [1]:
+        sentences.append("One seed each.")
+    elif seeds:
+        counts = f"{seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else seeds[0]
+        sentences.append(f"Means over {counts} seeds, ± their standard deviation.")
+    if group.ranked:
+        sentences.append("The best of each column is in bold.")
+    if "tuned" in notes:
+        sentences.append("Tuned: its settings were picked on these same subjects.")
+    if "imported" in notes:
+        sentences.append("Imported: scored from its authors' predictions, whose training was not checked.")
+    if group.quoted:
+        sentences.append("Quoted rows are as published, and are not ranked.")
+    return " ".join(sentences)

@@ -1,0 +1,139 @@
+"""What a comparison holds: runs, in groups that can fairly be ranked together."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mer_lightning.evaluation.predictions import as_predictions
+from mer_lightning.evaluation.selection import Estimate
+from mer_lightning.evaluation.tasks import EMOTION, Task
+
+CLASSES = "data", "source", "model"
+FEW_SETTINGS = 6  # two kinds of model differ in dozens, which no table has room for
+
+
+@dataclass(eq=False)
+class ComparedRun:
+    """One run, or someone's table of predictions.
+
+    Attributes:
+        name: Its path, from the folder that all share.
+        title: What tables and figures call it.
+        sweep: The `sweep.json` of a trial.
+        data: Hashes of its data's parts.
+        notes: What must be said beside its score.
+        against_reference: Its main score less that of its group's reference.
+        corrected: If it is the best of a sweep or of the candidates, its main score corrected for having been picked.
+    """
+
+    path: Path
+    name: str
+    title: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    sweep: dict[str, Any] | None = None
+    data: dict[str, str] = field(default_factory=dict)
+    protocol: str = "protocol not stated"
+    task: Task = EMOTION
+    trained_on: str = "data not stated"
+    metrics: dict[str, Any] | None = None
+    predictions: pd.DataFrame = field(default_factory=lambda: as_predictions([]))
+    curves: list[dict[str, float]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    is_candidate: bool = False
+    against_reference: Estimate | None = None
+    corrected: Estimate | None = None
+
+    @property
+    def marked_title(self) -> str:
+        return f"{self.title} ({', '.join(self.notes)})" if self.notes else self.title
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """By clip."""
+        return dict(zip(self.predictions["name"], self.predictions["label"], strict=True))
+
+    def setting_text(self, key: str) -> str:
+        if key not in self.settings:
+            return "on" if any(other.startswith(f"{key}.") for other in self.settings) else ""
+        value = self.settings[key]
+        if isinstance(value, str):
+            return value.rpartition(".")[2] if key in CLASSES and "/" not in value else value
+        return f"{value:.4g}" if isinstance(value, float) else json.dumps(value)
+
+
+@dataclass(frozen=True)
+class Quoted:
+    """A row of someone's paper. `scores` are by (dataset or unit, score); the composite's dataset is empty."""
+
+    title: str
+    source: str
+    scores: dict[tuple[str, str], float]
+
+
+@dataclass
+class Group:
+    """Whole runs with the same clips, labels and protocol, best first; or, if not `ranked`, all the others.
+
+    Attributes:
+        margins: Half the width of each pair's interval, (entries, entries); None with too few subjects.
+        comparisons: How many those intervals allow for.
+    """
+
+    title: str
+    entries: list[ComparedRun]
+    ranked: bool
+    findings: list[str] = field(default_factory=list)
+    reference: ComparedRun | None = None
+    margins: np.ndarray | None = None
+    comparisons: int = 1
+    quoted: list[Quoted] = field(default_factory=list)
+
+    @property
+    def is_trained_alike(self) -> bool:
+        """Then the title says what on, and else each row."""
+        return self.ranked and len({entry.trained_on for entry in self.entries if entry.settings}) == 1
+
+    @property
+    def differing(self) -> list[str]:
+        return differing(self.entries)
+
+    @property
+    def swept(self) -> set[str]:
+        return {key for trials in sweeps(self.entries) for key in swept(trials)}
+
+    @property
+    def axes(self) -> list[str]:
+        """The settings to plot the score against: those that were swept, or else the few that differ."""
+        return sorted(self.swept) or (self.differing if len(self.differing) <= FEW_SETTINGS else [])
+
+
+def differing(entries: Sequence[ComparedRun]) -> list[str]:
+    """The settings with more than one value. One that only some classes have counts among those classes' runs."""
+    values = defaultdict(set)
+    for entry in entries:
+        for key, value in entry.settings.items():
+            values[key].add(json.dumps(value))
+    turned_off = {key for key in values if any(other.rpartition(".")[0] == key for other in values)}
+    return [key for key in values if len(values[key]) > 1 or (key in turned_off and values[key] == {"null"})]
+
+
+def sweeps(entries: Sequence[ComparedRun]) -> list[list[ComparedRun]]:
+    """Each one's trials, in the same order."""
+    trials = defaultdict(list)
+    for entry in entries:
+        if entry.sweep:
+            trials[entry.path.parent].append(entry)
+    return list(trials.values())
+
+
+def swept(trials: Sequence[ComparedRun]) -> list[str]:
+    """What the sweep's file varies or, since an agent's trials never see that, whatever differs between them."""
+    parameters = (trials[0].sweep or {}).get("parameters") or {}
+    varied = [key for key, spec in parameters.items() if "min" in spec or len(spec.get("values", ())) > 1]
+    return [key for key in varied if any(trial.setting_text(key) for trial in trials)] or differing(trials)

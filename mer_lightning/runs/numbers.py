@@ -1,0 +1,105 @@
+"""A comparison as numbers."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mer_lightning.evaluation.predictions import classes_of, counts_by
+from mer_lightning.runs.compared import ComparedRun, Group, Quoted
+
+
+class Score(NamedTuple):
+    """The mean over seeds, and their standard deviation if there are several."""
+
+    mean: float
+    spread: float | None = None
+
+
+def scores_by_part(entry: ComparedRun) -> dict[tuple[str, str], Score]:
+    """By (part, score). A part is a dataset if there are several, a unit such as `au4`, or empty for the whole."""
+    table = entry.predictions
+    task = entry.task
+    if table.empty:
+        return {}
+    classes = classes_of(task, table)
+    seeds, seed_names = pd.factorize(table["seed"])
+    codes, datasets = pd.factorize(table["dataset"], sort=True)
+    counts = counts_by(task, table, seeds * len(datasets) + codes, classes)
+    counts = counts.reshape(len(seed_names), len(datasets), *counts.shape[1:])
+    parts = {"": counts.sum(1)}
+    if len(datasets) > 1:
+        parts |= {dataset: counts[:, place] for place, dataset in enumerate(datasets)}
+    values = {(part, name): own for part, one in parts.items() for name, own in task.scores(one).items()}
+    if task.name == "units":
+        units = {name: parts[""][:, [place]] for place, name in enumerate(classes)}
+        values |= {
+            (name, task.main): task.scores(one)[task.main] for name, one in units.items() if task.support(one).any()
+        }
+    return {key: Score(round(float(own.mean()), 7), _spread(own)) for key, own in values.items()}
+
+
+def _spread(values: np.ndarray) -> float | None:
+    return round(float(values.std(ddof=1)), 7) if len(values) > 1 else None
+
+
+def as_rows(group: Group) -> list[dict[str, Any]]:
+    """One for each entry, and then for each quoted row; docs/api.md lists the columns."""
+    differing = group.differing
+    rows = []
+    for rank, entry in enumerate(group.entries, 1):
+        row = _numbers(entry) | {"rank": rank if group.ranked else None, "group": group.title}
+        row["reference"] = group.reference and group.reference.title
+        rows.append(row | {key: entry.settings.get(key) for key in differing})
+    return rows + [_quoted(row) | {"group": group.title} for row in group.quoted]
+
+
+def as_table(groups: Sequence[Group]) -> pd.DataFrame:
+    """`attrs["findings"]` has the sentences."""
+    table = pd.DataFrame([row for group in groups for row in as_rows(group)])
+    scores = {name: None for group in groups for entry in group.entries for name in entry.task.titles}
+    numbers = [*scores, "low", "high", "difference", "difference_low", "difference_high", "corrected"]
+    table = table.astype(dict.fromkeys(numbers, float) | dict.fromkeys(("clips", "seeds", "rank"), "Int64"))
+    table.attrs["findings"] = [finding for group in groups for finding in group.findings]
+    return table
+
+
+def _column(part: str, score: str) -> str:
+    return f"{part}/{score}" if part else score
+
+
+def _numbers(entry: ComparedRun) -> dict[str, Any]:
+    metrics = entry.metrics or {}
+    task = entry.task
+    low, high = (metrics.get("intervals") or {}).get(task.main, (None, None))
+    gap = entry.against_reference
+    scores = scores_by_part(entry)
+    return {
+        "run": entry.name,
+        "name": entry.title,
+        **{name: metrics.get(name) for name in task.titles},
+        "low": low,
+        "high": high,
+        "note": ", ".join(entry.notes),
+        "difference": gap and gap.value,
+        "difference_low": gap and gap.low,
+        "difference_high": gap and gap.high,
+        "corrected": entry.corrected and entry.corrected.value,
+        **{_column(*key): score.mean for key, score in scores.items() if key[0]},
+        **{f"{_column(*key)}_std": score.spread for key, score in scores.items() if score.spread is not None},
+        **{f"leaked/{task.main}": own[task.main] for own in [metrics.get("leaked")] if own},
+        **{
+            f"validation/{task.validation_score}": own[task.validation_score]
+            for own in [metrics.get("validation")]
+            if own
+        },
+        "trained_on": entry.trained_on,
+        "clips": metrics.get("n"),
+        "seeds": len(metrics.get("per_seed", ())),
+    }
+
+
+def _quoted(row: Quoted) -> dict[str, Any]:
+    note = f"quoted from {row.source}" if row.source else "quoted"
+    return {"name": row.title, "note": note, **{_column(*key): value for key, value in row.scores.items()}}

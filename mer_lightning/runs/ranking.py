@@ -1,0 +1,154 @@
+"""Ranking runs on the same clips: their paired differences, and the best of a sweep corrected for being picked."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mer_lightning.evaluation import paired
+from mer_lightning.evaluation.predictions import classes_of, counts_by, counts_by_person
+from mer_lightning.evaluation.selection import Estimate, corrected_for_selection
+from mer_lightning.readers import dataset_title
+from mer_lightning.runs.compared import ComparedRun, Group, sweeps
+
+
+def ranked(entries: list[ComparedRun], protocol: str, reference: ComparedRun | None) -> Group:
+    """`entries` are whole, and share their clips. The best is the reference, unless that is one of them."""
+    task = entries[0].task
+    entries.sort(key=lambda entry: (-task.objective(_metrics(entry)), entry.name))
+    best = _metrics(entries[0])
+    group = Group("", entries, ranked=True, reference=reference if reference in entries else entries[0])
+    # Without a reference that was named beforehand, any pair could have been the one to be looked at.
+    group.comparisons = max(1, len(entries) - 1 if reference in entries else len(entries) * (len(entries) - 1) // 2)
+    group.title = _title(group, protocol)
+    for entry in entries:
+        entry.notes += _other_data(entry, next((one for one in entries if one.settings), entry))
+    if len(entries) > 1:
+        counts, sizes = counts_by_person(task, [entry.predictions for entry in entries])
+        if best["intervals"]:
+            _pair(group, counts, sizes)
+        group.findings += _on_selection(group, dict(zip(entries, counts, strict=True)), sizes)
+        group.findings += _on_verdicts(group)
+    elif entries[0].sweep and "validation" not in best:
+        entries[0].notes.append("tuned")
+    floor = best["majority"]
+    scores = f"{task.titles[task.main]} {floor[task.main]:.3f} and accuracy {floor['accuracy']:.3f}"
+    group.findings.append(f"Always answering '{floor['class']}' gives {scores}.")
+    return group
+
+
+def _metrics(entry: ComparedRun) -> dict[str, Any]:
+    assert entry.metrics
+    return entry.metrics
+
+
+def _title(group: Group, protocol: str) -> str:
+    metrics = _metrics(group.entries[0])
+    title = f"{metrics['n']} clips"
+    if metrics["per_dataset"]:
+        title = f"{_with_titles(' + '.join(metrics['per_dataset']))}: {title}"
+    if metrics["per_subject"]:
+        title += f", {len(metrics['per_subject'])} subjects"
+    title += f", {protocol}"
+    if group.is_trained_alike:
+        title += f"; trained on {_with_titles(next(entry.trained_on for entry in group.entries if entry.settings))}"
+    return title
+
+
+def _with_titles(text: str) -> str:
+    return re.sub(r"[^\s,]+", lambda word: dataset_title(word[0]), text)
+
+
+def _other_data(entry: ComparedRun, first: ComparedRun) -> Iterator[str]:
+    """Notes for a run that has the first one's clips and labels, but read something else of them."""
+
+    def differs(part: str) -> bool:
+        return part in entry.data and part in first.data and entry.data[part] != first.data[part]
+
+    def frames_chosen_by(one: ComparedRun) -> tuple[Any, list[Any]]:
+        window = [value for key, value in sorted(one.settings.items()) if key.startswith("preprocess.window.")]
+        return one.settings["preprocess.inputs"], window
+
+    if differs("marks"):
+        yield f"other onsets, apexes, offsets or rates than {first.title}"
+    elif differs("opening") or (differs("frames") and frames_chosen_by(entry) == frames_chosen_by(first)):
+        yield f"other pixels than {first.title}"
+
+
+def _pair(group: Group, counts: list[np.ndarray], sizes: np.ndarray) -> None:
+    entries = group.entries
+    task = entries[0].task
+    assert group.reference
+    group.margins = paired.margins(task, counts, sizes, _counts_by_fold(entries), group.comparisons)
+    for entry, margin in zip(entries, group.margins[entries.index(group.reference)], strict=True):
+        if entry is not group.reference:
+            gap = _metrics(entry)[task.main] - _metrics(group.reference)[task.main]
+            entry.against_reference = Estimate(gap, gap - margin, gap + margin)
+
+
+def _counts_by_fold(entries: Sequence[ComparedRun]) -> list[np.ndarray]:
+    """(seeds, folds, ...) for each, by the folds of one of our own runs, since a table need not name any."""
+    task = entries[0].task
+    own = next((entry for entry in entries if entry.settings), entries[0]).predictions.drop_duplicates("name")
+    codes, names = pd.factorize(own["fold"])
+    clips = pd.Index(own["name"])
+    classes = classes_of(task, *(entry.predictions for entry in entries))
+    counts = []
+    for table in (entry.predictions for entry in entries):
+        groups = pd.factorize(table["seed"])[0] * len(names) + codes[clips.get_indexer(table["name"])]
+        flat = counts_by(task, table, groups, classes)
+        counts.append(flat.reshape(-1, len(names), *flat.shape[1:]))
+    return counts
+
+
+def _on_selection(group: Group, counts: dict[ComparedRun, np.ndarray], sizes: np.ndarray) -> Iterator[str]:
+    """Also marks each sweep's trials and the candidates as tuned, and corrects the best of them."""
+    task = group.entries[0].task
+    best = _metrics(group.entries[0])
+    if "validation" in best:
+        second = task.titles[task.validation_score]
+        yield (
+            f"Ranked by validation {second}. The best of {len(counts)} on validation has a test {second} of "
+            f"{best[task.validation_score]:.3f}, which played no part in the choice."
+        )
+        return
+    candidates = [entry for entry in group.entries if entry.is_candidate]
+    others = [entry for entry in group.entries if not entry.is_candidate]
+    for rivals in filter(None, (candidates, *sweeps(others))):
+        for entry in rivals:
+            entry.notes.append("tuned")
+        if len(rivals) > 1:
+            rivals[0].corrected = corrected_for_selection(task, [counts[entry] for entry in rivals], sizes)
+            yield from _on_the_best(rivals)
+
+
+def _on_the_best(rivals: Sequence[ComparedRun]) -> Iterator[str]:
+    best = rivals[0]
+    main = best.task.titles[best.task.main]
+    kind = "candidates" if best.is_candidate else "trials"
+    raw = (
+        f"The best of the {len(rivals)} {kind}, {best.title}, has {_metrics(best)[best.task.main]:.3f}, which is "
+        "tuned: it was picked on these same subjects."
+    )
+    if not best.corrected:
+        yield f"{raw} There are too few subjects to correct for that."
+        return
+    interval = f"95% interval {best.corrected.low:.3f} to {best.corrected.high:.3f}"
+    yield f"{main} corrected for selection: {best.corrected.value:.3f} ({interval}). {raw}"
+    methods = {entry.sweep["method"] for entry in rivals if entry.sweep}
+    if "bayes" in methods:
+        yield "The search was Bayesian, so even the corrected figure is somewhat optimistic."
+    elif None in methods:
+        yield "If the search was Bayesian, even the corrected figure is somewhat optimistic."
+
+
+def _on_verdicts(group: Group) -> Iterator[str]:
+    if group.margins is None:
+        return
+    allowance = f", and allow for {group.comparisons} comparisons" if group.comparisons > 1 else ""
+    text = f"Paired intervals resample subjects and seeds{allowance}."
+    if alone := sum(len(_metrics(entry)["per_seed"]) == 1 for entry in group.entries):
+        text += f" One seed, as in {alone} of these {len(group.entries)}, cannot tell a setting from luck."
+    yield text

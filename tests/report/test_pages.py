@@ -1,0 +1,138 @@
+"""The comparison page and a run's report, in Chromium."""
+
+import io
+
+import pandas as pd
+import pytest
+
+import mer_lightning as mer
+
+BEST_TRIAL = "DS3DCNN, α = 20, λ = 15"
+
+
+@pytest.fixture(scope="module")
+def written(study, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("page")
+    mer.compare(
+        study / "runs", study / "cut", out=[folder / f"all.{suffix}" for suffix in ("html", "csv", "md", "tex")]
+    )
+    return folder
+
+
+@pytest.fixture
+def page(written, browse):
+    return browse(written / "all.html")
+
+
+def names(page):
+    return page.locator(".board").first.locator("tbody td:nth-child(4)").all_inner_texts()
+
+
+def downloaded(page, button):
+    with page.expect_download() as download:
+        button.click()
+    return download.value.path().read_text()
+
+
+def test_exports_are_the_files_and_follow_the_filter_and_the_order(page, written):
+    buttons = {suffix: page.locator(f"[data-export='.{suffix}']") for suffix in ("csv", "md", "tex")}
+    for suffix, button in buttons.items():
+        assert downloaded(page, button) == (written / f"all.{suffix}").read_text()
+    page.get_by_label("Filter runs").fill("tuned")
+    page.locator(".board").first.get_by_role("button", name="UF1", exact=True).click()
+    assert len(names(page)) == 4 and names(page)[-1] == BEST_TRIAL
+    table = pd.read_csv(io.StringIO(downloaded(page, buttons["csv"])))
+    assert table["name"].tolist() == names(page)
+    assert f"| {BEST_TRIAL} (tuned) | **{table['uf1'].max():.3f}** ±" in downloaded(page, buttons["md"])
+    assert "STSTNet" not in downloaded(page, buttons["tex"])
+    assert page.locator(".standard").first.locator("tbody tr").count() == 4
+
+
+def test_downloaded_charts_carry_names_marks_and_colour_labels(page):
+    page.get_by_label(f"A: {BEST_TRIAL}").check()
+    page.get_by_label("B: cut").check()
+
+    def svg(part, number=0):
+        chart = page.locator(f"#{part} .js-plotly-plot").nth(number)
+        chart.hover()
+        return downloaded(page, chart.locator(".modebar-btn").first)
+
+    assert all(words in svg("curves") for words in (f"{BEST_TRIAL} (tuned)", "cut (partial"))
+    assert all(words in svg("confusions", 1) for words in ("cut (partial", "share of the true class"))
+    assert all(words in svg("subjects") for words in ("STSTNet", "(tuned)", ">accuracy<"))
+    assert "sweep (tuned)" in svg("settings")
+    legend, chart = (page.locator(part).first.bounding_box() for part in ("#curves .legend", "#curves .js-plotly-plot"))
+    assert legend["height"] > 30 and chart["y"] <= legend["y"] <= chart["y"] + chart["height"] - legend["height"]
+
+
+def test_the_page_speaks_of_seeds(page):
+    page.get_by_label(f"B: {BEST_TRIAL}").check()
+    verdict = page.inner_text("#verdict")
+    assert all(words in verdict for words in ("B's 2 seeds spread by ±", "one seed cannot tell", "21 comparisons"))
+    assert "2 (± 0." in page.locator(".board").first.inner_text()
+    assert "commonest answer" in page.inner_text("#disagreements")
+    page.get_by_label("B: Linear").check()
+    assert "commonest answer" not in page.inner_text("#disagreements")
+
+
+def test_the_filter_and_the_picks_survive_reloading_and_back(page, written):
+    page.get_by_label("A: SSSNet").check()
+    page.get_by_label("B: Linear").check()
+    page.get_by_label("Filter runs").fill("maps_")
+    before = page.inner_text("#pair-title"), page.inner_text("#verdict"), names(page)
+    assert before[0] == "A: SSSNet, against B: Linear"
+    (written / "other.html").write_text("<link rel='icon' href='data:,'>")
+    for leave_and_return in (page.reload, lambda: (page.goto((written / "other.html").as_uri()), page.go_back())):
+        leave_and_return()
+        assert (page.inner_text("#pair-title"), page.inner_text("#verdict"), names(page)) == before
+        assert page.get_by_label("A: SSSNet").is_checked() and page.get_by_label("B: Linear").is_checked()
+        assert page.get_by_label("Filter runs").input_value() == "maps_"
+
+
+def test_the_filter_matches_whole_values_models_and_leaks(page):
+    expected = {
+        "trainer.max_epochs=1": ["STSTNet"],
+        "model=STSTNet": ["STSTNet"],
+        "leaked": ["SSSNet"],
+        "α = 20, λ = 15.0": [BEST_TRIAL],
+    }
+    for words, runs in expected.items():
+        page.get_by_label("Filter runs").fill(words)
+        assert names(page) == runs and page.locator("#nothing").is_hidden()
+    assert "against STSTNet" in page.locator(".board thead").first.inner_text()
+    assert "first" not in page.locator("#boards").inner_text()
+    page.get_by_label("Filter runs").fill("nothing like it")
+    assert "No run matches" in page.inner_text("#nothing")
+
+
+def test_sorting_keeps_the_scroll_and_the_focus(page):
+    page.set_viewport_size({"width": 600, "height": 800})
+    button = page.locator(".board").first.get_by_role("button", name="model.domain_weight")
+    button.focus()
+    scroller = page.locator(".scroll").first
+    scrolled = scroller.evaluate("node => node.scrollLeft")
+    page.keyboard.press("Enter")
+    assert scroller.evaluate("node => node.scrollLeft") == scrolled > 0
+    assert button.evaluate("node => node === document.activeElement")
+    assert [name[-6:] for name in names(page)[-2:]] == ["λ = 15"] * 2
+
+
+def test_only_trials_are_marked_tuned_and_the_corrected_score_has_a_row(page):
+    rows = page.locator(".board").first.locator("tbody tr").all_inner_texts()
+    assert [("tuned" in row) == ("DS3DCNN" in row) for row in rows] == [True] * 7
+    headline = page.locator("#boards .headline").inner_text()
+    corrected = headline.split("selection: ")[1][:5]
+    assert BEST_TRIAL in headline and f"tuned\t{corrected}" in next(row for row in rows if BEST_TRIAL in row)
+
+
+def test_a_runs_report_leads_with_its_score_its_confusion_and_its_errors(faces, tmp_path, browse):
+    settings = {"data": "Manifest", "data.root": faces[0], "trainer.max_epochs": 1}
+    run = mer.train("maps_ststnet", settings, out=tmp_path)
+    page = browse(tmp_path / "report.html")
+    assert (
+        page.inner_text(".headline").startswith(f"UF1 {run.metrics['uf1']:.3f}") and not page.locator(".board").count()
+    )
+    assert page.locator("#confusions .js-plotly-plot").bounding_box()["y"] < 300
+    wrong = run.predictions.query("label != prediction")
+    confidences = sorted(wrong.filter(like="p_").max(axis=1), reverse=True)
+    assert confidences and page.locator("#errors td:last-child").all_inner_texts() == [f"{p:.2f}" for p in confidences]

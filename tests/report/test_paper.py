@@ -1,0 +1,181 @@
+"""From runs to a paper: tables, figures, verdicts, and other people's results."""
+
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import f1_score, recall_score
+
+import mer_lightning as mer
+from mer_lightning.evaluation.paired import margins
+from mer_lightning.evaluation.tasks import EMOTION
+from tests.helpers import parse, run
+from tests.report.invented import CLASSES, ODD, invent_run
+
+needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on the PATH")
+BEST_TRIAL = "DS3DCNN, α = 20, λ = 15"
+
+
+def compiled(document):
+    """Its text, page by page. Nothing may stick out of a page."""
+    log = run("pdflatex", "-interaction=nonstopmode", "-halt-on-error", document.name, cwd=document.parent).stdout
+    assert "Overfull" not in log and "too large" not in log
+    return run("pdftotext", "-layout", document.with_suffix(".pdf"), "-").stdout.split("\f")[:-1]
+
+
+def with_booktabs_alone(table, options=""):
+    document = table.with_name("document.tex")
+    document.write_text(
+        rf"\documentclass[{options}]{{article}}\usepackage{{booktabs}}\begin{{document}}.\input{{{table.name}}}\end{{document}}"
+    )
+    return "".join(compiled(document))
+
+
+@pytest.fixture(scope="module")
+def figures(study, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("figures")
+    mer.compare(study / "runs", figures=folder)
+    return folder
+
+
+@needs_latex
+def test_a_sweep_and_three_baselines_become_two_pages(figures):
+    table, pictures = compiled(figures / "results.tex")
+    assert re.search(r"Full +SMIC +CASME II +SAMM", table) and "λ = 15" in table and "corrected for selection" in table
+    assert re.findall(r"Figure (\d)", pictures) == ["1", "2", "3"]
+
+
+def test_each_figure_has_three_formats_and_its_own_names_and_marks(figures, study, tmp_path):
+    for name in ("runs", "confusion", "curves_train_loss", "score_alpha", "score_lambda"):
+        assert [(figures / f"{name}.{suffix}").read_bytes()[1:4] for suffix in ("pdf", "svg", "png")] == [
+            b"PDF",
+            b"?xm",
+            b"PNG",
+        ]
+    shown = {path.stem: " ".join(re.findall(r">([^<>]+)</text>", path.read_text())) for path in figures.glob("*.svg")}
+    assert all(words in shown["runs"] for words in ("STSTNet", "(tuned)", "leaked, not a result", "corrected"))
+    assert "STSTNet" in shown["confusion"] and "share of the true class" in shown["confusion"]
+    assert f"{BEST_TRIAL} (tuned)" in shown["curves_train_loss"]
+    assert all(words in shown["score_lambda"] for words in ("domain weight λ", "α = 10", "(tuned)"))
+    mer.compare(study / "cut", figures=tmp_path, names={"cut": "$x_1$"})
+    assert all("$x_1$ (partial" in path.read_text() for path in tmp_path.glob("*.svg"))
+
+
+def test_the_table_has_scikit_learns_scores_for_each_dataset_and_their_spread(study, tmp_path):
+    mer.compare(study / "runs", out=[tmp_path / "t.csv", tmp_path / "t.md"])
+    table = pd.read_csv(tmp_path / "t.csv").set_index("name")
+    predictions = mer.Run(study / "runs" / table["run"][BEST_TRIAL]).predictions.query("dataset == 'smic'")
+    for score, reference in (("uf1", f1_score), ("uar", recall_score)):
+        values = [reference(own["label"], own["prediction"], average="macro") for _, own in predictions.groupby("seed")]
+        assert table[f"smic/{score}"][BEST_TRIAL] == pytest.approx(np.mean(values), abs=1e-6)
+        assert table[f"smic/{score}_std"][BEST_TRIAL] == pytest.approx(np.std(values, ddof=1), abs=1e-6)
+    assert f"| STSTNet | **{table['uf1'].max():.3f}** |" in (tmp_path / "t.md").read_text()
+    assert f"| {table['uf1'][BEST_TRIAL]:.3f} ± {table['uf1_std'][BEST_TRIAL]:.3f} |" in (tmp_path / "t.md").read_text()
+
+
+@needs_latex
+def test_odd_names_many_runs_and_many_datasets_still_fit(tmp_path):
+    config = parse(["--config=maps_linear"])
+    datasets = "a_dataset_with_a_long_name", "casme3", "4dme", "mmew", "samm", "smic"
+    first = invent_run(config, tmp_path / "runs/0", 0.5, subjects=6, seeds=2, datasets=datasets)
+    for number in range(1, 14):
+        shutil.copytree(first.folder, tmp_path / f"runs/{number}")
+    names = {"0": ODD, "1": "Müller's λ-Net ≥ Δ", "2": "[喜び] *", "3": "W" * 50}
+    mer.compare(tmp_path / "runs", names=names, out=tmp_path / "table.tex")
+    for options in ("", "twocolumn"):
+        text = with_booktabs_alone(tmp_path / "table.tex", options)
+        assert "λ-Net" in text and "U+559C" in text and "5%" in text
+
+
+def test_only_trials_and_candidates_are_corrected_and_the_figure_is_in_their_row(study):
+    table = mer.compare(study / "runs").set_index("name")
+    assert table["corrected"].dropna().index.tolist() == [BEST_TRIAL]
+    assert sorted(table.index[table["note"] == ""]) == ["Linear", "SSSNet", "STSTNet"]
+    baselines = sorted(study.glob("runs/maps_*"))
+    table = mer.compare(baselines[0], candidates=baselines[1:]).set_index("name")
+    assert table["note"].to_dict() == {"STSTNet": "tuned", "SSSNet": "tuned", "Linear": ""}
+    assert table["corrected"]["STSTNet"] <= table["uf1"]["STSTNet"] + 1e-6
+
+
+def test_the_reference_is_chosen_and_more_comparisons_widen_the_intervals(study):
+    def width(*runs, **choices):
+        row = mer.compare(*runs, **choices).set_index("name").loc["SSSNet"]
+        return row["difference_high"] - row["difference_low"]
+
+    table = mer.compare(study / "runs", reference="Linear").set_index("name")
+    assert table["difference"]["STSTNet"] == pytest.approx(table["uf1"]["STSTNet"] - table["uf1"]["Linear"])
+    assert table["difference_low"]["STSTNet"] > 0 and np.isnan(table["difference"]["Linear"])
+    assert width(*study.glob("runs/maps_s*")) < width(study / "runs", reference="STSTNet") < width(study / "runs")
+    with pytest.raises(mer.UserError, match="one of the compared runs"):
+        mer.compare(study / "runs", reference="HTNet")
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_luck_that_a_folds_subjects_share_is_seldom_called_a_difference(seeds):
+    rng = np.random.default_rng(0)
+
+    def counts(skill):  # (seeds, 4 folds, 15 subjects, 3, 3)
+        own = rng.normal(skill, 0.1, (seeds, 4, 1, 1, 1)).clip(0, 1)
+        return rng.multinomial(3, np.broadcast_to(own * np.eye(3) + (1 - own) / 3, (seeds, 4, 15, 3, 3))).astype(float)
+
+    runs = [counts(0.5) for _ in range(60)] + [counts(0.95)]
+    limits = margins(
+        EMOTION, [one.reshape(seeds, 60, 3, 3) for one in runs], np.ones(60, int), [one.sum(2) for one in runs], 1
+    )
+    scores = np.array([EMOTION.scores(one.sum((1, 2)))["uf1"].mean() for one in runs])
+    called = abs(scores - scores[:, None]) > limits + 1e-9
+    assert called[:-1, :-1].mean() < 0.08 and called[-1, :-1].mean() > 0.8
+
+
+def test_one_seed_and_one_fold_give_no_verdict(study, tmp_path, mer):
+    for name, folder in zip("ab", sorted(study.glob("runs/maps_*"))[::2], strict=True):
+        pd.read_csv(folder / "predictions.csv").assign(fold="test").to_csv(tmp_path / f"{name}.csv", index=False)
+    assert "one seed and one fold cannot tell" in mer(
+        "compare", tmp_path / "a.csv", tmp_path / "b.csv", f"--out={tmp_path / 'r.html'}"
+    )
+
+
+@pytest.fixture
+def theirs(study):
+    """One of the runs' predictions, as someone else would write them."""
+    table = pd.read_csv(study / "runs/maps_sssnet-12345678/predictions.csv")
+    table = table.assign(subject="sub0" + table["subject"].str[1:], clip=table["clip"].str.upper() + ".avi")
+    table[["label", "prediction"]] = table[["label", "prediction"]].map(CLASSES.index)
+    return table.replace({"casme2": "CASME II"}).drop(columns=["seed", "fold"]).sample(frac=1, random_state=0)
+
+
+@pytest.mark.parametrize("dropped", [[], ["dataset"]])
+def test_someones_predictions_are_paired_however_they_are_spelt(dropped, theirs, study, tmp_path):
+    theirs.drop(columns=dropped).to_csv(tmp_path / "theirs.csv", index=False)
+    table = mer.compare(study / "runs", tmp_path / "theirs.csv").set_index("name")
+    assert table["group"].nunique() == 1 and table["note"]["theirs"] == "imported"
+    same = ["uf1", "smic/uar", "difference_low", "difference_high"]
+    assert table.loc["theirs", same].tolist() == pytest.approx(table.loc["SSSNet", same].tolist())
+
+
+def test_predictions_of_other_clips_or_labels_or_with_leaks_are_not_ranked_with_ours(theirs, study, tmp_path, refusal):
+    theirs[1:].to_csv(tmp_path / "fewer.csv", index=False)
+    theirs.assign(label=np.roll(theirs["label"], 1)).to_csv(tmp_path / "relabelled.csv", index=False)
+    theirs.assign(split="train").to_csv(tmp_path / "leaky.csv", index=False)
+    table = mer.compare(study / "runs", *tmp_path.glob("*.csv"), allow_leaks=True).set_index("name")
+    assert table["group"].eq(table["group"]["STSTNet"]).sum() == 7
+    assert table["note"]["leaky"] == "imported, leaked" and pd.isna(table["rank"]["leaky"])
+    assert "--allow_leaks" in refusal("compare", tmp_path / "leaky.csv")
+    assert "would replace" in refusal("compare", tmp_path / "fewer.csv", f"--out={tmp_path / 'fewer.csv'}")
+
+
+def test_quoted_rows_are_marked_and_never_ranked_tested_or_bold(study, tmp_path, refusal):
+    quoted = tmp_path / "quoted.csv"
+    quoted.write_text("Method;Source;UF1;CASME II UAR;SAMM UF1\nHTNet;Wang 2024;0,999;95.2%;-\n")
+    row = mer.compare(study / "runs", quoted=quoted, out=tmp_path / "t.md").iloc[-1]
+    assert (row["note"], row["uf1"], row["casme2/uar"]) == ("quoted from Wang 2024", 0.999, pytest.approx(0.952))
+    assert row[["rank", "difference", "samm/uf1"]].isna().all()
+    assert "| HTNet (quoted from Wang 2024) | 0.999 |" in (tmp_path / "t.md").read_text()
+    for text, message in (
+        ("method,UF1\nx,86\n", "from 0 to 1"),
+        ("method,MMEW UF1\nx,0.5\n", "no score of these runs"),
+    ):
+        quoted.write_text(text)
+        assert message in refusal("compare", study / "runs", f"--quoted={quoted}", f"--out={tmp_path / 't.md'}")
