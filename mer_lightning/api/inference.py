@@ -106,17 +106,20 @@ def spot(
 def spot_video(predictor: Predictor, video: Path, fps: float | None, cropped: bool, page: Any) -> dict[str, Any]:
     """What `mer spot --json` prints. With a `page`, that is written too."""
     from mer_lightning.inference import spot
-    from mer_lightning.report.page import write_page
+    from mer_lightning.report.spot_page import write_spotting
 
     require(not page or page.suffix == ".html", f"--out {page} must end in .html. The table goes to standard output.")
     _check_fps(fps)
+    if page:  # not after an hour's scan
+        page.parent.mkdir(parents=True, exist_ok=True)
+        require(os.access(page.parent, os.W_OK) and not page.is_dir(), f"{page} cannot be written. Give another --out.")
     result, scan = spot.spot(predictor, video, cropped, fps)
     for stretch in result["no_face"]:
         log.warning("No face from %(start).2f s to %(end).2f s (frames %(first)d to %(last)d).", stretch)
     for note in result["notes"]:
         log.warning("%s: %s.", video, note)
     if page:
-        write_page(page, "spot.html", result=result, motion=scan.motion)
+        write_spotting(page, result, scan, predictor)
         log.info("Page: %s", page)
     return result
 

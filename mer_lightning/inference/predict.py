@@ -43,6 +43,7 @@ class Predictor:
     """One checkpoint, or all the models of a run with their probabilities averaged."""
 
     def __init__(self, path: Path, yunet: str | None = None, device: torch.device | None = None) -> None:
+        self.path = path
         self.device = device or devices.for_prediction()
         self.model = Trained(str(path)).to(self.device).eval()
         recipe = self.model.recipe

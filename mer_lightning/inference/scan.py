@@ -15,7 +15,7 @@ from mer_lightning.progress import bar
 
 _CHUNK_SECONDS = 20
 _CONTEXT_SECONDS = 3 * HALF_WIDTHS[-1]
-_MOST_POINTS = 4000
+_MOST_POINTS = 60_000  # thinning starts at twice this, so an hour at 30 fps keeps every frame
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Scan:
         unsure: The seconds at which a face was taken for the person by its place alone.
     """
 
+    footage: Footage
     events: list[Event] = field(default_factory=list)
     no_face: list[tuple[Sample, Sample]] = field(default_factory=list)
     motion: list[tuple[float, float | None]] = field(default_factory=list)
@@ -68,7 +69,7 @@ class Scan:
 
 @one_torch_thread()
 def scan(footage: Footage, finder: Finder) -> Scan:
-    found = Scan()
+    found = Scan(footage)
     with bar("Scanning seconds", int(footage.times[-1])) as advance:
 
         def samples() -> Iterator[Sample]:

@@ -49,10 +49,18 @@ def test_it_finds_and_classifies_the_expressions_of_a_moving_head(final, long_vi
     assert [int(row["apex"]) for row in table] == [event["apex"] for event in result["events"]]
 
 
-def test_it_plots_them(final, long_video, tmp_path, mer, browse):
-    mer("spot", final, long_video, "--cropped", f"--out={tmp_path / 'p.html'}")
+def test_its_page_shows_them_though_no_browser_plays_the_video(final, long_video, tmp_path, mer, browse):
+    result = json.loads(mer("spot", final, long_video, "--cropped", "--json", f"--out={tmp_path / 'p.html'}"))
     page = browse(tmp_path / "p.html")
-    assert page.locator(".js-plotly-plot").count() == 2 and "<b>.avi" in page.locator("h1").inner_text()
+    assert "<b>.avi" in page.inner_text("h1") and f"{final} (DS3DCNN)" in page.inner_text("#about")
+    assert page.locator("#events .answer").all_inner_texts() == [event["prediction"] for event in result["events"]]
+    assert page.locator(".mark").count() == 3 and page.locator(".no-face").count() == 1
+    assert "cannot play this video (ffv1 in .avi)" in page.inner_text("#no-video") and page.is_visible("#apex img")
+
+
+def test_a_page_that_cannot_be_written_is_refused_before_the_video_is_read(final, tmp_path, refusal):
+    (tmp_path / "p.html").mkdir()
+    assert "cannot be written" in refusal("spot", final, tmp_path / "absent.mp4", f"--out={tmp_path / 'p.html'}")
 
 
 def test_chunks_neither_lose_nor_repeat_an_event_and_the_curve_stays_bounded(long_video, monkeypatch):
@@ -71,3 +79,16 @@ def test_real_footage(final, real_data, tmp_path, mer):
     )
     assert any(event["onset"] < 30 < event["offset"] for event in smile["events"])
     assert (nobody["events"], nobody["notes"]) == ([], ["no face was found in it"])
+
+
+@pytest.mark.parametrize(("model", "name"), [("sklearn.svm.SVC", "SVC"), ("nets.Net", "nets.Net")])
+def test_the_page_names_what_an_adapter_wraps(model, name, project, faces, tmp_path, mer):
+    (tmp_path / "nets.py").write_text(
+        "from torch import nn\n"
+        "def Net(num_classes): return nn.Sequential(nn.Flatten(), nn.Linear(3 * 28 * 28, num_classes))\n"
+    )
+    data = "--data=Manifest", f"--data.root={faces[0]}", "--preprocess.inputs=map"
+    epochs = ["--trainer.max_epochs=1"] if model == "nets.Net" else []
+    mer("train", f"--model={model}", *data, *epochs, "--final", "--out=run")
+    mer("spot", "run", save_video(tmp_path / "a.avi", [np.zeros((32, 32), np.uint8)] * 3))
+    assert f"<b>run</b> ({name})" in (tmp_path / "a.avi.spot.html").read_text()
