@@ -16,8 +16,13 @@ function makePlayer(player, changed) {
   }
 
   function show(time) {
+    const wasPlaying = !video.paused;
     video.pause();
     seek(time);
+    if (!wasPlaying) return;
+    // Just after a pause, Chromium often paints the following frame. A second seek, to a new time, is exact.
+    const again = () => video.paused && (video.currentTime += INTO_THE_FRAME);
+    video.addEventListener("seeked", again, { once: true });
   }
 
   function play(start, end) {
