@@ -105,10 +105,8 @@ def test_clicking_an_event_shows_its_frames_wherever_the_video_is(mp4, tmp_path,
     assert "not classified" in page.inner_text("[aria-current]")
     page.click("#previous")
     page.click("#replay")
-    page.wait_for_function(
-        "() => { const v = document.querySelector('video'); return v.paused && v.currentTime > 2.5 }"
-    )
-    expect_frame(page, 84)
+    has_stopped = "video => video.paused && Math.abs(video.currentTime - 2.8) < 0.01"
+    page.wait_for_function(has_stopped, arg=page.query_selector("video"))  # 0.3 s after the offset
 
 
 @pytest.mark.parametrize("case", ["stated rate", "late picture"])
