@@ -15,7 +15,7 @@ from mer_lightning.preprocess.cache import Cache
 from mer_lightning.preprocess.inputs import Strip
 from mer_lightning.preprocess.prepare import cached_faces
 from mer_lightning.report.page import write_page
-from mer_lightning.report.preview import _encoded
+from mer_lightning.report.preview import encoded
 
 _FOR = np.array([213, 94, 0])
 _AGAINST = np.array([0, 114, 178])
@@ -93,8 +93,8 @@ def _pictures(shown: _Shown, maps: Mapping[str, np.ndarray], explanation: Explan
     if shown.face is not None:
         looked.insert(0, (shown.caption, _resized(shown.face)))
     return {
-        "looked": _encoded(Strip("", looked)),
-        "inputs": [_encoded(_shortened(strip)) for strip in inputs],
+        "looked": encoded(Strip("", looked)),
+        "inputs": [encoded(_shortened(strip)) for strip in inputs],
     }
 
 

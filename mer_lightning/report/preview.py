@@ -42,7 +42,7 @@ def write_preview(path: Path, listing: Listing, recipe: Recipe, cache: Path, pre
             problems.append(result)
             continue
         problems += [Problem(clip.name, note, "repaired") for note in result.notes]
-        cards.append({"clip": clip, "strips": [_encoded(strip) for strip in _strips(clip, result, entries)]})
+        cards.append({"clip": clip, "strips": [encoded(strip) for strip in _strips(clip, result, entries)]})
     all_problems = listing.problems + problems
     notes = defaultdict(list)
     for problem in all_problems:
@@ -97,7 +97,7 @@ def _crops(clip: Clip, faces: Faces, recipe: Recipe) -> Strip:
     return Strip("aligned face" if clip.apex is not None else "aligned face; no apex is marked", pictures)
 
 
-def _encoded(strip: Strip) -> dict[str, object]:
+def encoded(strip: Strip) -> dict[str, object]:
     pictures = [(caption, _jpeg(image)) for caption, image in strip.pictures]
     return {"title": strip.title, "input": strip.key, "pictures": pictures}
 
