@@ -52,7 +52,7 @@ def test_captions_say_what_was_trained_on_with_the_source(labs, tmp_path):
     assert "trained on a, with b as the source domain" in (tmp_path / "one.tex").read_text()
     table = mer.compare(on_both, adapted, out=tmp_path / "two.md")
     assert table["group"].nunique() == 1
-    assert all(f"| {words} |" in (tmp_path / "two.md").read_text() for words in ("trained on", "a + b"))
+    assert all(f"(trained on {words}" in (tmp_path / "two.md").read_text() for words in ("a + b)", "a, with b"))
     assert json.loads((adapted.folder / "metrics.json").read_text())["trained_on"].endswith("source domain")
 
 

@@ -5,13 +5,15 @@ import re
 import sys
 
 import pytest
+from joblib import cpu_count
 
 from mer_lightning.launch import memory
 from mer_lightning.launch.processes import can_fork
-from mer_lightning.training.ranks import cores
 from tests.helpers import rows, run
 
-pytestmark = pytest.mark.skipif(not can_fork() or cores() < 2, reason="the default needs Linux, two cores and no GPU")
+pytestmark = pytest.mark.skipif(
+    not can_fork() or cpu_count() < 2, reason="the default needs Linux, two cores and no GPU"
+)
 
 SCRIPT = """
 import os, sys, time, pathlib, torch
