@@ -36,11 +36,14 @@ class AtomicCheckpointIO(TorchCheckpointIO):
         save(checkpoint, Path(path))
 
 
-def seed_generators(seed: int) -> None:
+def seed_generators(seed: int, is_on_cpu: bool = False) -> None:
     """A user's model may draw from any of them. Lightning's `seed_everything` also changes the environment."""
     random.seed(seed)
     np.random.seed(seed)
-    torch.manual_seed(seed)
+    if is_on_cpu:  # seeding every other kind of device takes a millisecond, which a small model's epoch notices
+        torch.default_generator.manual_seed(seed)
+    else:
+        torch.manual_seed(seed)
 
 
 class TrainingSideOnly(Callback):
@@ -58,7 +61,9 @@ class Reseed(Callback):
         self.seed = seed
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        seed_generators(derived_seed(self.seed, trainer.current_epoch, trainer.global_rank))
+        seed_generators(
+            derived_seed(self.seed, trainer.current_epoch, trainer.global_rank), pl_module.device.type == "cpu"
+        )
 
 
 class KeepSigterm(Callback):

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mer_lightning.models.baselines.norm_pool import normalised_and_pooled
 from mer_lightning.models.classifier import Classifier
 from mer_lightning.models.dropout import Dropout
 from mer_lightning.preprocess.recipe import Tensors
@@ -31,4 +32,6 @@ class STSTNet(Classifier):
         self.emotions = nn.Linear(16 * height * width, len(self.classes))
 
     def forward(self, batch: Tensors) -> Tensor:
-        return self.emotions(self.streams(batch["map"].contiguous(memory_format=torch.channels_last)))
+        convolution, relu, norm, pool, dropout, average, flatten = self.streams
+        responses = relu(convolution(batch["map"].contiguous(memory_format=torch.channels_last)))
+        return self.emotions(flatten(average(dropout(normalised_and_pooled(responses, norm, pool)))))
