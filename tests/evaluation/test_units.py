@@ -166,3 +166,15 @@ def test_a_threshold_is_near_the_best_for_f1():
     for threshold, own, true in zip(choose_thresholds(chances, has), chances.T, has.T, strict=True):
         best = max(f1_score(true, own > cut) for cut in np.linspace(0.05, 0.6, 23))
         assert f1_score(true, own > threshold) > best - 0.01 > f1_score(true, own > 0.5)
+
+
+def test_a_model_of_emotions_is_scored_on_the_units_that_it_gives_besides(faces, tmp_path):
+    settings = SMALL | MODELS["Inception"] | {"data.root": faces[0], "final": True}
+    model = mer.train(None, settings, model="Inception", out=tmp_path / "model")
+    asked = {"data.root": faces[1], "task": "units", "units": [4, 12]}
+    scored = mer.evaluate(model, asked, out=tmp_path / "run").predictions.iloc[0]
+    row = rows(faces[1])[0]
+    predicted = mer.predict(faces[1].parent / row["path"], model, fps=30, cropped=True, apex=int(row["apex"])).iloc[0]
+    assert [scored["p_au4"], scored["p_au12"]] == pytest.approx([predicted["p_au4"], predicted["p_au12"]], abs=1e-4)
+    with pytest.raises(mer.BadSetting, match="does not give au43"):
+        mer.evaluate(model, asked | {"units": [4, 43]}, out=tmp_path / "other")
