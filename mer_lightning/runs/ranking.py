@@ -71,6 +71,8 @@ def _other_data(entry: ComparedRun, first: ComparedRun) -> Iterator[str]:
         window = [value for key, value in sorted(one.settings.items()) if key.startswith("preprocess.window.")]
         return one.settings["preprocess.inputs"], window
 
+    if differs("clips"):  # it was trained on other ones, which every other hash covers too
+        return
     if differs("marks"):
         yield f"other onsets, apexes, offsets or rates than {first.title}"
     elif differs("opening") or (differs("frames") and frames_chosen_by(entry) == frames_chosen_by(first)):
