@@ -53,8 +53,7 @@ def _train_fold(plan: Plan, job: Job, tracker: Tracker) -> None:
         _begin(plan, job)
     resume, epochs_done = ranks.agree(resume_point(job) if ranks.first else None)
     model = _new_model(plan, job)
-    is_network = isinstance(model, Classifier)
-    epochs = plan.config["trainer"]["max_epochs"] if is_network else 1
+    epochs = plan.config.epochs
 
     def predict(rows: Sequence[int]) -> Rows:
         return prediction_rows(model.to(ranks.device), plan.data, rows, job, plan.run.record["classes"])
