@@ -11,6 +11,7 @@ from mer_lightning.errors import UserError
 Scheme = Literal["megc2019", "basic", "five_class", "original"]
 
 MEGC2019 = ("negative", "positive", "surprise")
+NO_EXPRESSION = "none"  # what a model may answer for a blink, speech or a turn of the head
 BASIC = ("anger", "disgust", "fear", "happiness", "sadness", "surprise", "neutral")  # in the order of FER2013's codes
 ACTION_UNITS = (1, 2, 4, 5, 6, 7, 9, 10, 12, 14, 15, 17, 20, 23, 24, 25, 26, 27)  # those of the emotion prototypes
 _NEGATIVE = ("anger", "contempt", "disgust", "fear", "sadness", "repression", "contempt/disgust", "negative+repression")

@@ -22,3 +22,4 @@ OTHER_PREDICTIONS = {"validation": "validation_predictions.csv", "leaked": "leak
 
 SWEEP = "sweep.json"
 TRIALS = "trials.log"
+BUILTIN = "builtin"  # names the model that ships with the package, wherever a checkpoint's path may stand
