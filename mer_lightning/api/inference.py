@@ -1,4 +1,4 @@
-"""`predict` and `spot`."""
+"""`predict`, and what `spot` shares with it."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def predict(
         results = predict_files(load_predictor(model, yunet), map(as_path, listed), fps, cropped, (onset, apex, offset))
     if results and all("error" in result for result in results):
         raise UnusableClip(f"{results[0]['file']}: {results[0]['error']}.")
-    return _as_table(results, ["file", "prediction", "notes"])
+    return as_table(results, ["file", "prediction", "notes"])
 
 
 def load_predictor(model: PathLike, yunet: PathLike | None) -> Predictor:
@@ -64,7 +64,7 @@ def predict_files(
     """What `mer predict --json` prints."""
     known = [0, *(mark for mark in marks if mark is not None)]
     require(known == sorted(known), "--onset, --apex and --offset must be 0 or more, and in that order.")
-    _check_fps(fps)
+    check_fps(fps)
     if (count := len(predictor.model.members)) > 1:
         log.info("Averaging %d models.", count)
     results = []
@@ -80,55 +80,11 @@ def predict_files(
     return results
 
 
-def spot(
-    video: PathLike,
-    model: PathLike,
-    *,
-    fps: float | None = None,
-    cropped: bool = False,
-    yunet: PathLike | None = None,
-    out: PathLike | None = None,
-) -> pd.DataFrame:
-    """Finds and classifies the expressions in a long video, or a folder of frames.
-
-    There is a row an event, with its `onset`, `apex` and `offset` frames, its `time` in seconds, `prediction` and a
-    `p_<class>` for each class. `attrs` has the `notes` and the stretches with `no_face`. The arguments are as for
-    `predict`, and `out` is a page to write.
-    """
-    with computing():
-        result = spot_video(load_predictor(model, yunet), as_path(video), fps, cropped, out and as_path(out))
-    columns = ["onset", "apex", "offset", "time", "prediction", *(f"p_{name}" for name in result["classes"])]
-    table = _as_table(result["events"], columns)
-    table.attrs = {name: result[name] for name in ("notes", "no_face")}
-    return table
-
-
-def spot_video(predictor: Predictor, video: Path, fps: float | None, cropped: bool, page: Any) -> dict[str, Any]:
-    """What `mer spot --json` prints. With a `page`, that is written too."""
-    from mer_lightning.inference import spot
-    from mer_lightning.report.spot_page import write_spotting
-
-    require(not page or page.suffix == ".html", f"--out {page} must end in .html. The table goes to standard output.")
-    _check_fps(fps)
-    if page:  # not after an hour's scan
-        page.parent.mkdir(parents=True, exist_ok=True)
-        require(os.access(page.parent, os.W_OK) and not page.is_dir(), f"{page} cannot be written. Give another --out.")
-    result, scan = spot.spot(predictor, video, cropped, fps)
-    for stretch in result["no_face"]:
-        log.warning("No face from %(start).2f s to %(end).2f s (frames %(first)d to %(last)d).", stretch)
-    for note in result["notes"]:
-        log.warning("%s: %s.", video, note)
-    if page:
-        write_spotting(page, result, scan, predictor)
-        log.info("Page: %s", page)
-    return result
-
-
-def _check_fps(fps: float | None) -> None:
+def check_fps(fps: float | None) -> None:
     require_setting(fps is None or 0 < fps < 1e6, f"--fps is {fps}, but must be positive.")
 
 
-def _as_table(results: list[dict[str, Any]], columns: list[str]) -> pd.DataFrame:
+def as_table(results: list[dict[str, Any]], columns: list[str]) -> pd.DataFrame:
     """With a column for each class and action unit. `columns` are there even without a row."""
     import pandas as pd
 

@@ -5,7 +5,8 @@ import csv
 import sys
 from pathlib import Path
 
-from mer_lightning.api.inference import load_predictor, spot_video
+from mer_lightning.api.inference import load_predictor
+from mer_lightning.api.spotting import spot_video
 from mer_lightning.cli.predict import add_model_options
 from mer_lightning.io.files import as_cell
 from mer_lightning.report.text import print_json
