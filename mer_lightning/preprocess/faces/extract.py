@@ -71,7 +71,7 @@ def extract_faces(
     if window is None:
         positions, face, notes = _still(clip, footage, finder)
     else:
-        if clip.apex is None and window.missing_apex == "spotted" and window.span in ("rise", "apex"):
+        if clip.apex is None and window.missing_apex == "spotted" and window.needs_apex:
             clip = replace(clip, apex=spot_apex(clip, align, window))
         positions, face, notes = _window(clip, footage, window, finder)
     transforms: Transforms = {}
@@ -147,7 +147,7 @@ def _window(clip: Clip, footage: Footage, window: Window, finder: Finder) -> tup
         if start >= (offset if clip.apex is None else clip.apex):
             raise UnusableClip(f"its face first shows in frame {number}, which is too late to see it move")
         notes = [f"it opens with no face, so it starts at frame {number}, the first that shows one"]
-    if window.span == "rise" and clip.apex == onset:
+    if window.starts_with_the_rise and clip.apex == onset:
         notes.append("its apex is its first frame, so the middle frame is used instead")
     return positions, face, notes
 

@@ -13,8 +13,9 @@ class Window:
     """The choice of frames.
 
     Args:
-        span: `rise` spreads the frames from onset to apex, and `whole` from onset to offset. `apex` takes
-            consecutive frames around the apex, and `first` from the onset.
+        span: `rise` spreads the frames from onset to apex, and `whole` from onset to offset. `rise_and_fall`
+            spreads half of them on each side of the apex. `apex` takes consecutive frames around the apex, and `first`
+            from the onset.
         frames: How many. A short clip repeats frames.
         missing_apex: For a clip with no apex: its middle frame, or the one that `spotter` finds.
         spotter: How an apex is found. `peak` takes the frame at which a movement turns back, which drift does not;
@@ -23,7 +24,7 @@ class Window:
         fps: The rate at which frames count as consecutive; null is each clip's own.
     """
 
-    span: Literal["rise", "whole", "apex", "first"] = "rise"
+    span: Literal["rise", "whole", "rise_and_fall", "apex", "first"] = "rise"
     frames: int = 18
     missing_apex: Literal["middle", "spotted"] = "middle"
     reduce_macro: bool = True
@@ -36,6 +37,14 @@ class Window:
         )
         require_setting(self.fps is None or self.fps > 0, f"preprocess.window.fps is {self.fps}, but must be positive.")
 
+    @property
+    def starts_with_the_rise(self) -> bool:
+        return self.span in ("rise", "rise_and_fall")
+
+    @property
+    def needs_apex(self) -> bool:
+        return self.starts_with_the_rise or self.span == "apex"
+
 
 def choose_frames(window: Window, times: np.ndarray, onset: int, apex: int | None, macro: bool = False) -> list[int]:
     """Positions, never falling, in a clip that runs from `onset` to the last of `times` (in seconds)."""
@@ -43,12 +52,14 @@ def choose_frames(window: Window, times: np.ndarray, onset: int, apex: int | Non
     middle = onset + (offset - onset + 1) // 2
     if macro and window.reduce_macro:
         apex = offset = middle
-    elif apex is None or (apex == onset and window.span == "rise"):  # a rise of no length would show no motion
+    elif apex is None or (apex == onset and window.starts_with_the_rise):  # a rise of no length would show no motion
         apex = middle
     if window.span in ("rise", "whole"):
         if window.span == "whole" and offset - onset < window.frames:
             return [min(onset + i, offset) for i in range(window.frames)]
         wanted = np.linspace(times[onset], times[apex if window.span == "rise" else offset], window.frames)
+    elif window.span == "rise_and_fall":
+        wanted = np.interp(np.linspace(0, 2, window.frames), [0, 1, 2], times[[onset, apex, offset]])
     elif window.fps is None:
         start = apex - window.frames // 2 if window.span == "apex" else onset
         start = max(onset, min(start, offset + 1 - window.frames))
