@@ -7,7 +7,7 @@ from statistics import median
 
 import torch
 
-from benchmarks import preprocessing, spotting, training, videos
+from benchmarks import preprocessing, spotting_speed, training, videos
 from benchmarks.interfaces import interfaces
 from benchmarks.timing import command, fresh
 from benchmarks.whole_job import whole_job
@@ -80,8 +80,8 @@ def spot(data: list[str], folder: Path, device: str) -> None:
     model = folder / "final"
     command("train", "--config=ds3dcnn_smic", *data, "--final", "--trainer.max_epochs=1", f"--out={model}")
     given = os.environ.get("MER_LONG_VIDEOS")
-    for own in [Path(given)] if given else [spotting.write_video(folder / f"{n}s", n) for n in (20, 200)]:
-        speed = fresh(spotting.times_real_time, model, own)
+    for own in [Path(given)] if given else [spotting_speed.write_video(folder / f"{n}s", n) for n in (20, 200)]:
+        speed = fresh(spotting_speed.times_real_time, model, own)
         first = min(own.iterdir())
         seconds = command("spot", model, first, f"--out={folder / 'spot.html'}")
         print(f"{own.name}: {speed:.1f} times real time; mer spot {first.name}, start-up included: {seconds:.1f} s")

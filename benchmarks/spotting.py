@@ -1,69 +1,101 @@
-"""Spotting F1 as MEGC2020 defines it, and speed: `python -m benchmarks.spotting MODEL VIDEOS TRUTH.csv`.
+"""How many of the motions that `benchmarks.written_in` wrote into real videos are found, and what else is reported.
 
-The table has a row an event, with its video's file name as `clip`, and `onset`, `offset` and `label`. Every video in
-the folder is scored, so that false alarms in those without an event count.
+A motion is found at an IoU of 0.5. The untouched originals show how often that happens by chance, and how many events
+the actors' own movements give. Intervals are 95%, from resampling actors.
 """
 
-import sys
+import argparse
 import time
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import av
-import cv2
 import numpy as np
 
 from mer_lightning.api.inference import load_predictor
-from mer_lightning.drawn_faces import animate, draw_face, pulse
+from mer_lightning.evaluation.bootstrap import draw_subjects, interval
+from mer_lightning.evaluation.event_matching import match
 from mer_lightning.inference.spot import spot
-from mer_lightning.io.sheets import read_table
+from mer_lightning.io.files import read_csv
+from mer_lightning.labels import NO_EXPRESSION
+from mer_lightning.report.text import print_table
+
+Event = dict[str, Any]
+Ratios = Iterable[tuple[str, float, float]]  # each a title, a count and what it is a share of
 
 
-def overlap(one: tuple[int, int], other: tuple[int, int]) -> float:
-    """Intersection over union of inclusive frame intervals."""
-    return (min(one[1], other[1]) - max(one[0], other[0]) + 1) / (max(one[1], other[1]) - min(one[0], other[0]) + 1)
+def _hits(true: list[Event], spotted: list[Event]) -> list[Event | None]:
+    """For each true event, the one that hits it."""
+    spans = [[(int(event["onset"]), int(event["offset"])) for event in events] for events in (true, spotted)]
+    pairs = dict(match(*spans))
+    return [spotted[pairs[i]] if i in pairs else None for i in range(len(true))]
 
 
-def write_video(folder: Path, seconds: int) -> Path:
-    """A drawn face that smiles every four seconds, at 640x360 and 30 fps. Returns the folder."""
-    rng = np.random.default_rng(0)
-    smiles = np.resize(np.pad(3 * pulse(20, 10), 50), 30 * seconds)
-    folder.mkdir()
-    with av.open(folder / "drawn.mp4", "w") as file:
-        stream = file.add_stream("libx264", 30, {"preset": "veryfast"})
-        stream.height, stream.width = 360, 640
-        for face in animate(draw_face(rng), {12: smiles}, rng):
-            frame = np.pad(cv2.resize(face, (160, 192)), ((84, 84), (240, 240)), mode="edge")
-            file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
-        file.mux(stream.encode())
-    return folder
+def _has_emotion(event: Event | None) -> bool:
+    return event is not None and event["prediction"] not in (None, NO_EXPRESSION)
 
 
-def _spot_all(model: Path, videos: Path) -> tuple[list[dict[str, Any]], float]:
-    predictor = load_predictor(model, None)
-    started = time.perf_counter()
-    results = [spot(predictor, video)[0] for video in sorted(videos.iterdir())]
-    return results, sum(result["seconds"] for result in results) / (time.perf_counter() - started)
+def _of_motions(true: list[Event], spotted: list[Event], in_original: list[Event]) -> Ratios:
+    for motion, hit, chance in zip(true, _hits(true, spotted), _hits(true, in_original), strict=True):
+        found = hit is not None
+        yield "motions found", found, 1
+        yield f"motions found, the mouth {motion['mouth']}", found, 1
+        yield f"motions found, {'under' if float(motion['size']) < 0.035 else 'over'} 0.035 eye distances", found, 1
+        yield "motions found, by chance: in the untouched video", chance is not None, 1
+        yield "motions found, with an emotion", _has_emotion(hit), 1
+        yield "motions found, with an emotion, by chance", _has_emotion(chance), 1
+        yield "right class, of those found", hit is not None and hit["prediction"] == motion["label"], found
 
 
-def times_real_time(model: Path, videos: Path) -> float:
-    """Seconds of the folder's videos that are scanned and classified in one. Imports and loading are not timed."""
-    return _spot_all(model, videos)[1]
+def _of_untouched(result: dict[str, Any], group: str) -> Ratios:
+    minutes = result["seconds"] / 60
+    yield f"{group} videos: events a minute", len(result["events"]), minutes
+    yield f"{group} videos: events a minute, with an emotion", sum(map(_has_emotion, result["events"])), minutes
 
 
-def main(model: Path, videos: Path, table: Path) -> None:
-    truth = read_table(table, ("clip", "onset", "offset", "label"))
-    results, speed = _spot_all(model, videos)
-    hits = found = 0
-    for result in results:
-        video = Path(result["file"])
-        spans = [(event["onset"], event["offset"]) for event in result["events"]]
-        events = [(row.integer("onset"), row.integer("offset")) for row in truth if row["clip"] == video.name]
-        hits += sum(any(overlap(event, span) >= 0.5 for span in spans) for event in events)
-        found += len(spans)
-    print(f"TP {hits}, FP {found - hits}, FN {len(truth) - hits}: F1 {2 * hits / (found + len(truth)):.3f}")
-    print(f"{speed:.1f} times real time")
+def _row(title: str, by_actor: np.ndarray) -> list[str]:
+    """`by_actor` (actors, 2) holds the counts, and what they are a share of."""
+    count, total = by_actor.sum(0)
+    if not total:
+        return [title, "", "", "0 of 0"]
+    resampled = draw_subjects(by_actor[:, 1:], np.ones(len(by_actor), int)) @ by_actor
+    low, high = interval(resampled[:, 0] / resampled[:, 1])
+    return [title, f"{count / total:.2f}", f"{low:.2f}-{high:.2f}", f"{count:.0f} of {round(total, 2):g}"]
+
+
+def measure(model: Path, folder: Path, neutral: list[str], yunet: Path | None) -> None:
+    predictor = load_predictor(model, yunet)
+    by_video = defaultdict(list)
+    for row in read_csv(folder / "manifest.csv"):
+        by_video[row["subject"], folder / row["path"], Path(row["original"])].append(row)
+    actors = sorted({actor for actor, _, _ in by_video})
+    sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((len(actors), 2)))
+    started, seconds = time.process_time(), 0
+    for (actor, video, original), true in by_video.items():
+        changed, untouched = (spot(predictor, path)[0] for path in (video, original))
+        seconds += changed["seconds"] + untouched["seconds"]
+        ratios = [*_of_motions(true, changed["events"], untouched["events"]), *_of_untouched(untouched, "untouched")]
+        if any(map(original.match, neutral)):
+            ratios += _of_untouched(untouched, "untouched neutral")
+        for title, count, total in ratios:
+            sums[title][actors.index(actor)] += count, total
+    print_table(["", "value", "95% interval", "count"], (_row(title, sums[title]) for title in sorted(sums)))
+    print(
+        f"{len(by_video)} videos of {len(actors)} actors; {seconds / (time.process_time() - started):.1f} s a CPU second"
+    )
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.spotting", description=__doc__)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("folder", type=Path, help="what benchmarks.written_in wrote")
+    parser.add_argument(
+        "--neutral",
+        nargs="+",
+        default=["*-01_01.mp4", "*.mpg"],
+        help="the originals in which no emotion is acted; by default Java-SED's neutral ones, and GRID's",
+    )
+    parser.add_argument("--yunet", type=Path)
+    given = parser.parse_args()
+    measure(given.model, given.folder, given.neutral, given.yunet)

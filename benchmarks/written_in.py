@@ -1,0 +1,165 @@
+"""Writes the motions of the MEGC2019 flow maps into whole real videos, for `benchmarks.spotting`.
+
+Heads move, blink and speak as recorded. A motion's time is drawn without regard to what the actor does, and its size
+and length are invented. `manifest.csv` lists the new videos, with a row an event, and is also their truth.
+"""
+
+import argparse
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+
+from mer_lightning.clip import Clip
+from mer_lightning.drawn_faces import pulse
+from mer_lightning.io import folders
+from mer_lightning.io.files import derived_seed, write_csv
+from mer_lightning.io.footage import open_footage
+from mer_lightning.preprocess.faces.detect import find_face
+from mer_lightning.readers import maps
+
+_COLUMNS = "path", "subject", "onset", "apex", "offset", "kind", "label", "size", "mouth", "map", "original"
+_SIZES = 0.02, 0.05  # the largest displacement at the apex, in eye distances
+_SECONDS = 0.27, 0.5
+_SLOT = 1.5  # seconds of video for each motion
+_MARGIN = 0.25  # seconds at each end of a slot that are left as they are
+# For each dataset's crop, in the 28 pixels of a map: the distance between the eyes, and their height.
+_EYES = {"samm": (13.5, 4.5), "smic": (15.5, 7.0), "casme2": (16.5, 7.0)}
+_CROP_ASPECT = 1.2
+_SPEAKING = 0.03  # eye distances that the mouth moves against the nose
+
+
+def _slots(frames: int, fps: float, rng: np.random.Generator) -> Iterator[tuple[int, int, int]]:
+    """An onset, apex and offset in each of the equal parts of a video."""
+    edges = np.linspace(0, frames, int(frames / fps / _SLOT) + 1).astype(int)
+    margin = round(_MARGIN * fps)
+    for start, end in pairwise(edges):
+        length = int(rng.integers(round(_SECONDS[0] * fps), int(_SECONDS[1] * fps), endpoint=True))
+        onset = int(rng.integers(start + margin, end - margin - length, endpoint=True))
+        yield onset, onset + round(rng.uniform(0.35, 0.6) * (length - 1)), onset + length - 1
+
+
+def _follow(greys: list[np.ndarray], yunet: str) -> np.ndarray | None:
+    """(T, 2, 3) transforms from pixels to the face, or None if a frame has no face.
+
+    The face's origin is between the eyes, and its unit their distance. A parabola takes out the detector's jitter.
+    """
+    faces = [face for grey in greys if (face := find_face(grey, yunet))]
+    if len(faces) < len(greys):
+        return None
+    steps = np.vander(np.linspace(-1, 1, len(faces)), 3)
+    eyes = steps @ np.linalg.lstsq(steps, np.array([face.eyes.ravel() for face in faces]), rcond=None)[0]
+    transforms = []
+    for left, right in eyes.reshape(-1, 2, 2):
+        x, y = (right - left) / ((right - left) ** 2).sum()
+        turn = np.array([[x, y], [-y, x]])
+        transforms.append(np.column_stack([turn, -turn @ (left + right) / 2]))
+    return np.array(transforms)
+
+
+def _mouth_moves(greys: list[np.ndarray], to_face: np.ndarray) -> bool:
+    """Whether the actor's own lips move meanwhile, as in speech."""
+    pixels = 32  # an eye distance, in a crop from the eyes to the chin
+    to_crop = to_face * pixels + [[0, 0, pixels], [0, 0, 0]]
+    first, *later = (
+        cv2.warpAffine(grey, to, (2 * pixels, 2 * pixels)) for grey, to in zip(greys, to_crop, strict=True)
+    )
+    for crop in later:
+        flow = cv2.calcOpticalFlowFarneback(
+            first, crop, np.zeros((*crop.shape, 2), np.float32), 0.5, 2, 9, 3, 5, 1.1, 0
+        )
+        against_nose = flow[30:48, 18:46] - np.median(flow[6:22, 22:42], (0, 1))
+        if np.percentile(np.linalg.norm(against_nose, axis=2), 75) > _SPEAKING * pixels:
+            return True
+    return False
+
+
+def _motion(flow_map: Clip) -> np.ndarray:
+    """(28, 28, 2) to the right and down, 1 at its largest. Its lost zero is taken to be its median."""
+    flow = np.asarray(cv2.imread(str(flow_map.files[0])), np.float32)[..., [2, 1]]
+    flow -= np.median(flow, (0, 1))
+    lengths = np.linalg.norm(flow, axis=2, keepdims=True)
+    return flow / np.maximum(lengths, np.percentile(lengths, 99))  # a few stray pixels must not set the size
+
+
+def _moved(frame: np.ndarray, to_face: np.ndarray, motion: np.ndarray, dataset: str) -> np.ndarray:
+    """`motion` is in eye distances. It fades out over three pixels beyond its map."""
+    across, height = _EYES[dataset]
+    margin = 3
+    fade = np.interp(np.arange(28 + 2 * margin), [0, margin, 27 + margin, 27 + 2 * margin], [0, 1, 1, 0])
+    padded = np.pad(motion, ((margin, margin), (margin, margin), (0, 0)), "edge") * np.outer(fade, fade)[..., None]
+    in_pixels = (padded @ np.linalg.inv(to_face[:, :2]).T).astype(np.float32)
+    to_map = to_face * [[across], [across / _CROP_ASPECT]] + [[0, 0, 13.5 + margin], [0, 0, height + margin]]
+    rows, columns = frame.shape[:2]
+    shift = cv2.warpAffine(in_pixels, to_map, (columns, rows), flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
+    source = np.dstack(np.meshgrid(np.arange(columns), np.arange(rows))) - shift
+    # A linear kernel would blur the frames of an event, which a spotter could notice.
+    return cv2.remap(frame, source.astype(np.float32), None, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+
+
+def _encode(path: Path, frames: list[np.ndarray], fps: float) -> None:
+    with av.open(path, "w") as file:
+        stream = file.add_stream("libx264", round(fps), {"preset": "veryfast", "crf": "18", "threads": "1"})
+        stream.height, stream.width = frames[0].shape[:2]
+        for frame in frames:
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        file.mux(stream.encode())
+
+
+def _write_video(original: Path, path: Path, flow_maps: list[Clip], yunet: str, seed: int) -> list[dict[str, Any]]:
+    """Its events. Nothing is written if it has no face to write them into."""
+    rng = np.random.default_rng(derived_seed(seed, original.name))
+    footage = open_footage(Clip("", None, original.name, None, original))
+    frames = list(map(footage.colours(), range(len(footage.times))))
+    events = []
+    for onset, apex, offset in _slots(len(frames), footage.fps, rng):
+        flow_map, size = flow_maps[rng.integers(len(flow_maps))], rng.uniform(*_SIZES)
+        greys = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in frames[onset : offset + 1]]
+        to_face = _follow(greys, yunet)
+        if to_face is None:
+            continue
+        motion = size * _motion(flow_map)
+        for i, share in enumerate(pulse(len(greys), apex - onset)):
+            frames[onset + i] = _moved(frames[onset + i], to_face[i], share * motion, flow_map.dataset)
+        events.append(
+            {"onset": onset, "apex": apex, "offset": offset, "kind": "micro", "label": flow_map.emotion}
+            | {"size": round(size, 4), "mouth": "moving" if _mouth_moves(greys, to_face) else "quiet"}
+            | {"map": flow_map.name, "original": original.absolute()}
+        )
+    if events:
+        _encode(path, frames, footage.fps)
+    return events
+
+
+def write(out: Path, maps_root: Path, videos: list[Path], yunet: str, seed: int, per_actor: int) -> None:
+    """A video's actor is its name up to the first `-`, as in Java-SED."""
+    out.mkdir(parents=True)
+    flow_maps = maps.read(maps_root).clips
+    by_actor = defaultdict(list)
+    for video in (path for folder in videos for path in folders.files(folder, r".*\.(mp4|mpg|mov|avi|mkv|webm)")):
+        by_actor[video.stem.partition("-")[0]].append(video)
+    rows = []
+    for actor, own in by_actor.items():
+        for original in sorted(sorted(own, key=lambda video: derived_seed(seed, "choice", video.name))[:per_actor]):
+            name = f"{original.stem}.mp4"
+            events = _write_video(original, out / name, flow_maps, yunet, seed)
+            rows += [{"path": name, "subject": actor} | event for event in events]
+    write_csv(out / "manifest.csv", rows, _COLUMNS)
+    print(f"{len(rows)} motions in {len({row['path'] for row in rows})} videos: {out / 'manifest.csv'}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.written_in", description=__doc__)
+    parser.add_argument("out", type=Path, help="a new folder")
+    parser.add_argument("--maps", type=Path, required=True, help="the folder of the MEGC2019 flow maps")
+    parser.add_argument("--videos", type=Path, nargs="+", required=True, help="folders of videos, named ACTOR-*.mp4")
+    parser.add_argument("--yunet", required=True, help="YuNet's ONNX file")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--per_actor", type=int, default=8, help="at most so many videos of each actor")
+    given = parser.parse_args()
+    write(given.out, given.maps, given.videos, given.yunet, given.seed, given.per_actor)
