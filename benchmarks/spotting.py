@@ -43,6 +43,7 @@ def _of_motions(true: list[Event], spotted: list[Event], in_original: list[Event
         yield f"motions found, the mouth {motion['mouth']}", found, 1
         yield f"motions found, {'under' if float(motion['size']) < 0.035 else 'over'} 0.035 eye distances", found, 1
         yield "motions found, by chance: in the untouched video", chance is not None, 1
+        yield "motions found, less those by chance", found - (chance is not None), 1
         yield "motions found, with an emotion", _has_emotion(hit), 1
         yield "motions found, with an emotion, by chance", _has_emotion(chance), 1
         yield "right class, of those found", hit is not None and hit["prediction"] == motion["label"], found
@@ -81,9 +82,8 @@ def measure(model: Path, folder: Path, neutral: list[str], yunet: Path | None) -
         for title, count, total in ratios:
             sums[title][actors.index(actor)] += count, total
     print_table(["", "value", "95% interval", "count"], (_row(title, sums[title]) for title in sorted(sums)))
-    print(
-        f"{len(by_video)} videos of {len(actors)} actors; {seconds / (time.process_time() - started):.1f} s a CPU second"
-    )
+    speed = seconds / (time.process_time() - started)
+    print(f"{len(by_video)} videos of {len(actors)} actors; {speed:.1f} seconds of video in one of CPU time")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from mer_lightning.errors import BadSetting, Damaged, Diverged, Leak, OtherRun, 
 if TYPE_CHECKING:
     from mer_lightning.api import compare, evaluate, explain, inspect, predict, score, spot, sweep, train
     from mer_lightning.runs.run import Run
+    from mer_lightning.runs.spotting_run import SpottingRun
 
 __all__ = [
     "BadSetting",
@@ -16,6 +17,7 @@ __all__ = [
     "Leak",
     "OtherRun",
     "Run",
+    "SpottingRun",
     "UnusableClip",
     "UserError",
     "compare",
@@ -28,13 +30,14 @@ __all__ = [
     "sweep",
     "train",
 ]
+_FOLDERS = {"Run": "mer_lightning.runs.run", "SpottingRun": "mer_lightning.runs.spotting_run"}
 
 
 def __getattr__(name: str) -> Any:
     """Imports a name when it is first used, since pandas and torch take seconds to load."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("mer_lightning.runs.run" if name == "Run" else "mer_lightning.api"), name)
+    return getattr(import_module(_FOLDERS.get(name, "mer_lightning.api")), name)
 
 
 def __dir__() -> list[str]:

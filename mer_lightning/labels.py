@@ -38,6 +38,10 @@ def emotion_name(text: str) -> str:
     return SYNONYMS.get(name, name)
 
 
+def megc2019_class(emotion: str) -> str | None:
+    return _CLASSES["megc2019"].get(emotion)
+
+
 def relabel(listing: Listing, scheme: Scheme, left_out: Callable[[Clip, Scheme], str | None]) -> Listing:
     """Replaces each emotion with its class. Clips that have none, or that their dataset leaves out, become problems."""
     result = Listing(problems=list(listing.problems))

@@ -215,3 +215,58 @@ def fer_csv(parent, name="fer2013.csv", columns="emotion,pixels,Usage"):
 
 def png(image):
     return cv2.imencode(".png", image)[1].tobytes()
+
+
+# Event, onset, apex, offset and type. One has an onset of 0 and one a stray apex, as in the first edition.
+SAMM_LONG_EVENTS = [
+    ("006_1_1", 0, 4, 20, "Macro"),
+    ("006_1_2", 9, 11, 14, "Micro - 1/2"),
+    ("032_3_1", 3, -1069, 8, "Micro - 1/2"),
+]
+
+
+def samm_long_table(events=SAMM_LONG_EVENTS):
+    header = ["Subject", "Filename", "Inducement Code", "Onset", "Apex", "Offset", "Duration", "Type", "Action Units"]
+    body = [[name[:3], name, 1, *marks, "=F11-D11+1", kind, "4+7"] for name, *marks, kind in events]
+    return [["SAMM Long Videos"], *[[]] * 8, header, *body]
+
+
+def samm_long(parent, write=None, events=SAMM_LONG_EVENTS):
+    """`write(folder, pattern)` fills a video's folder. 007_2 has no event."""
+    root = parent / "SAMM long videos"
+    for video in ("006_1", "007_2", "032_3"):
+        (write or _long_frames)(root / "SAMM_longvideos" / video, video + "_{:04}.jpg")
+    workbook(root / "SAMM_LongVideos_V3_Release.xlsx", samm_long_table(events))
+    return root
+
+
+def _long_frames(folder, pattern):
+    frames(folder, pattern, range(1, 25))
+
+
+CASME_SQUARED_EVENTS = [
+    (1, "disgust1_1", 3, 6, 9, "4+9", "negative", "micro-expression", "disgust"),
+    (1, "disgust1_2", 12, 20, 0, 12, "positive", "macro-expression", "happiness"),
+    (2, "happy1_10", 2, 23, 21, 14, "others", "macro-expression", "helpless"),
+]
+
+
+def casme_squared(parent, write=None, events=CASME_SQUARED_EVENTS):
+    """s19's video has no event. The first naming rule has a row for each event."""
+    root = parent / "CAS(ME)^2"
+    for video in ("15_0101disgustingteeth", "16_0502funnyerrors", "19_0101disgustingteeth"):
+        (write or _long_frames)(root / "rawpic/rawpic" / f"s{video[:2]}" / video, "img{:03}.jpg")
+    frames(root / "selectedpic/s15/disgust1_1", "img{:03}.jpg", range(3, 10))
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    sheets = {
+        "CASFEcode_final": events,
+        "naming rule1": [(15, "s15", 1), (15, "s15", 1), (16, "s16", 2), (19, "s19", 3)],
+        "naming rule2": [("0101", "disgust1"), (502, "happy1")],
+    }
+    for title, table in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in table:
+            sheet.append(row)
+    book.save(root / "CAS(ME)^2code_final.xlsx")
+    return root

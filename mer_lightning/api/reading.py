@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from mer_lightning.api.arguments import Configs, PathLike, Settings, as_layers, as_path, manifest_file
 from mer_lightning.api.scope import reading
 from mer_lightning.config.layers import Layer
-from mer_lightning.errors import require, require_setting
+from mer_lightning.errors import BadSetting, require, require_setting
 from mer_lightning.labels import Scheme
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ def inspect(
     model: Any = None,
     config: Configs = None,
     settings: Settings | None = None,
+    task: Literal["spotting"] | None = None,
 ) -> dict[str, Any]:
     """Counts a dataset's clips, and lists its problems.
 
@@ -43,15 +44,21 @@ def inspect(
         datasets: Only these datasets of the maps or a manifest.
         preview: A page to write, with what a model gets of each clip. `model`, `config` and `settings` are as for
             `train`; by default it shows the first paper's system.
+        task: `spotting` reads a manifest as one of long videos and their events.
     """
     from typing import get_args
 
     from mer_lightning.evaluation.listing import checked
     from mer_lightning.readers import dataset_class, list_clips, subsets
     from mer_lightning.readers.dataset import root_of, root_variable
+    from mer_lightning.readers.spotting_sets import spotting_set
     from mer_lightning.readers.summary import summarise
 
     with reading():
+        require_setting(task in (None, "spotting"), "inspect takes only the task spotting.")
+        if long_videos := spotting_set(dataset, task):
+            require_setting(not (labels or classes or datasets or preview), "Long videos are inspected as they are.")
+            return long_videos.summary(manifest_file(root) if hasattr(root, "to_csv") else root)
         reader = (dataset_class(dataset) if isinstance(dataset, str) else dataset)()
         path = root_of(reader.kind, manifest_file(root) if hasattr(root, "to_csv") else root)
         require(path, f"Where is the {reader.kind} data? Give its root, or set {root_variable(reader.kind)}.")
@@ -86,8 +93,9 @@ def _write_preview(path: Path, listing: Listing, layers: list[Layer]) -> list[Pr
 def score(
     table: PathLike | pd.DataFrame,
     *,
+    truth: PathLike | pd.DataFrame | None = None,
     allow_leaks: bool = False,
-    task: TaskName | None = None,
+    task: TaskName | Literal["spotting"] | None = None,
     units: list[int] | None = None,
 ) -> dict[str, Any]:
     """Scores anyone's predictions as a run's are, and returns the dictionary of `metrics.json`.
@@ -95,11 +103,25 @@ def score(
     Args:
         table: With the columns subject, clip, label and prediction, and optionally dataset, seed and fold. For
             action units, with units and predicted_units in place of label and prediction.
+        truth: The true events of long videos, for a `table` of spotted ones. Both then have the columns video, onset
+            and offset, and optionally subject, kind and label.
         allow_leaks: Score training rows, or a subject in several folds, and label the score as leaked.
         task: `emotion` or `units`; by default whichever the table has columns for.
         units: Those to score; by default those with a column such as p_au4, or else CD6ME's twelve.
     """
-    from mer_lightning.runs.scored_table import score_table
-
     with reading():
-        return score_table(table if hasattr(table, "to_csv") else as_path(table), allow_leaks, task, units)[0]
+        if truth is not None:
+            from mer_lightning.runs.scored_events import score_events
+
+            require_setting(not (allow_leaks or units), "Spotted events are scored without --allow_leaks and --units.")
+            require_setting(task in (None, "spotting"), f"--truth scores spotted events. Leave out --task {task}.")
+            return score_events(_as_table(table), _as_table(truth))
+        if task == "spotting":
+            raise BadSetting("Spotted events are scored against the true ones. Give those with --truth.")
+        from mer_lightning.runs.scored_table import score_table
+
+        return score_table(_as_table(table), allow_leaks, task, units)[0]
+
+
+def _as_table(table: Any) -> Path | pd.DataFrame:
+    return table if hasattr(table, "to_csv") else as_path(table)

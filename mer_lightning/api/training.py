@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from mer_lightning.api.arguments import Configs, PathLike, Settings, as_layers, as_path
 from mer_lightning.api.scope import computing
+from mer_lightning.api.spotting_evaluation import asks_for_spotting, evaluate_spotting
 from mer_lightning.config.layers import Layer
 from mer_lightning.errors import require
 from mer_lightning.io import layout
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from mer_lightning.launch.local import Result
     from mer_lightning.runs.compared import Group
     from mer_lightning.runs.run import Run
+    from mer_lightning.runs.spotting_run import SpottingRun
 
 
 def train(
@@ -59,18 +61,22 @@ def launch(config: Config) -> Result:
     return result
 
 
-def evaluate(model: PathLike, settings: Settings | None = None, *, out: PathLike | None = None) -> Run:
+def evaluate(model: PathLike, settings: Settings | None = None, *, out: PathLike | None = None) -> Run | SpottingRun:
     """Scores a trained model on other data, with its own preprocessing. Classes are matched by name.
 
     Args:
         model: A run, whose models are averaged, or one checkpoint. It is refused if it has seen one of the people.
-        settings: The data, such as `{"data": "SMIC", "data.root": "/data/SMIC"}`.
+        settings: The data, such as `{"data": "SMIC", "data.root": "/data/SMIC"}`. With `"task": "spotting"`, or a
+            dataset of long videos, the spotter is scored.
         out: The run folder for the predictions and scores.
     """
     from mer_lightning.runs.configure import configure
 
     with computing():
-        return launch(configure(evaluation_layers(as_path(model), as_layers(None, settings, out=out)))).run
+        given = as_layers(None, settings, out=out)
+        if asks_for_spotting(given):
+            return evaluate_spotting(as_path(model), given)
+        return launch(configure(evaluation_layers(as_path(model), given))).run
 
 
 def evaluation_layers(model: Path, given: list[Layer]) -> list[Layer]:

@@ -3,20 +3,37 @@
 import argparse
 from pathlib import Path
 
+from mer_lightning.api.spotting_evaluation import asks_for_spotting, evaluate_spotting
 from mer_lightning.api.training import evaluation_layers
-from mer_lightning.config.layers import from_flags
+from mer_lightning.config.layers import Layer, from_flags
 
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
         prog="mer evaluate",
-        usage="%(prog)s RUN_OR_CHECKPOINT [--data KIND] --data.root PATH [--out FOLDER]",
-        description="Score a trained model on other data, into a run folder. The options are those of mer train.",
+        usage="%(prog)s RUN_OR_CHECKPOINT [--data KIND] --data.root PATH [--task TASK] [--out FOLDER]",
+        description="Score a trained model on other data, into a run folder. The options are those of mer train. "
+        "With --task spotting and a manifest of long videos, or --data SAMMLong or CASMESquared, score the spotter.",
     )
     parser.add_argument("model", type=Path, metavar="RUN_OR_CHECKPOINT", help="a run's models are averaged")
     parser.add_argument("options", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     given = parser.parse_args(arguments)
 
+    layers = from_flags(given.options)
+    if asks_for_spotting(layers):
+        _evaluate_spotting(given.model, layers)
+        return
+
     from mer_lightning.cli import train
 
-    train.run(evaluation_layers(given.model, from_flags(given.options)))
+    train.run(evaluation_layers(given.model, layers))
+
+
+def _evaluate_spotting(model: Path, layers: list[Layer]) -> None:
+    from mer_lightning.report.text import print_spotting
+    from mer_lightning.training import process
+
+    process.exit_on_sigterm()
+    run = evaluate_spotting(model, layers)
+    print_spotting(run.metrics or {})
+    print(f"Results: {run.folder}")

@@ -9,6 +9,7 @@ from mer_lightning import api
 from mer_lightning.config.layers import from_flags, load_names
 from mer_lightning.labels import Scheme
 from mer_lightning.readers import DATASETS
+from mer_lightning.readers.spotting_sets import SPOTTING_SETS
 from mer_lightning.report.text import print_json, print_table
 
 _NOTES_SHOWN = 10
@@ -16,11 +17,13 @@ _NOTES_SHOWN = 10
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="mer inspect", description="Count a dataset's clips and list its problems.")
-    parser.add_argument("kind", help=f"{', '.join(DATASETS)}, or your own dataset as my_data.MyLab")
+    kinds = ", ".join(dict.fromkeys([*DATASETS, *SPOTTING_SETS]))
+    parser.add_argument("kind", help=f"{kinds}, or your own dataset as my_data.MyLab")
     parser.add_argument("path", type=Path, help="the dataset's folder, sheet or manifest")
     parser.add_argument("--labels", "--data.labels", choices=get_args(Scheme), help="the classes, as for mer train")
     parser.add_argument("--classes", "--data.classes", type=_names, help="only these labels, as [happiness, surprise]")
     parser.add_argument("--datasets", "--data.datasets", type=_names, help="only these datasets, as [samm, smic]")
+    parser.add_argument("--task", choices=["spotting"], help="the manifest lists long videos and their events")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--preview", type=Path, metavar="FILE.html", help="show what the model gets of each clip")
     parser.add_argument("--config", help="the preset or file whose preprocessing is previewed; or give --model")
@@ -41,9 +44,12 @@ def main(arguments: list[str]) -> None:
         datasets=given.datasets,
         preview=given.preview,
         config=config,
+        task=given.task,
     )
     if given.json:
         print_json(summary)
+    elif "videos" in summary:
+        _print_long_videos(summary)
     else:
         _print_summary(summary)
 
@@ -65,8 +71,27 @@ def _print_summary(summary: dict[str, Any]) -> None:
         print("Splits:", ", ".join(f"{name} {count}" for name, count in splits.items()))
     print()
     print_table(["class", "clips"], summary["classes"].items())
+    _print_problems(summary["problems"])
+    if not summary["problems"]:
+        print("\nNo problems in the listing. mer prepare also decodes the frames and looks for the faces.")
+
+
+def _print_long_videos(summary: dict[str, Any]) -> None:
+    print(
+        "{videos} videos of {subjects} subjects, {without_events} of them without an event; {events} events, "
+        "{micro} marked micro and {macro} macro.".format(**summary)
+    )
+    if published := summary.get("published"):
+        counts = "{videos} videos, with {micro} micro and {macro} macro events".format(**published)
+        print(f"That {'matches' if published['matches'] else 'DIFFERS from'} the published {counts}.")
+    print()
+    print_table(["label", "events"], summary["classes"].items())
+    _print_problems(summary["problems"])
+
+
+def _print_problems(problems: list[dict[str, str]]) -> None:
     by_kind = defaultdict(list)
-    for problem in summary["problems"]:
+    for problem in problems:
         by_kind[problem["kind"]].append(f"  {problem['clip']}: {problem['message']}")
     titles = {
         "note": "Notes",
@@ -80,5 +105,3 @@ def _print_summary(summary: dict[str, Any]) -> None:
             cut = kind == "note" and len(lines) > _NOTES_SHOWN
             print(f"\n{title} ({len(lines)}):")
             print("\n".join([*lines[:_NOTES_SHOWN], "  ... --json lists them all"] if cut else lines))
-    if not summary["problems"]:
-        print("\nNo problems in the listing. mer prepare also decodes the frames and looks for the faces.")

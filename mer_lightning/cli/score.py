@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from mer_lightning import api
-from mer_lightning.report.text import print_json, print_metrics
+from mer_lightning.report.text import print_json, print_metrics, print_spotting
 
 
 def _numbers(text: str) -> list[int]:
@@ -12,20 +12,34 @@ def _numbers(text: str) -> list[int]:
 
 
 def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(prog="mer score", description="Score predictions, pooled over all rows.")
+    parser = argparse.ArgumentParser(
+        prog="mer score", description="Score predictions pooled over all rows, or spotted events."
+    )
     parser.add_argument("table", type=Path, help="CSV or xlsx with the columns subject, clip, label and prediction")
+    parser.add_argument(
+        "--truth",
+        type=Path,
+        help="the true events, for a table of spotted ones; both have the columns video, onset and offset, and "
+        "optionally subject, kind and label",
+    )
     parser.add_argument(
         "--allow_leaks",
         action="store_true",
         help="score training rows, or a subject in several folds, and label the score as leaked",
     )
-    parser.add_argument("--task", choices=("emotion", "units"), help="units are in units and predicted_units, like 4+7")
+    parser.add_argument(
+        "--task", choices=("emotion", "units", "spotting"), help="units are in units and predicted_units, like 4+7"
+    )
     parser.add_argument("--units", type=_numbers, help="the action units to score, such as [4,12]; by default CD6ME's")
     parser.add_argument("--json", action="store_true")
     given = parser.parse_args(arguments)
 
-    metrics = api.score(given.table, allow_leaks=given.allow_leaks, task=given.task, units=given.units)
+    metrics = api.score(
+        given.table, truth=given.truth, allow_leaks=given.allow_leaks, task=given.task, units=given.units
+    )
     if given.json:
         print_json(metrics)
+    elif given.truth:
+        print_spotting(metrics)
     else:
         print_metrics(metrics)

@@ -6,8 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from mer_lightning.io import layout
-from mer_lightning.report.text import print_json, print_table
+from mer_lightning.report.text import print_json, print_spotting, print_table
 from mer_lightning.runs.run import Run
+from mer_lightning.runs.spotting_run import SpottingRun
+
+
+def _show_spotting(run: SpottingRun, as_json: bool) -> None:
+    done, metrics = len(run.finished()), run.metrics
+    if as_json:
+        print_json({"complete": metrics is not None, "videos": run.record["videos"], "done": done})
+        return
+    print(f"Of {run.record['videos']} videos: {done} done.")
+    if metrics:
+        print_spotting(metrics)
 
 
 def main(arguments: list[str]) -> None:
@@ -16,6 +27,9 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--json", action="store_true")
     given = parser.parse_args(arguments)
 
+    if SpottingRun.exists(given.run):
+        _show_spotting(SpottingRun(given.run), given.json)
+        return
     run = Run(given.run)
     folds = list[dict[str, Any]]()
     submitted = run.slurm_jobs()

@@ -5,6 +5,7 @@ import numpy as np
 from mer_lightning.evaluation.tasks import Task
 
 RESAMPLES = 2000
+FEWEST_PEOPLE = 3  # resampling fewer would give a falsely narrow interval
 
 
 def draw_subjects(class_counts: np.ndarray, sizes: np.ndarray, both_sides: bool = False) -> np.ndarray:

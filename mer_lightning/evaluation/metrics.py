@@ -13,7 +13,6 @@ from mer_lightning.evaluation.predictions import classes_of, counts_by, counts_b
 from mer_lightning.evaluation.tasks import EMOTION, Task
 
 FORMAT_VERSION = 1
-_FEWEST_PEOPLE = 3  # resampling fewer would give a falsely narrow interval
 
 
 def pooled(task: Task, table: pd.DataFrame) -> dict[str, Any]:
@@ -106,7 +105,7 @@ def _of_one_subject(task: Task, table: pd.DataFrame) -> list[str]:
 
 
 def _intervals(task: Task, counts: np.ndarray, sizes: np.ndarray) -> dict[str, list[float]] | None:
-    if sizes.sum() < _FEWEST_PEOPLE:
+    if sizes.sum() < bootstrap.FEWEST_PEOPLE:
         return None
     draws = bootstrap.draw_subjects(task.support(counts[0]), sizes)
     if not len(draws):

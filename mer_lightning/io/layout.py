@@ -1,4 +1,4 @@
-"""The names of the files in run, fold and sweep folders. docs/runs.md says what they hold."""
+"""The names of the files in run, fold, spotting and sweep folders. docs/runs.md says what they hold."""
 
 RUN = "run.json"
 CONFIG = "config.yaml"
@@ -19,6 +19,12 @@ LOG = "log.txt"
 ERROR = "error.txt"
 CLIPS = {"train": "train.csv", "validation": "validation.csv", "test": "test.csv"}
 OTHER_PREDICTIONS = {"validation": "validation_predictions.csv", "leaked": "leaked_predictions.csv"}
+
+SPOTTING = "spotting.json"
+EVENTS = "events.csv"
+TRUTH = "truth.csv"
+SPOTTED = "spotted"
+SPOTTING_LOCK = ".spotting.lock"
 
 SWEEP = "sweep.json"
 TRIALS = "trials.log"

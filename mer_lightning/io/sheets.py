@@ -151,6 +151,21 @@ def read_table(
     raise UserError(f"{path} has no column {', '.join(missing)}. Its header must name {', '.join(required)}.")
 
 
+def rows_by_position(path: Path, grid: Grid, columns: Sequence[str], name: str) -> list[Row]:
+    """For a sheet without a dependable header: the rows whose `filename` matches the pattern `name`.
+
+    Titles and notes are passed over, but not a row with an `onset` and an `offset`.
+    """
+    rows = []
+    for line, cells in enumerate(grid, 1):
+        row = Row(dict(zip(columns, cells, strict=False)), f"{path}, row {line}")
+        if re.fullmatch(name, row["filename"], re.IGNORECASE):
+            rows.append(row)
+        elif whole_number(row["onset"]) is not None and whole_number(row["offset"]) is not None:
+            raise UserError(f"{row.place} has an event, but '{row['filename']}' is no name of one. Correct it.")
+    return rows
+
+
 def frame_rows(table: "pd.DataFrame", required: Sequence[str], aliases: Mapping[str, str]) -> list[Row]:
     """Like `read_table`, for a DataFrame. Its rows are counted from 0."""
     table = with_named_index(table)

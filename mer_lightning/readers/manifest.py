@@ -48,16 +48,26 @@ class Manifest(Dataset):
         return Dataset() if clip.dataset == self.kind else DATASETS.get(clip.dataset, Dataset)()
 
 
+def table_in(root: Path) -> Path:
+    """`root` is the table, or a folder with one named `manifest`."""
+    if not root.is_dir():
+        return root
+    tables = [path for path in folders.files(root, r"manifest\..*") if path.suffix.lower() in SUFFIXES]
+    return folders.the_one(tables, root, "a manifest.csv")
+
+
+def path_from(table: Path, cell: str) -> Path:
+    """Paths are relative to the table."""
+    return table.parent / Path(cell.replace("\\", "/")).expanduser()
+
+
 def read(root: Path) -> Listing:
-    """`root` is the table, or a folder with one named `manifest`. Paths are relative to the table."""
-    if root.is_dir():
-        tables = [path for path in folders.files(root, r"manifest\..*") if path.suffix.lower() in SUFFIXES]
-        root = folders.the_one(tables, root, "a manifest.csv")
+    root = table_in(root)
     rows = read_table(root, ("path", "subject"), _ALIASES, one_sheet=True)
     listing = Listing()
     if unused := unused_columns(rows, ("path", "subject", *_OPTIONAL), meant_for=_OPTIONAL):
         listing.problems.append(Problem(root.name, f"these columns are not used: {', '.join(unused)}", "ignored"))
-    paths = [root.parent / Path(row.text("path").replace("\\", "/")).expanduser() for row in rows]
+    paths = [path_from(root, row.text("path")) for row in rows]
     for row, path, name in zip(rows, paths, _clip_names(rows, paths), strict=True):
         onset, apex, offset = (row.integer(mark) if row[mark] else None for mark in ("onset", "apex", "offset"))
         require(
@@ -70,11 +80,11 @@ def read(root: Path) -> Listing:
             id=name,
             emotion=emotion_name(row["label"]) or None,
             frames=(),
-            fps=_fps(row),
+            fps=fps_of(row),
             units=coded_units(row["units"]),
-            cropped=_flag(row, "cropped"),
-            macro=_flag(row, "macro"),
-            flow_map=_flag(row, "flow_map"),
+            cropped=flag_of(row, "cropped"),
+            macro=flag_of(row, "macro"),
+            flow_map=flag_of(row, "flow_map"),
             from_manifest=True,
         )
         require(
@@ -124,7 +134,7 @@ def _person(row: Row) -> tuple[str, str]:
     return row["dataset"].casefold() or "manifest", spelling_key(_subject(row))
 
 
-def _fps(row: Row) -> float | None:
+def fps_of(row: Row) -> float | None:
     if not row["fps"]:
         return None
     # Three decimals after a comma could as well be thousands.
@@ -133,7 +143,7 @@ def _fps(row: Row) -> float | None:
     return float(row["fps"].replace(",", "."))
 
 
-def _flag(row: Row, column: str) -> bool:
+def flag_of(row: Row, column: str) -> bool:
     text = row[column].casefold() or "false"
     require(text in _FLAGS, f"{row.place}: {column} is '{row[column]}', but must be true or false.")
     return _FLAGS[text]

@@ -104,6 +104,21 @@ def _print_confusion(metrics: dict[str, Any]) -> None:
     )
 
 
+def print_spotting(metrics: dict[str, Any]) -> None:
+    titles = {"precision": "precision", "recall": "recall", "f1": "F1"}
+    if "strs" in metrics:
+        titles |= {"recognition": "recognition", "strs": "STRS"}
+    unit = "subjects" if metrics["subjects"] else "videos"
+    rows = []
+    for title, own in {"all events": metrics, **metrics.get("per_kind", {})}.items():
+        rows.append([title, own["tp"], own["fp"], own["fn"], *(f"{own[n]:.4f}" if n in own else "" for n in titles)])
+        if intervals := own["intervals"]:
+            ranges = ("{:.3f}-{:.3f}".format(*intervals[n]) if n in own else "" for n in titles)
+            rows.append([f"  95% interval over {unit}", "", "", "", *ranges])
+    print_table(["", "hits", "false alarms", "misses", *titles.values()], rows)
+    print(f"\nVideos: {metrics['videos']}." + (f" Subjects: {metrics['subjects']}." if metrics["subjects"] else ""))
+
+
 def print_comparison(groups: "Sequence[Group]") -> None:
     from mer_lightning.report.standard_table import standard_table
     from mer_lightning.report.tables import leaderboard

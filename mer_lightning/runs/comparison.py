@@ -16,7 +16,7 @@ from mer_lightning.runs.compared import ComparedRun, Group
 from mer_lightning.runs.outside import adopt_clips, read_predictions
 from mer_lightning.runs.quoted import read_quoted
 from mer_lightning.runs.ranking import ranked
-from mer_lightning.runs.run import Run
+from mer_lightning.runs.run import Run, refuse_spotting
 from mer_lightning.runs.sweep_folder import read_sweep
 from mer_lightning.runs.titles import give_titles
 
@@ -72,6 +72,7 @@ def _found_in(path: Path) -> list[Path]:
         return [
             path.resolve().parent if path.name == layout.PREDICTIONS and Run.exists(path.parent) else path.resolve()
         ]
+    refuse_spotting(path)
     found = search(path, Run.exists)
     require(found, f"{path} is not a run folder, and holds none.")
     return [folder.resolve() for folder in found]

@@ -46,6 +46,7 @@ class Run:
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = folder = Path(folder).expanduser().absolute()
+        refuse_spotting(folder)
         require(self.exists(folder), f"{folder} is not a run folder: it has no run.json.")
         self.record = read_json(folder / layout.RUN)
         require_format(folder / layout.RUN, self.record, FORMAT_VERSION, _KEYS)
@@ -131,6 +132,13 @@ class Run:
         """The SLURM `job` and its `log` for each fold of the latest submission."""
         path = self.folder / layout.SLURM
         return read_json(path) if path.exists() else {}
+
+
+def refuse_spotting(folder: Path) -> None:
+    require(
+        not (folder / layout.SPOTTING).is_file(),
+        f"{folder} holds a score of spotting, not of clips. mer status shows it, and mer.SpottingRun opens it.",
+    )
 
 
 @cache

@@ -1,0 +1,137 @@
+"""Which video of a table of spotted events is which of the truth. A wrong join would count hits as errors."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mer_lightning.errors import UserError, require
+from mer_lightning.evaluation.leaks import name_key
+from mer_lightning.readers.events import Entry, Event, refuse_repeats
+
+_SUFFIX = re.compile(r"\.(mp4|m4v|avi|mov|mkv|webm|mpe?g|wmv|flv|ogv|m?2?ts|3gp|mxf|gif|y4m)$", re.IGNORECASE)
+_MOST_NAMED = 3
+
+
+@dataclass
+class Video:
+    """`subject` is empty if neither table names it."""
+
+    name: str
+    subject: str
+    true: list[Event] = field(default_factory=list)
+    spotted: list[Event] = field(default_factory=list)
+
+
+class _Key(NamedTuple):
+    """A video within one table."""
+
+    subject: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"'{self.name}' of subject {self.subject}" if self.subject else f"'{self.name}'"
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """Its folders and its name, whatever their case, leading zeros and suffix."""
+        return tuple(name_key(part) for part in _SUFFIX.sub("", self.name).split("/") if part.strip("."))
+
+    def may_be(self, other: "_Key") -> bool:
+        """Whether the subjects allow it."""
+        return not (self.subject and other.subject) or _number(self.subject) == _number(other.subject)
+
+    def ends_like(self, other: "_Key") -> bool:
+        return all(one == two for one, two in zip(reversed(self.parts), reversed(other.parts), strict=False))
+
+    def is_in_folder_of(self, other: "_Key") -> bool:
+        return len(self.parts) > 1 and _number(self.parts[-2]) == _number(other.subject)
+
+
+def _number(subject: str) -> str:
+    return re.sub(r"^(s|sub|subject)(?=[0-9])", "", subject)
+
+
+def join(spotted: list[Entry], true: list[Entry]) -> tuple[list[Video], list[str]]:
+    """Every video of either table, and notes on what was assumed."""
+    ours, theirs = _by_video(spotted), _by_video(true)
+    for entries in theirs.values():
+        refuse_repeats([(entry.row, entry.event) for entry in entries if entry.event])
+    same = _same_videos(list(ours), list(theirs))
+    unlisted = [key for key in ours if key not in same]
+    require(
+        same or len(unlisted) < 2,
+        f"The tables have no video in common: the events have {_some(unlisted)}, and the truth has "
+        f"{_some(list(theirs))}. Name the videos and subjects alike in both.",
+    )
+    videos = {key: Video(key.name, key.subject, true=_events(entries)) for key, entries in theirs.items()}
+    for key, entries in ours.items():
+        video = videos.setdefault(same.get(key, key), Video(key.name, key.subject))
+        video.subject = video.subject or key.subject
+        video.spotted = _events(entries)
+    remarks = {
+        "Videos that the truth does not list, whose events are false alarms": unlisted,
+        "Videos that the events do not list, whose true events are missed": sorted(theirs.keys() - same.values()),
+        "Videos that are taken to differ, though one table names them nearly alike": _alike(ours) + _alike(theirs),
+    }
+    notes = [f"{remark}: {_some(keys)}." for remark, keys in remarks.items() if keys]
+    return [videos[key] for key in sorted(videos)], notes
+
+
+def _by_video(entries: list[Entry]) -> dict[_Key, list[Entry]]:
+    grouped = defaultdict(list)
+    for entry in entries:
+        name = entry.video.replace("\\", "/").removeprefix("./").rstrip("/")
+        grouped[_Key(name_key(entry.subject), name)].append(entry)
+    for key, own in grouped.items():
+        for column in ("dataset", "seed", "run", "model", "method"):
+            other = next((entry.row for entry in own if entry.row[column] != own[0].row[column]), None)
+            if other:
+                raise UserError(f"{other.place}: the video {key} has rows of another {column} too. Score each alone.")
+    return dict(sorted(grouped.items()))
+
+
+def _events(entries: list[Entry]) -> list[Event]:
+    return sorted(entry.event for entry in entries if entry.event)
+
+
+def _same_videos(ours: list[_Key], theirs: list[_Key]) -> dict[_Key, _Key]:
+    """Equal names come first. Of the rest, those that differ in spelling or in how many folders they give."""
+    same = {key: key for key in set(ours) & set(theirs)}
+    free = defaultdict(list)
+    for key in theirs:
+        if key not in same:
+            free[key.parts[-1:]].append(key)
+    claimed: dict[_Key, _Key] = {}
+    namesakes = {key: list(filter(key.may_be, free[key.parts[-1:]])) for key in ours if key not in same}
+    for key, near in namesakes.items():
+        found = [other for other in near if other.name == key.name] or list(filter(key.ends_like, near))
+        found = [other for other in found if key.is_in_folder_of(other) or other.is_in_folder_of(key)] or found
+        require(len(found) < 2, _unclear([key], found))
+        if found:
+            rival = claimed.setdefault(found[0], key)
+            require(rival == key, _unclear([rival, key], found))
+            same[key] = found[0]
+    for key, near in namesakes.items():
+        unclaimed = [other for other in near if other not in claimed]
+        require(key in same or not unclaimed, _unclear([key], unclaimed))
+    return same
+
+
+def _unclear(ours: list[_Key], theirs: list[_Key]) -> str:
+    return (
+        f"It is unclear which video is which: the events have {_some(ours)}, and the truth has {_some(theirs)}. Give "
+        "both tables the same names and a subject column, and list a video without events with empty marks."
+    )
+
+
+def _alike(videos: dict[_Key, list[Entry]]) -> list[_Key]:
+    groups = defaultdict(list)
+    for key in videos:
+        groups[_number(key.subject), key.parts].append(key)
+    return [key for group in groups.values() if len(group) > 1 for key in group]
+
+
+def _some(keys: list[_Key]) -> str:
+    more = f" and {len(keys) - _MOST_NAMED} more" if len(keys) > _MOST_NAMED else ""
+    return ", ".join(map(str, keys[:_MOST_NAMED])) + more

@@ -1,0 +1,194 @@
+"""The challenge's scores of spotted events: F1 from counts summed over all videos, and STRS."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from mer_lightning.errors import require
+from mer_lightning.evaluation import bootstrap
+from mer_lightning.evaluation.event_matching import match
+from mer_lightning.evaluation.event_videos import Video, join
+from mer_lightning.labels import KNOWN, NO_EXPRESSION, megc2019_class
+from mer_lightning.readers.events import KINDS, Entry, Event, refuse_odd_labels
+
+FORMAT_VERSION = 1
+GROUPS = {"negative", "positive"}  # whoever uses these has MEGC2019's classes
+_OTHER_UNIT = 10  # events so many times shorter or longer than the truth's may be counted in seconds or milliseconds
+
+# Whom it is of, a true event and the one that hits it. A miss or a false alarm has only one of the two.
+_Outcome = tuple[str, Event | None, Event | None]
+
+
+def score(spotted: list[Entry], true: list[Entry]) -> dict[str, Any]:
+    """What `mer score --truth --json` prints; docs/spotting-scores.md describes each key."""
+    require(true, "The truth has no rows. List each true event, and each video without one with empty marks.")
+    refuse_odd_labels((entry.row, entry.event) for entry in (*true, *spotted) if entry.event)
+    videos, notes = join(spotted, true)
+    left_out = _leave_out_other_movements(videos, notes)
+    notes += _oddities(videos)
+    kinds = _shared_kinds(videos, notes)
+    has_labels = _share_labels(videos, notes)
+    outcomes = [outcome for video in videos for outcome in _outcomes(video, kinds)]
+    people = sorted({_person(video) for video in videos})
+    metrics = {"format_version": FORMAT_VERSION, "task": "spotting", **_scores(outcomes, people, has_labels)}
+    if kinds:
+        metrics["per_kind"] = {
+            kind: _scores([one for one in outcomes if _kind(one) == kind], people, has_labels) for kind in kinds
+        }
+    subjects = len({video.subject for video in videos} - {""})
+    return metrics | {"videos": len(videos), "subjects": subjects, "left_out": left_out, "notes": notes}
+
+
+def _person(video: Video) -> str:
+    return video.subject or f"/{video.name}"
+
+
+def _kind(outcome: _Outcome) -> str:
+    return next(event.kind for event in outcome[1:] if event)
+
+
+def _all(videos: list[Video]) -> tuple[list[Event], list[Event]]:
+    """The true events, and the spotted ones."""
+    return [event for video in videos for event in video.true], [event for video in videos for event in video.spotted]
+
+
+def _leave_out_other_movements(videos: list[Video], notes: list[str]) -> int:
+    """Blinks, speech and the like are no expressions. Returns how many of the spotted events are such."""
+    true, spotted = (sum(event.label == NO_EXPRESSION for event in events) for events in _all(videos))
+    for count, which in ((true, "True"), (spotted, "Spotted")):
+        if count:
+            notes.append(f"{which} events that are called '{NO_EXPRESSION}' are no expressions, and left out: {count}.")
+    for video in videos:
+        video.true = [event for event in video.true if event.label != NO_EXPRESSION]
+        video.spotted = [event for event in video.spotted if event.label != NO_EXPRESSION]
+    return spotted
+
+
+def _oddities(videos: list[Video]) -> list[str]:
+    notes = []
+    true, spotted = _all(videos)
+    if repeats := sum(len(video.spotted) - len({event[:3] for event in video.spotted}) for video in videos):
+        notes.append(f"Spotted events that repeat another, and so cannot both hit one true event: {repeats}.")
+    if empty := sum(event[:2] == (0, 0) for event in (*true, *spotted)):
+        notes.append(f"Events from frame 0 to 0: {empty}. For a video with no event, leave both marks empty.")
+    if true and spotted:
+        usual = [median(event.offset - event.onset + 1 for event in events) for events in (true, spotted)]
+        if max(usual) >= _OTHER_UNIT * min(usual):
+            notes.append("A usual true event lasts {:g}, and a spotted one {:g}. Are both in frames?".format(*usual))
+    return notes
+
+
+def _shared_kinds(videos: list[Video], notes: list[str]) -> list[str]:
+    true, spotted = ({event.kind for event in events} for events in _all(videos))
+    if "" not in true | spotted:
+        return [kind for kind in KINDS if kind in true | spotted]
+    if any(true | spotted):
+        lacking = "truth has" if "" in true else "events have"
+        notes.append(f"The {lacking} no kinds, so micro and macro are not matched apart, as the challenge would.")
+    return []
+
+
+def _needs_grouping(labels: set[str], others: set[str]) -> bool:
+    """Whether `labels` are emotions such as happiness, where the `others` are MEGC2019's groups of them."""
+    return bool(others & GROUPS) and not labels & GROUPS and any(megc2019_class(label) in GROUPS for label in labels)
+
+
+def grouped(label: str, others: set[str]) -> str:
+    """As the `others` would call it. Nothing for one such as `other`, which MEGC2019 leaves out."""
+    if label in others or label not in KNOWN:
+        return label
+    return megc2019_class(label) or ""
+
+
+def _share_labels(videos: list[Video], notes: list[str]) -> bool:
+    """Brings both sides to one vocabulary, and tells whether their labels can be compared."""
+    true, spotted = ({event.label for event in events} - {""} for events in _all(videos))
+    if not true:
+        return False
+    if not spotted:
+        return not _all(videos)[1]
+    if not true & spotted and bool(true & KNOWN) != bool(spotted & KNOWN):
+        notes.append(f"There is no STRS: the truth has labels such as '{min(true)}', and the events '{min(spotted)}'.")
+        return False
+    if _needs_grouping(true, spotted):
+        notes.append("The truth's emotions are grouped into negative, positive and surprise, as the events are.")
+        for video in videos:
+            video.true = [event._replace(label=grouped(event.label, spotted)) for event in video.true]
+    elif _needs_grouping(spotted, true):
+        notes.append("The events' emotions are grouped into negative, positive and surprise, as the truth is.")
+        for video in videos:
+            video.spotted = [event._replace(label=grouped(event.label, true)) for event in video.spotted]
+    true_counts, spotted_counts = (Counter(event.label for event in events) for events in _all(videos))
+    if true_counts[""]:
+        notes.append(f"True events without a class, which count only for spotting: {true_counts['']}.")
+    if strays := sorted(spotted_counts.keys() - true_counts.keys() - {""}):
+        notes.append(f"No true event is labelled {' or '.join(strays)}, so those answers count as wrong.")
+    return True
+
+
+def _outcomes(video: Video, kinds: Sequence[str]) -> list[_Outcome]:
+    outcomes: list[_Outcome] = []
+    person = _person(video)
+    for kind in kinds or [""]:
+        true, spotted = ([one for one in side if kind in ("", one.kind)] for side in (video.true, video.spotted))
+        hits = dict(match([event[:2] for event in true], [event[:2] for event in spotted]))
+        outcomes += [(person, event, spotted[hits[i]] if i in hits else None) for i, event in enumerate(true)]
+        outcomes += [(person, None, spotted[j]) for j in set(range(len(spotted))) - set(hits.values())]
+    return outcomes
+
+
+def _scores(outcomes: list[_Outcome], people: list[str], has_labels: bool) -> dict[str, Any]:
+    classes = sorted({true.label for _, true, _ in outcomes if true and has_labels} - {""})
+    counts, confusion, support = _counts(outcomes, people, classes)
+    scores: dict[str, Any] = dict(zip(("tp", "fp", "fn"), counts.sum(0).tolist(), strict=True))
+    scores |= {name: round(float(value), 7) for name, value in _from_counts(counts.sum(0), confusion.sum(0)).items()}
+    if classes:
+        scores |= {"classes": classes, "confusion": confusion.sum(0).tolist()}
+    scores["intervals"] = None
+    draws = bootstrap.draw_subjects(support, np.ones(len(people), int))
+    if len(people) >= bootstrap.FEWEST_PEOPLE and len(draws):
+        samples = _from_counts(draws @ counts, np.tensordot(draws, confusion, 1))
+        scores["intervals"] = {name: np.round(bootstrap.interval(one), 7).tolist() for name, one in samples.items()}
+    return scores
+
+
+def _counts(outcomes: list[_Outcome], people: list[str], classes: list[str]) -> tuple[np.ndarray, ...]:
+    """By person: TP, FP and FN; the hits' confusion, with a last column for other answers; and the true events.
+
+    Those are by class, and last come all of them.
+    """
+    counts = np.zeros((len(people), 3), int)
+    confusion = np.zeros((len(people), len(classes), len(classes) + 1), int)
+    support = np.zeros((len(people), len(classes) + 1), int)
+    rows = {person: row for row, person in enumerate(people)}
+    columns = {name: column for column, name in enumerate(classes)}
+    for person, true, spotted in outcomes:
+        row = rows[person]
+        counts[row] += bool(true and spotted), not true, not spotted
+        support[row, -1] += bool(true)
+        if true and true.label in columns:
+            support[row, columns[true.label]] += 1
+            if spotted:
+                confusion[row, columns[true.label], columns.get(spotted.label, -1)] += 1
+    return counts, confusion, support
+
+
+def _from_counts(counts: np.ndarray, confusion: np.ndarray) -> dict[str, np.ndarray]:
+    """From (..., 3) and (..., classes, classes + 1)."""
+    tp, fp, fn = np.moveaxis(counts, -1, 0)
+    scores = {"precision": _share(tp, tp + fp), "recall": _share(tp, tp + fn), "f1": _share(2 * tp, 2 * tp + fp + fn)}
+    if confusion.size:
+        right = np.diagonal(confusion, axis1=-2, axis2=-1)
+        precision = _share(right, confusion.sum(-2)[..., :-1]).mean(-1)
+        recall = _share(right, confusion.sum(-1)).mean(-1)
+        scores["recognition"] = _share(2 * precision * recall, precision + recall)  # which is not macro F1
+        scores["strs"] = scores["f1"] * scores["recognition"]
+    return scores
+
+
+def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """0 of nothing."""
+    return part / np.where(whole > 0, whole, 1)

@@ -1,0 +1,96 @@
+"""Spotting in every video of a dataset, a video a core, into a folder that keeps each one when it is done."""
+
+import multiprocessing
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import xxhash
+from joblib import cpu_count
+
+from mer_lightning.clip import Clip, Problem
+from mer_lightning.data import ClipDataModule
+from mer_lightning.errors import UnusableClip
+from mer_lightning.inference.predict import Predictor
+from mer_lightning.inference.spot import spot
+from mer_lightning.io.files import digest, file_hash
+from mer_lightning.io.footage import open_footage
+from mer_lightning.io.frame_hashes import of_picture
+from mer_lightning.launch.processes import children
+from mer_lightning.preprocess.threads import one_thread_each
+from mer_lightning.progress import bar
+from mer_lightning.readers.long_videos import LongVideo
+from mer_lightning.runs.spotting_run import SpottingRun
+from mer_lightning.training import process
+
+_FRAMES_HASHED = 16  # of a folder, since reading all would take as long as spotting
+
+
+def spotter_hash() -> str:
+    """Events of two versions of the spotter must not be pooled."""
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return digest([ClipDataModule.revision, *(xxhash.xxh3_64_hexdigest(path.read_bytes()) for path in sources)])
+
+
+def content_hash(clip: Clip) -> str:
+    """Of what is read and how, wherever it lies."""
+    files = clip.files
+    sizes = [path.stat().st_size for path in files]
+    samples = [file_hash(path).hex() for path in files[:: max(1, len(files) // _FRAMES_HASHED)]]
+    return digest([clip.fps, clip.cropped, clip.numbers, sizes, samples])
+
+
+def spot_videos(
+    predictor: Predictor, todo: Sequence[tuple[LongVideo, str]], run: SpottingRun, workers: int | None
+) -> list[Problem]:
+    """`todo` has each video with its `content_hash`. Returns those that turn out to be unusable."""
+    taken = multiprocessing.Value("i", 0)
+
+    def work(tell: Callable[[Problem | None], None], go_on: Callable[[], bool]) -> None:
+        while go_on():
+            with taken.get_lock():
+                index = taken.value
+                taken.value += 1
+            if index >= len(todo):
+                return
+            video, content = todo[index]
+            try:
+                run.finish(video.clip.name, content, _spot(predictor, video))
+                tell(None)
+            except UnusableClip as error:
+                tell(Problem(video.clip.name, str(error), "unusable"))
+
+    problems = []
+
+    def hear(problem: Problem | None) -> None:
+        problems.extend([problem] if problem else [])
+        advance()
+
+    with ExitStack() as stack:
+        threads = stack.enter_context(one_thread_each())
+        stack.enter_context(process.limited_to(1))
+        count = min(workers or min(threads, cpu_count()), len(todo))
+        forks = None
+        if count > 1 and sys.platform == "linux" and not multiprocessing.current_process().daemon:
+            # Before the bar is drawn, whose thread a fork would lack.
+            forks = stack.enter_context(children([lambda parent: work(parent.tell, parent.go_on)] * count, fork=True))
+        advance = stack.enter_context(bar("Videos", run.record["videos"], run.record["videos"] - len(todo)))
+        if forks is None:
+            work(hear, lambda: True)
+        else:
+            forks.admit(count)
+            for problem in forks.news():
+                hear(problem)
+    return problems
+
+
+def _spot(predictor: Predictor, video: LongVideo) -> dict[str, Any]:
+    seen = predictor.model.seen
+    if seen.frames:
+        (clip,) = video.opened().clips
+        footage = open_footage(clip)
+        frames = (frame for _, frame in footage.read(range(len(footage.times))))
+        seen.refuse_frames([clip], [[hashed for frame in frames for hashed in of_picture(frame).hashes]])
+    return spot(predictor, video.path, video.clip.cropped, video.clip.fps)[0]

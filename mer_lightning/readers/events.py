@@ -1,0 +1,124 @@
+"""Tables of events in long videos: anyone's spotted events, their truth, and the manifest of such videos."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from mer_lightning.errors import UserError, require
+from mer_lightning.io.columns import unused_columns
+from mer_lightning.io.sheets import Row, frame_rows, read_table, whole_number
+from mer_lightning.label_checks import check_labels
+from mer_lightning.labels import NO_EXPRESSION, emotion_name
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+KINDS = "micro", "macro"
+_REQUIRED = "video", "onset", "offset"
+_OPTIONAL = "subject", "kind", "label", "prediction"
+_ALIASES = (
+    {name: name for name in _OPTIONAL}
+    | dict.fromkeys(("path", "file", "filename", "videoname", "videoid"), "video")
+    | dict.fromkeys(("subjectid", "participant", "person"), "subject")
+    | dict.fromkeys(("type", "expressiontype"), "kind")
+    | dict.fromkeys(("emotion", "estimatedemotion", "class"), "label")
+    | {"predicted": "prediction", "framerate": "fps"}
+    | {mark + unit: mark for mark in ("onset", "offset") for unit in ("frame", "frames", "f")}
+)
+
+
+class Event(NamedTuple):
+    """Frames as their user counts them, with both ends inclusive. What is not known is empty."""
+
+    onset: int
+    offset: int
+    kind: str = ""
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row. One without an event only says that the video was looked at."""
+
+    row: Row
+    video: str
+    subject: str
+    event: Event | None
+
+
+def read_events(table: "Path | pd.DataFrame", label: str = "label", also: tuple[str, ...] = ()) -> list[Entry]:
+    """`label` is the column that wins where there are both `label` and `prediction`. The caller reads `also`."""
+    aliases = _ALIASES | {name: name for name in also}
+    if isinstance(table, Path):
+        rows = read_table(table, _REQUIRED, aliases, one_sheet=True)
+    else:
+        rows = frame_rows(table, _REQUIRED, aliases)
+    unused_columns(rows, (*_REQUIRED, *_OPTIONAL, *also), meant_for=(*_OPTIONAL, *also))  # refuses a misspelt one
+    if rows and label not in rows[0].titles:
+        label = "prediction" if label == "label" else "label"
+    entries = [Entry(row, _name(row, "video"), _name(row, "subject"), _event(row, label)) for row in rows]
+    _require_in_all(rows, "video", always=True)
+    _require_in_all(rows, "subject")
+    _require_in_all([entry.row for entry in entries if entry.event], "kind")
+    return entries
+
+
+def _require_in_all(rows: list[Row], column: str, always: bool = False) -> None:
+    if always or any(row[column] for row in rows):
+        for row in rows:
+            row.text(column)
+
+
+def _name(row: Row, column: str) -> str:
+    row.refuse_missing_value(column)
+    return re.sub(r"^(\d+)\.0$", r"\1", " ".join(row[column].split()) if column != "video" else row[column])
+
+
+def _event(row: Row, label_column: str) -> Event | None:
+    label = emotion_name(_name(row, label_column))
+    if not row["onset"] and not row["offset"]:
+        require(
+            label in ("", NO_EXPRESSION, "neutral"),
+            f"{row.place} is labelled '{label}', but has no onset and offset. Fill them in or, if the video has no "
+            "event, leave the label empty.",
+        )
+        return None
+    return marked_event(row, frame_of(row, "onset"), frame_of(row, "offset"), label)
+
+
+def marked_event(row: Row, onset: int, offset: int, label: str) -> Event:
+    require(onset <= offset, f"{row.place}: onset and offset must be in that order, not {onset} and {offset}.")
+    require(offset >= 0, f"{row.place}: the offset is {offset}. For a video with no event, leave both marks empty.")
+    return Event(onset, offset, _kind(row), label)
+
+
+def frame_of(row: Row, column: str) -> int:
+    """It may be negative: spotters that put a window around a peak start some before the first frame."""
+    text = row.text(column)
+    number = whole_number(text.removeprefix("-"))
+    if number is None:
+        raise UserError(f"{row.place}: the {column} is '{text}', but must be a frame's number in digits, not a time.")
+    return -number if text.startswith("-") else number
+
+
+def _kind(row: Row) -> str:
+    """From `micro`, `Micro - 1/2`, `macro-expression`, `MaE` and the like."""
+    text = row["kind"].casefold()
+    kind = {"me": "micro", "mie": "micro", "mae": "macro"}.get(text, text[:5])
+    require(kind in ("", *KINDS), f"{row.place}: the kind is '{row['kind']}', but must be micro or macro.")
+    return kind
+
+
+def refuse_odd_labels(events: Iterable[tuple[Row, Event]]) -> None:
+    """Missing values and misspellings."""
+    check_labels((event.label, row.place) for row, event in events if event.label not in ("", NO_EXPRESSION))
+
+
+def refuse_repeats(events: list[tuple[Row, Event]]) -> None:
+    """Among the true events of one video, where each would count twice."""
+    first: dict[tuple[int, int, str], Row] = {}
+    for row, event in events:
+        earlier = first.setdefault(event[:3], row)
+        require(earlier is row, f"{row.place} repeats the true event of {earlier.place}. Remove one.")

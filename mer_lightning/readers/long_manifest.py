@@ -1,0 +1,46 @@
+"""A table of the user's own long videos or frame folders, with a row an event."""
+
+from pathlib import Path
+
+from mer_lightning.clip import Clip, spelling_key
+from mer_lightning.errors import require
+from mer_lightning.readers.events import read_events
+from mer_lightning.readers.long_videos import LongVideo, LongVideos
+from mer_lightning.readers.manifest import flag_of, fps_of, path_from, table_in
+
+
+class LongManifest(LongVideos):
+    kind = "manifest"
+    names = "manifest"
+
+    def read(self, root: Path) -> list[LongVideo]:
+        table = table_in(root)
+        videos: dict[Path, LongVideo] = {}
+        for entry in sorted(read_events(table, also=("dataset", "fps", "cropped")), key=lambda entry: entry.video):
+            row = entry.row
+            path = path_from(table, entry.video)
+            clip = Clip(
+                dataset=row["dataset"].casefold() or self.kind,
+                subject=entry.subject or None,
+                id=entry.video,
+                emotion=None,
+                frames=(),
+                fps=fps_of(row),
+                cropped=flag_of(row, "cropped"),
+                from_manifest=True,
+            )
+            if path.is_dir():
+                require(clip.fps, f"{row.place}: a folder of frames needs its frame rate, in a column named fps.")
+            video = videos.setdefault(path.resolve(), LongVideo(clip, path))
+            require(
+                _facts(video.clip) == _facts(clip),
+                f"{row.place}: the rows of {entry.video} differ in their subject, dataset, fps or cropped. A video "
+                "has one of each.",
+            )
+            if entry.event:
+                video.events.append((row, entry.event))
+        return list(videos.values())
+
+
+def _facts(clip: Clip) -> tuple[object, ...]:
+    return clip.dataset, spelling_key(clip.subject or ""), clip.fps, clip.cropped

@@ -1,0 +1,108 @@
+"""What a dataset for spotting is: whole videos, each with its true events."""
+
+import os
+from collections import Counter
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from mer_lightning.clip import Clip, Listing, Problem, spelling_key
+from mer_lightning.errors import UnusableClip, require
+from mer_lightning.io.sheets import Row
+from mer_lightning.readers.annotations import add_frames
+from mer_lightning.readers.dataset import root_of, root_variable
+from mer_lightning.readers.events import KINDS, Event, refuse_odd_labels, refuse_repeats
+
+
+@dataclass(frozen=True)
+class LongVideo:
+    """`clip` says whose it is and how to read it; `path` is a video file or a folder of frames."""
+
+    clip: Clip
+    path: Path
+    events: list[tuple[Row, Event]] = field(default_factory=list)
+
+    def opened(self) -> Listing:
+        """The one clip with all its frames, unless those are missing or do not fit its events."""
+        from mer_lightning.io.footage import open_footage  # loads the decoders
+
+        listing = Listing()
+        try:
+            if self.path.is_dir():
+                add_frames(listing, self.clip, self.path)
+            else:
+                listing.clips.append(replace(self.clip, frames=self.path))
+            for clip in listing.clips:
+                require(not clip.still, "it is one picture or array, and no video", UnusableClip)
+                listing.problems += self._check_marks(clip.number(0), clip.number(len(open_footage(clip).times) - 1))
+        except UnusableClip as error:
+            return Listing([], [Problem(self.clip.name, str(error), "unusable")])
+        return listing
+
+    def _check_marks(self, first: int, last: int) -> list[Problem]:
+        problems = []
+        for _, (onset, offset, *_) in self.events:
+            message = f"it has an event from {onset} to {offset}, but its frames are {first} to {last}"
+            require(onset <= last and first <= offset, message, UnusableClip)
+            if onset < first or last < offset:
+                problems.append(Problem(self.clip.name, f"{message}; the event counts as it is marked", "note"))
+        return problems
+
+
+class Counts(NamedTuple):
+    videos: int
+    micro: int
+    macro: int
+
+
+class LongVideos:
+    """All the facts of one such dataset.
+
+    Attributes:
+        kind: Its short name, which also names the variable MER_<KIND>_ROOT.
+        names: A pattern for what users call it, in lower case and without spaces, hyphens and underscores.
+        published: Its makers' counts.
+    """
+
+    kind: ClassVar[str]
+    names: ClassVar[str]
+    published: ClassVar[Counts | None] = None
+
+    def read(self, root: Path) -> list[LongVideo]:
+        """Also those without an event, and those that have events but are not on disk."""
+        raise NotImplementedError
+
+    def root(self, given: str | os.PathLike[str] | None) -> Path:
+        """By default that of the dataset's variable."""
+        root = root_of(self.kind, given)
+        require(root, f"Where is the {self.kind} data? Give its root, or set {root_variable(self.kind)}.")
+        path = Path(str(root)).expanduser().absolute()
+        require(path.exists(), f"{path} does not exist. Give the folder or file that holds the dataset.")
+        return path
+
+    def videos(self, root: Path) -> list[LongVideo]:
+        """Sorted by name."""
+        videos = sorted(self.read(root), key=lambda video: video.clip.name)
+        require(videos, f"{root} lists no video.")
+        for video in videos:
+            refuse_repeats(video.events)
+        refuse_odd_labels(marked for video in videos for marked in video.events)
+        return videos
+
+    def summary(self, root: str | os.PathLike[str] | None) -> dict[str, Any]:
+        """What `mer inspect --json` prints."""
+        videos = self.videos(self.root(root))
+        events = [event for video in videos for _, event in video.events]
+        summary: dict[str, Any] = {
+            "videos": len(videos),
+            "subjects": len({spelling_key(video.clip.subject) for video in videos if video.clip.subject}),
+            "without_events": sum(not video.events for video in videos),
+            "events": len(events),
+            **{kind: sum(event.kind == kind for event in events) for kind in KINDS},
+            "classes": dict(sorted(Counter(event.label or "(no label)" for event in events).items())),
+            "problems": [asdict(problem) for video in videos for problem in video.opened().problems],
+        }
+        if self.published:
+            published = self.published._asdict()
+            summary["published"] = published | {"matches": published.items() <= summary.items()}
+        return summary

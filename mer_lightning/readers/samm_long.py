@@ -1,0 +1,57 @@
+"""SAMM Long Videos: `SAMM_longvideos/006_1/006_1_0001.jpg`, with its sheet inside or beside it."""
+
+from pathlib import Path
+
+from mer_lightning.clip import Clip, spelling_key
+from mer_lightning.errors import require
+from mer_lightning.io import folders
+from mer_lightning.io.sheets import SUFFIXES, grids, rows_by_position
+from mer_lightning.labels import emotion_name
+from mer_lightning.readers.coding_sheet import coded_rows
+from mer_lightning.readers.events import frame_of, marked_event
+from mer_lightning.readers.long_videos import Counts, LongVideo, LongVideos
+
+_VIDEO = r"(\d+)_(\d+)"
+_EVENT = _VIDEO + r"_\d+"
+# The titles differ between copies, and so loaders go by position.
+_COLUMNS = "subject", "filename", "inducement", "onset", "apex", "offset", "duration", "kind"
+
+
+class SAMMLong(LongVideos):
+    kind = "samm_long"
+    names = "samm(lv|long|longvideos?)"
+    published = Counts(videos=147, micro=159, macro=343)
+
+    def read(self, root: Path) -> list[LongVideo]:
+        trees = folders.search(folders.folder_of(root), lambda folder: folders.subfolders(folder, _VIDEO))
+        uncropped = [tree for tree in trees if not folders.says_cropped(tree)]
+        tree = folders.the_one(uncropped or trees, root, "the folders of SAMM Long Videos, such as 006_1")
+        sheet = folders.find_sheet(root, tree, r"samm.*long.*", "SAMM_LongVideos_V3_Release.xlsx")
+
+        def video(name: str, folder: Path) -> LongVideo:
+            subject = f"{int(name.partition('_')[0]):03}"
+            return LongVideo(Clip(self.kind, subject, name, None, (), fps=200, cropped=not uncropped), folder)
+
+        videos = {spelling_key(folder.name): video(folder.name, folder) for folder in folders.subfolders(tree, _VIDEO)}
+        emotions = _emotions(sheet)
+        rows = next(filter(None, (rows_by_position(sheet, grid, _COLUMNS, _EVENT) for grid in grids(sheet))), [])
+        require(rows, f"{sheet} has no row with a name such as 006_1_2 in its second column.")
+        for row in rows:
+            row.text("kind")
+            event = marked_event(row, frame_of(row, "onset"), frame_of(row, "offset"), "")
+            if event.kind == "micro":
+                event = event._replace(label=emotions.get(spelling_key(row["filename"]), ""))
+            name = row["filename"].rpartition("_")[0]
+            videos.setdefault(spelling_key(name), video(name, tree / name)).events.append((row, event))
+        return list(videos.values())
+
+
+def _emotions(sheet: Path) -> dict[str, str]:
+    """Only SAMM's own sheet has those of the micro-expressions. It is read if it lies beside this one."""
+    found = [
+        path for path in folders.files(sheet.parent, r"samm(?!.*long).*micro.*") if path.suffix.lower() in SUFFIXES
+    ]
+    if not found:
+        return {}
+    rows = coded_rows(folders.the_one(found, sheet.parent, "SAMM's sheet of micro-expressions"))
+    return {spelling_key(row["filename"]): emotion_name(row["emotion"]) for row in rows}

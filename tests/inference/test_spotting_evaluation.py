@@ -1,0 +1,141 @@
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+
+import mer_lightning as api
+from mer_lightning import drawn_faces
+from mer_lightning.inference import spot_videos
+from tests import layouts
+from tests.helpers import rows, save_image, save_video, write_rows
+
+ONSET, OFFSET = 30, 42
+
+
+def face(seed, unit=None):
+    """75 frames, in which the `unit` moves once."""
+    rng = np.random.default_rng(seed)
+    pulse = np.pad(drawn_faces.pulse(OFFSET - ONSET + 1, 6), (ONSET, 74 - OFFSET))
+    return list(drawn_faces.animate(drawn_faces.draw_face(rng), {unit or 12: pulse * (2 if unit else 0)}, rng))
+
+
+@pytest.fixture(scope="module")
+def footage(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("long")
+    save_video(folder / "anna.avi", face(11, 12))
+    save_video(folder / "cy.avi", face(13))
+    for number, frame in enumerate(face(12, 4), 101):
+        save_image(folder / f"bo/{number}.png", frame)
+    shared = {"cropped": "true", "kind": "micro"}
+    table = [
+        {"path": "anna.avi", "subject": "anna", "onset": ONSET, "offset": OFFSET, "label": "happiness", **shared},
+        {"path": "bo", "subject": "bo", "fps": 30, "onset": 131, "offset": 143, "label": "others", **shared},
+        {"path": "cy.avi", "subject": "cy", **shared},
+    ]
+    return write_rows(folder / "manifest.csv", table)
+
+
+@pytest.fixture
+def manifest(footage, tmp_path):
+    return shutil.copytree(footage.parent, tmp_path / "data") / footage.name
+
+
+@pytest.fixture
+def command(final, manifest, tmp_path):
+    return "evaluate", final, "--task=spotting", f"--data.root={manifest}", f"--out={tmp_path / 'out'}"
+
+
+@pytest.fixture
+def scanned(monkeypatch):
+    """The names of the videos that this process scans. Ctrl-C comes at each name in `stop_at`."""
+
+    class Scanned(list):
+        stop_at = ()
+
+    names = Scanned()
+    spot = spot_videos.spot
+
+    def recorded(predictor, path, *arguments):
+        if path.name in names.stop_at:
+            raise KeyboardInterrupt
+        names.append(path.name)
+        return spot(predictor, path, *arguments)
+
+    monkeypatch.setattr(spot_videos, "spot", recorded)
+    return names
+
+
+def test_workers_find_what_spot_finds_and_score_reproduces_the_metrics(final, manifest, tmp_path, mer, refusal):
+    run = api.evaluate(final, {"task": "spotting", "data.root": manifest, "launch.workers": 2}, out=tmp_path / "out")
+    assert (run.metrics["tp"], run.metrics["fn"], run.metrics["videos"]) == (2, 0, 3)
+    alone = api.spot(manifest.parent / "bo", final, fps=30, cropped=True)
+    columns = ["onset", "offset", "prediction"]
+    assert run.events.query("video == 'bo'")[columns].values.tolist() == alone[columns].values.tolist()
+    assert run.truth["label"].tolist() == ["positive", "", ""]
+    events = run.folder / "events.csv"
+    assert json.loads(mer("score", events, "--truth", run.folder / "truth.csv", "--json")) == run.metrics
+    assert api.score(events, truth=manifest)["f1"] == run.metrics["f1"]
+    assert "3 done" in mer("status", run.folder)
+    assert "spotting" in refusal("compare", run.folder)
+
+
+def test_it_resumes_by_the_video_and_only_for_the_same_model_and_data(
+    command, manifest, scanned, tiny, tmp_path, mer, refusal
+):
+    scanned.stop_at = ["cy.avi"]
+    with pytest.raises(SystemExit, match="130"):
+        mer(*command)
+    assert json.loads(mer("status", tmp_path / "out", "--json")) == {"complete": False, "videos": 3, "done": 2}
+    scanned.stop_at = []
+    assert mer(*command) == mer(*command)
+    assert scanned == ["anna.avi", "bo", "cy.avi"]
+    before = {path: path.read_bytes() for path in (tmp_path / "out").rglob("*.*")}
+    mer("train", *tiny, "--final", "--seed=1", f"--out={tmp_path / 'other'}")
+    assert "another model" in refusal("evaluate", tmp_path / "other", *command[2:])
+    assert "Use another --out" in refusal("train", *tiny, command[-1])
+    table = rows(manifest)
+    write_rows(manifest, [table[0] | {"offset": 50}, *table[1:]])
+    assert "other true events" in refusal(*command)
+    write_rows(manifest, table)
+    save_video(manifest.parent / "cy.avi", face(14))
+    assert "cy.avi has changed" in refusal(*command)
+    assert before == {path: path.read_bytes() for path in before}
+
+
+def test_an_unusable_video_stops_the_score_or_counts_as_missed(command, manifest, scanned, tmp_path, mer, refusal):
+    frame = manifest.parent / "bo/137.png"
+    picture = frame.read_bytes()
+    frame.write_bytes(picture[:40])
+    assert "manifest/bo/bo" in refusal(*command)
+    assert not (tmp_path / "out/metrics.json").exists()
+    mer(*command, "--data.skip_unusable=true")
+    run = api.SpottingRun(tmp_path / "out")
+    assert (run.metrics["tp"], run.metrics["fn"]) == (1, 1) and "'bo'" in run.metrics["notes"][0]
+    frame.write_bytes(picture)
+    mer(*command)
+    assert run.metrics["tp"] == 2 and scanned.count("anna.avi") == 1
+
+
+def test_a_users_files_and_wrong_settings(command, manifest, tmp_path, refusal):
+    write_rows(tmp_path / "out/truth.csv", [{"mine": 1}])
+    assert "truth.csv" in refusal(*command)
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["truth.csv"]
+    assert "Leave out protocol.name" in refusal(*command, "--protocol.name=kfold")
+    shutil.copy(manifest.parent / "cy.avi", manifest.parent / "di.avi")
+    write_rows(manifest, [*rows(manifest), {"path": "di.avi", "subject": "di", "cropped": "true"}])
+    assert "count twice" in refusal(*command)
+
+
+def test_frames_that_the_model_has_seen_are_refused(command, manifest, faces, refusal):
+    trained_on = min((faces[0].parent / rows(faces[0])[0]["path"]).iterdir())
+    save_image(manifest.parent / "bo/110.png", cv2.imread(str(trained_on), 0))
+    assert "seen frames of manifest/bo" in refusal(*command)
+
+
+def test_samm_long_videos_has_samms_people(tiny, own_faces, tmp_path, mer, refusal):
+    table = [row | {"dataset": "samm", "subject": int(row["subject"][1:]) + 5} for row in rows(own_faces)]
+    mer("train", *tiny, f"--data.root={write_rows(own_faces, table)}", "--final", f"--out={tmp_path / 'model'}")
+    message = refusal("evaluate", tmp_path / "model", "--data=SAMMLong", f"--data.root={layouts.samm_long(tmp_path)}")
+    assert "seen samm_long/006, samm_long/007," in message
