@@ -42,6 +42,11 @@ def megc2019_class(emotion: str) -> str | None:
     return _CLASSES["megc2019"].get(emotion)
 
 
+def unit_number(name: str) -> int:
+    """4 for the class `au4`."""
+    return int(name.removeprefix("au"))
+
+
 def relabel(listing: Listing, scheme: Scheme, left_out: Callable[[Clip, Scheme], str | None]) -> Listing:
     """Replaces each emotion with its class. Clips that have none, or that their dataset leaves out, become problems."""
     result = Listing(problems=list(listing.problems))

@@ -27,6 +27,7 @@ class Flat(nn.Module):
 SMALL = {"preprocess.align.size": [32, 32], "preprocess.video_size": [8, 8], "trainer.max_epochs": 1}
 INCEPTION = {"model.pretrained": None, "model.size": 107}
 MODELS = {
+    "ActionNet": {},
     "DS3DCNN": {},
     "Linear": {"preprocess.map.size": [12, 10]},
     "STSTNet": {"preprocess.map.size": [40, 32]},

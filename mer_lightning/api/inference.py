@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from mer_lightning.api.arguments import PathLike, as_path
 from mer_lightning.api.scope import computing
 from mer_lightning.errors import NoFace, UnusableClip, require, require_setting
+from mer_lightning.io.layout import BUILTIN
 from mer_lightning.progress import log
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 def predict(
     files: PathLike | Iterable[PathLike],
-    model: PathLike,
+    model: PathLike = BUILTIN,
     *,
     fps: float | None = None,
     cropped: bool = False,
@@ -35,7 +36,7 @@ def predict(
     read has its `error` instead; if none can, that is raised.
 
     Args:
-        model: A run, whose models are averaged, or one checkpoint.
+        model: A run, whose models are averaged, or one checkpoint; by default the built-in one.
         fps: The rate at which the frames were taken, if not the file's own.
         cropped: The frames show only the face.
         onset: Like `apex` and `offset`, a frame; by default the first, the spotted one and the last.
@@ -94,6 +95,8 @@ def as_table(results: list[dict[str, Any]], columns: list[str]) -> pd.DataFrame:
             if name in ("probabilities", "action_units"):
                 prefix = "p_" if name == "probabilities" else "p_au"
                 cells |= {prefix + key: probability for key, probability in (value or {}).items()}
+            elif name == "sides":
+                cells |= {f"p_au{unit}_{side}": p for unit, pair in value.items() for side, p in pair.items()}
             else:
                 cells[name] = "; ".join(value) if name == "notes" else value
         return cells

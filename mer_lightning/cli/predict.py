@@ -1,16 +1,19 @@
 """`mer predict`: classify new clips with a trained model."""
 
 import argparse
+import zipfile
 from pathlib import Path
 from typing import Any
 
 from mer_lightning.api.inference import load_predictor, predict_files
 from mer_lightning.errors import require
+from mer_lightning.io import layout
+from mer_lightning.io.folders import images
 from mer_lightning.report.text import print_json, print_table
 
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="RUN_OR_CHECKPOINT", help="a run's models are averaged")
+def add_options(parser: argparse.ArgumentParser) -> None:
+    """Those that `spot` has too."""
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--cropped", action="store_true", help="the frames show only the face, so skip detection")
     parser.add_argument("--fps", type=float, help="the rate at which the frames were taken")
@@ -18,15 +21,21 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(prog="mer predict", description="Classify clips that each show one expression.")
-    add_model_options(parser)
-    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="videos, frame folders, pictures or arrays")
+    parser = argparse.ArgumentParser(
+        prog="mer predict",
+        usage="%(prog)s [MODEL] FILE [FILE ...] [options]",
+        description="Classify clips that each show one expression.",
+        epilog="MODEL is a checkpoint, or a run, whose models are averaged. Without it, the built-in model is used.",
+    )
+    parser.add_argument("paths", nargs="+", type=Path, metavar="FILE", help="videos, frame folders, pictures or arrays")
+    add_options(parser)
     for name, default in (("onset", "the first frame"), ("apex", "spotted"), ("offset", "the last frame")):
         parser.add_argument(f"--{name}", type=int, metavar="FRAME", help=f"by default {default}")
-    given = parser.parse_args(arguments)
+    given = parser.parse_intermixed_args(arguments)
 
-    predictor = load_predictor(given.model, given.yunet)
-    results = predict_files(predictor, given.files, given.fps, given.cropped, (given.onset, given.apex, given.offset))
+    model, files = _model_and_files(given.paths)
+    predictor = load_predictor(model, given.yunet)
+    results = predict_files(predictor, files, given.fps, given.cropped, (given.onset, given.apex, given.offset))
     if given.json:
         print_json(results)
     elif rows := [_row(result) for result in results if "error" not in result]:
@@ -36,12 +45,27 @@ def main(arguments: list[str]) -> None:
     require(not failed, f"{len(failed)} of {len(results)} could not be classified: {', '.join(failed)}.")
 
 
+def _model_and_files(paths: list[Path]) -> tuple[Path, list[Path]]:
+    """Of several paths, the first is the model unless it is footage, so a mistyped run never gives way to `builtin`."""
+    first, *others = paths
+    if not others:
+        require(not _is_model(first), f"{first} is a model. Name the videos after it.")
+    elif _is_model(first) or not (first.is_file() or (first.is_dir() and images(first))):
+        return first, others
+    return Path(layout.BUILTIN), paths
+
+
+def _is_model(path: Path) -> bool:
+    if str(path) == layout.BUILTIN or path.suffix in (".ckpt", ".pt", ".pth", ".onnx", ".safetensors"):
+        return True
+    return zipfile.is_zipfile(path) or any((path / name).exists() for name in (layout.RUN, layout.WEIGHTS))
+
+
 def _row(result: dict[str, Any]) -> dict[str, Any]:
     row = {"file": result["file"], "prediction": result["prediction"] or "(no class)"}
     row |= {f"p_{name}": f"{probability:.3f}" for name, probability in (result["probabilities"] or {}).items()}
-    # A model of units has them as its prediction already.
-    if units := {unit: p for unit, p in result.get("action_units", {}).items() if f"p_au{unit}" not in row}:
-        row["action units"] = "+".join(unit for unit, probability in units.items() if probability > 0.5)
+    if "units" in result:
+        row["action units"] = result["units"]
     if "frames" in result:
         row |= {"apex": result["apex"], "frames": f"{result['frames'][0]}-{result['frames'][-1]}"}
     return row

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from mer_lightning.api.inference import load_predictor
 from mer_lightning.api.spotting import spot_video
-from mer_lightning.cli.predict import add_model_options
+from mer_lightning.cli.predict import add_options
 from mer_lightning.io.files import as_cell
 from mer_lightning.report.text import print_json
 
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="mer spot", description="List a video's expressions, as CSV or JSON.")
-    add_model_options(parser)
+    add_options(parser)
+    parser.add_argument("model", type=Path, metavar="RUN_OR_CHECKPOINT", help="a run's models are averaged")
     parser.add_argument("video", type=Path, help="a video file, or a folder of numbered frames")
     parser.add_argument("--out", type=Path, help="the page to write; by default <the video's name>.spot.html here")
     given = parser.parse_args(arguments)

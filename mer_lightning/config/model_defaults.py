@@ -6,11 +6,13 @@ from typing import Any
 from mer_lightning.config.classes import kind_of
 from mer_lightning.config.layers import Layer, Word
 from mer_lightning.config.merge import Tree
-from mer_lightning.config.presets import presets
+from mer_lightning.config.presets import PRESETS, presets
 from mer_lightning.errors import require_setting
+from mer_lightning.io import layout
 from mer_lightning.io.settings_files import load_value
+from mer_lightning.models import ActionNet, Trained
 from mer_lightning.models.adapters import network
-from mer_lightning.names import locate
+from mer_lightning.names import locate, name_of
 from mer_lightning.preprocess.recipe import INPUTS, input_class, input_names
 from mer_lightning.readers import list_clips
 from mer_lightning.readers.dataset import root_of
@@ -28,6 +30,8 @@ _FOR_A_PLAIN_NETWORK = {
 def with_model_defaults(layers: Sequence[Layer]) -> Tree:
     """The merged layers, on top of what suits the model. The data is a manifest, unless they say otherwise."""
     layers = [Layer({"data": "Manifest"}), *layers]
+    if _fine_tunes_builtin(layers):
+        layers.insert(0, Layer.read(PRESETS / "finetune.yaml"))
     tree = Tree.of(layers)
     class_path = (tree.values.get("model") or {}).get("class_path", "")
     require_setting(class_path, f"Say what to train, with --model, or --config and one of {', '.join(presets())}.")
@@ -42,6 +46,20 @@ def with_model_defaults(layers: Sequence[Layer]) -> Tree:
         )
         above["data.balance"] = False
     return Tree.of([Layer(below), *layers, Layer(above)]) if below or above else tree
+
+
+def _fine_tunes_builtin(layers: Sequence[Layer]) -> bool:
+    """Its weights fit only its own network, and so bring that along."""
+    model = Tree.of(layers).values.get("model") or {}
+    if model.get("initial_weights") != layout.BUILTIN:
+        return False
+    name = model.get("class_path", name_of(ActionNet))
+    cls = locate(name)
+    require_setting(
+        isinstance(cls, type) and issubclass(cls, ActionNet | Trained),
+        f"The built-in weights fit ActionNet, not {name}. Use --model ActionNet, or leave out --config and --model.",
+    )
+    return issubclass(cls, ActionNet)
 
 
 def _preprocessing(tree: Tree, class_path: str) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -21,6 +21,7 @@ from mer_lightning.config.merge import CLASS_SECTIONS, TEXT
 from mer_lightning.config.model_defaults import with_model_defaults
 from mer_lightning.config.schema import with_defaults
 from mer_lightning.errors import BadSetting, require_setting
+from mer_lightning.io import layout
 from mer_lightning.io.settings_files import load_value
 from mer_lightning.models import Classifier, optimisation
 from mer_lightning.models.adapters import zoo
@@ -146,6 +147,8 @@ def _path(key: str, value: Any) -> str | None:
     if value is None or (isinstance(value, Word) and value in ("", "null")):
         return None
     require_setting(isinstance(value, str), f"The path in {key} reads as {value}. Start it with ./")
+    if key == "model.initial_weights" and value == layout.BUILTIN:
+        return layout.BUILTIN
     return str(Path(value).expanduser().absolute()) if value else None
 
 

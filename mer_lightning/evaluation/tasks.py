@@ -8,7 +8,7 @@ import numpy as np
 
 from mer_lightning.clip import Clip
 from mer_lightning.errors import require_setting
-from mer_lightning.labels import MEGC2019
+from mer_lightning.labels import MEGC2019, unit_number
 
 TaskName = Literal["emotion", "units"]
 
@@ -244,7 +244,7 @@ def task_of_settings(settings: Mapping[str, Any]) -> Task:
 
 def task_with(name: str, classes: Sequence[str] = MEGC2019) -> Task:
     """That of a model or of `metrics.json`, by its classes."""
-    return Units(tuple(int(one.removeprefix("au")) for one in classes)) if name == "units" else EMOTION
+    return Units(tuple(map(unit_number, classes))) if name == "units" else EMOTION
 
 
 def task_of(metrics: Mapping[str, Any]) -> Task:

@@ -11,11 +11,12 @@ from mer_lightning.preprocess.compute import as_served
 from mer_lightning.preprocess.inputs.faces import Frames, Onset, Still
 from mer_lightning.preprocess.inputs.flow_map import FlowMap
 from mer_lightning.preprocess.inputs.lbp_top import LBPTOP
+from mer_lightning.preprocess.inputs.movement import Movement
 from mer_lightning.preprocess.inputs.streams import Streams
 from mer_lightning.preprocess.prepare import Prepared
 from mer_lightning.preprocess.recipe import Recipe
 
-_PICTURES = Streams, FlowMap, Frames, Onset, Still
+_PICTURES = Streams, FlowMap, Movement, Frames, Onset, Still
 
 
 @dataclass(frozen=True)

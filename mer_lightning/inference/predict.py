@@ -9,10 +9,10 @@ import torch
 from mer_lightning.clip import Clip, Listing
 from mer_lightning.errors import UnusableClip, UserError, require
 from mer_lightning.inference.scan import scan
+from mer_lightning.inference.units import units_of
 from mer_lightning.io.folders import IMAGE_SUFFIXES
 from mer_lightning.io.footage import open_clip, open_footage
 from mer_lightning.io.pictures import read_image
-from mer_lightning.labels import ACTION_UNITS
 from mer_lightning.models import Trained
 from mer_lightning.preprocess.compute import ClipFaces, as_served, compute_inputs, faces_of, ready_made, stages
 from mer_lightning.preprocess.faces.align import Align
@@ -21,6 +21,7 @@ from mer_lightning.preprocess.faces.detect import Face
 from mer_lightning.preprocess.faces.extract import spot_apex, thumbnails
 from mer_lightning.preprocess.faces.stillness import is_still
 from mer_lightning.preprocess.faces.track import Finder
+from mer_lightning.preprocess.inputs.flow_map import PUBLISHED_SIZE
 from mer_lightning.preprocess.recipe import Recipe, Tensors
 from mer_lightning.preprocess.threads import one_torch_thread
 from mer_lightning.readers.annotations import add_frames
@@ -66,6 +67,9 @@ class Predictor:
         notes: list[str] = []
         if self.knows_only_maps:
             clip = self._open_map(clip, path, is_picture)
+        elif is_picture and self.recipe.names == ["movement"] and read_image(path).shape == PUBLISHED_SIZE:
+            clip = self._open_map(clip, path, is_picture)
+            notes = ["it is taken to be a ready-made flow map"]
         elif is_picture:
             clip, notes = self._open_picture(clip, path)
         elif path.is_dir():
@@ -177,5 +181,5 @@ class Predictor:
         if self.model.answers_units:
             result["action_units"] = {name.removeprefix("au"): p for name, p in result["probabilities"].items()}
         elif "units" in output:
-            result["action_units"] = dict(zip(map(str, ACTION_UNITS), output["units"].tolist(), strict=True))
+            result |= units_of(output, self.model.unit_threshold)
         return result | self.model.details(clip, output)

@@ -9,6 +9,7 @@ from mer_lightning.models.baselines.rcn import RCNA
 from mer_lightning.models.baselines.resnet import ResNet18
 from mer_lightning.models.baselines.sssnet import SSSNet
 from mer_lightning.models.baselines.ststnet import STSTNet
+from mer_lightning.models.builtin.model import ActionNet
 from mer_lightning.models.classifier import Classifier
 from mer_lightning.models.ds3dcnn.model import DS3DCNN
 from mer_lightning.models.inception import Inception
@@ -20,6 +21,7 @@ from mer_lightning.models.trained import Trained
 __all__ = [
     "DS3DCNN",
     "RCNA",
+    "ActionNet",
     "Classifier",
     "Estimator",
     "HTNet",

@@ -12,6 +12,7 @@ from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation.leaks import Seen
 from mer_lightning.io import layout
 from mer_lightning.io.files import require_format
+from mer_lightning.models.builtin import shipped
 from mer_lightning.preprocess.recipe import input_names
 
 FORMAT_VERSION = 2
@@ -19,7 +20,12 @@ KEY = "mer_lightning"  # what we add to Lightning's own keys
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    require(path.is_file(), f"{path} does not exist. Give a run folder or one of its {layout.WEIGHTS} files.")
+    if path == shipped.WEIGHTS:
+        return shipped.read()
+    require(
+        path.is_file(),
+        f"{path} does not exist. Give a run folder, one of its {layout.WEIGHTS} files, or {layout.BUILTIN}.",
+    )
     try:
         with zipfile.ZipFile(path) as archive:  # torch.load does not look at the archive's checksums
             if damaged := archive.testzip():
@@ -33,7 +39,13 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
 
 
 def checkpoints_in(path: Path) -> list[Path]:
-    """`path` itself, or the finished models of a run, seed or fold folder."""
+    """`path` itself, the finished models of a run, seed or fold folder, or for `builtin` the shipped weights."""
+    if str(path) == layout.BUILTIN:
+        require(
+            not (path / layout.RUN).exists() or not any(path.rglob(layout.WEIGHTS)),
+            f"{path} is the built-in model's name, but also a run here. Rename that run, or give its full path.",
+        )
+        return [shipped.WEIGHTS]
     if not path.is_dir():
         return [path]
     found = [file for depth in ("", "*/", layout.FOLD_FOLDERS) for file in sorted(path.glob(depth + layout.WEIGHTS))]
@@ -63,7 +75,7 @@ def start_from(path: Path, model: torch.nn.Module, classes: list[str], class_lay
         if name in own and not name.startswith(left_out)
     }
     fits = weights and all(tensor.shape == own[name].shape for name, tensor in weights.items())
-    require(fits, f"{file} holds a {checkpoint[KEY]['class_path']}, whose weights do not fit this model.")
+    require(fits, f"{path} holds a {checkpoint[KEY]['class_path']}, whose weights do not fit this model.")
     model.load_state_dict(weights, strict=False)
     return seen_by(checkpoint)
 

@@ -60,7 +60,7 @@ class Classifier(Model, LightningModule):
             label_smoothing: The share of each target that is spread over all classes.
             mirror: Mirror half the training clips, and average each prediction with that of the mirror image.
             augmentations: kornia augmentations of the training clips, each a name or a class_path with init_args.
-            initial_weights: A checkpoint, or a run with one model, to start from.
+            initial_weights: A checkpoint, a run with one model, or `builtin`, to start from.
             classes: The names of the outputs.
             recipe: `Recipe.to_dict()` of the preprocessing.
             adaptation: Whether there is a source domain.

@@ -16,7 +16,7 @@ from mer_lightning.errors import Leak, require, require_setting
 from mer_lightning.evaluation.leaks import Seen
 from mer_lightning.evaluation.tasks import TaskName, task_with, written
 from mer_lightning.evaluation.thresholds import choose_thresholds
-from mer_lightning.labels import MEGC2019
+from mer_lightning.labels import MEGC2019, unit_number
 from mer_lightning.models import checkpoint as checkpoints
 from mer_lightning.names import name_of
 from mer_lightning.preprocess.recipe import Recipe, Tensors, input_names
@@ -40,6 +40,7 @@ class Model(nn.Module):
     inputs: ClassVar[tuple[Any, ...]] = ()
     default_preprocess: ClassVar[Mapping[str, Any]] = {}
     revision: ClassVar[int] = 1
+    unit_threshold = 0.5  # above which one of the `units` that it gives besides emotions is answered
 
     def __init__(
         self,
@@ -79,6 +80,11 @@ class Model(nn.Module):
     def answers_units(self) -> bool:
         return self.task.name == "units"
 
+    @property
+    def can_answer_none(self) -> bool:
+        """Whether `predict_step` also gives `none` (B,), the probability that a clip shows no expression at all."""
+        return False
+
     def fit(self, data: TrainingSide) -> None:
         """Learns from `data.batches(data.fold.train, labelled=True)`, whose `label` (B,) numbers the `classes`.
 
@@ -100,7 +106,7 @@ class Model(nn.Module):
     def answers(self, output: Tensors) -> list[str]:
         """Each clip's class, or its units written like `4+7`, from what `predict_step` gave."""
         if self.answers_units:
-            units = [int(name.removeprefix("au")) for name in self.classes]
+            units = [unit_number(name) for name in self.classes]
             are_found = output["probabilities"].cpu() > torch.tensor(self.thresholds)
             return [written(compress(units, row)) for row in are_found.tolist()]
         chosen = output["prediction"] if "prediction" in output else output["probabilities"].argmax(1)

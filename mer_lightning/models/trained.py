@@ -10,7 +10,7 @@ from mer_lightning.clip import Clip
 from mer_lightning.data import TrainingSide
 from mer_lightning.errors import require_setting
 from mer_lightning.evaluation.tasks import TaskName
-from mer_lightning.labels import ACTION_UNITS
+from mer_lightning.labels import ACTION_UNITS, NO_EXPRESSION
 from mer_lightning.models.loading import load_models
 from mer_lightning.models.model import Model
 from mer_lightning.preprocess.recipe import Tensors
@@ -23,7 +23,7 @@ class Trained(Model):
         """One checkpoint's model, or the mean of all those of a run. Its classes and recipe are theirs.
 
         Args:
-            initial_weights: The checkpoint or the run.
+            initial_weights: The checkpoint, the run, or `builtin`.
             task_name: `units` asks a model of emotions for the units that it gives besides.
         """
         require_setting(initial_weights, "Name the trained model in model.initial_weights.")
@@ -31,10 +31,18 @@ class Trained(Model):
         first = members[0]
         takes_side_head = task_name == "units" and not first.answers_units
         classes = _side_units(first, settings["classes"]) if takes_side_head else _classes(members)
+        # Scored on data that has no such clips, `none` gives way to the likeliest class.
+        is_wanted = NO_EXPRESSION in settings.get("classes", [NO_EXPRESSION]) and NO_EXPRESSION not in classes
+        adds_none = is_wanted and all(member.can_answer_none for member in members)
+        classes = [*classes, NO_EXPRESSION] if adds_none else classes
         super().__init__(classes, first.recipe.to_dict(), task_name=task_name or first.task.name)
         if first.answers_units:
             self.thresholds = torch.tensor([member.thresholds for member in members]).mean(0).tolist()
+        self.unit_threshold = first.unit_threshold
+        if takes_side_head:
+            self.thresholds = [first.unit_threshold] * len(classes)
         self._takes_side_head = takes_side_head
+        self._adds_none = adds_none
         self.members = members
         self._moved_together = nn.ModuleList(members)
         self.fps = members[0].fps
@@ -52,17 +60,25 @@ class Trained(Model):
         outputs = [member.predict_step(batch) for member in self.members]
         if self._takes_side_head:
             columns = [_SIDE_UNITS.index(name) for name in self.classes]
-            mean = torch.stack([output["units"].cpu() for output in outputs]).mean(0)
-            return outputs[0] | {"probabilities": mean[:, columns]}
-        if len(outputs) == 1:
-            return outputs[0]
+            units = torch.stack([output["units"].cpu() for output in outputs]).mean(0)
+            return outputs[0] | {"probabilities": units[:, columns]}
+        mean = outputs[0] if len(outputs) == 1 else self._mean(outputs)
+        result = {name: values for name, values in mean.items() if name != "none"}
+        if self._adds_none:
+            none = mean["none"].to(mean["probabilities"])[:, None]
+            expressions = mean["probabilities"][:, : len(self.classes) - 1]
+            result["probabilities"] = torch.cat([expressions * (1 - none), none], 1)
+        return result
+
+    def _mean(self, outputs: list[Tensors]) -> Tensors:
         probabilities = torch.zeros(len(outputs[0]["probabilities"]), len(self.classes))
         for member, output in zip(self.members, outputs, strict=True):
             columns = [self.classes.index(name) for name in member.classes]
             probabilities[:, columns] += output["probabilities"].cpu() / len(outputs)
         result = {name: values for name, values in outputs[0].items() if name != "prediction"}
-        if units := [output["units"] for output in outputs if "units" in output]:
-            result["units"] = torch.stack(units).mean(0)
+        for name in ("units", "sides", "none"):
+            if given := [output[name] for output in outputs if name in output]:
+                result[name] = torch.stack(given).mean(0)
         return result | {"probabilities": probabilities}
 
     def details(self, clip: Clip, output: Tensors) -> dict[str, Any]:

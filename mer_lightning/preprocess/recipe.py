@@ -61,8 +61,8 @@ class Recipe:
     Args:
         inputs: What the model is given, or a list of several. `streams`: video and flow. `map`: one picture of flow
             and strain. `frames`: the aligned frames. `still`: the face at the apex. `onset`: the face at the window's
-            start. `array`: each clip's .npy file. `lbp_top`: histograms of local binary patterns. `movement`: the built-in
-            model's. Or the import path of your own Input.
+            start. `array`: each clip's .npy file. `lbp_top`: histograms of local binary patterns. `movement`: the
+            built-in model's. Or the import path of your own Input.
         video_size: For `streams`, the height and width of the video in pixels.
         scale: For `streams`. `clip`: each clip's flow, and its frames minus the first, get a standard deviation of
             0.25. `none`: flow stays in pixels, and frames go from 0 to 1.

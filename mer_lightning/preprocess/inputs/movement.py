@@ -1,4 +1,4 @@
-"""How a face goes to its apex and comes back, told apart from whatever else moves meanwhile."""
+"""How far each point of a face has moved in each frame, on its way to the apex and back."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from mer_lightning.clip import Clip
-from mer_lightning.errors import require_setting
 from mer_lightning.preprocess.faces.align import EYE_DISTANCE, resize
 from mer_lightning.preprocess.inputs.base import FaceBatch, Input, ReadyMade, Shapes, Strip, Tensors
 from mer_lightning.preprocess.inputs.flow_map import PUBLISHED_SIZE, FlowMap
@@ -21,18 +20,14 @@ from mer_lightning.preprocess.motion.flow import optical_flow
 if TYPE_CHECKING:
     from mer_lightning.preprocess.recipe import Recipe
 
-_PARTS = "pulse", "drift", "unrest"
-_LEAST_FRAMES = 5  # three are fitted exactly, and leave no unrest
-
 
 @dataclass
 class Movement(Input):
-    """The input `movement` (6, 28, 28): the pulse, the drift and the unrest, each rightwards and downwards.
+    """The input `movement` (2, T − 1, 28, 28): how far rightwards and downwards each point of the face is from where
+    the window began, in each later frame. It is in eye distances, less the median of the face.
 
-    Each point's path through the window is fitted by a pulse, which peaks at the middle frame, and a steady drift. The
-    unrest is the root mean square of what is left, which is large in speech. All are in eye distances.
-
-    A ready-made flow map has only a pulse, of unknown size. `measured` (1,) is then 0, and otherwise 1.
+    A ready-made flow map becomes a movement to that map and back, of unknown size. `measured` (1,) is then 0, and
+    otherwise 1.
     """
 
     has_direction = True
@@ -45,13 +40,12 @@ class Movement(Input):
         "window.missing_apex": "spotted",
         "window.reduce_macro": False,
         "flow.window": 7,
+        "flow.polynomial_size": 3,
+        "flow.sigma": 0.9,
     }
 
     def shapes(self, recipe: Recipe) -> Shapes:
-        require_setting(
-            recipe.window.frames >= _LEAST_FRAMES, f"The input movement needs {_LEAST_FRAMES} or more window.frames."
-        )
-        return {"movement": (2 * len(_PARTS), *PUBLISHED_SIZE), "measured": (1,)}
+        return {"movement": (2, recipe.window.frames - 1, *PUBLISHED_SIZE), "measured": (1,)}
 
     def model_keys(self, recipe: Recipe) -> list[str]:
         return ["movement"]
@@ -62,11 +56,10 @@ class Movement(Input):
         later = frames[:, 1:]
         flow = optical_flow(frames[:, :1].expand_as(later).flatten(0, 1), later.flatten(0, 1), recipe.flow)
         flow = centred(resize(flow, PUBLISHED_SIZE)).unflatten(0, (clips, length - 1)) / (EYE_DISTANCE * height)
-        paths = torch.cat([torch.zeros_like(flow[:, :1]), flow], 1)
-        return {"movement": _fitted(paths), "measured": paths.new_ones(clips, 1)}
+        return {"movement": flow.transpose(1, 2), "measured": flow.new_ones(clips, 1)}
 
     def mirror(self, batch: Tensors) -> Tensors:
-        return {"movement": mirror_movements(batch["movement"]), "measured": batch["measured"]}
+        return {"movement": mirror_movements(batch["movement"])}
 
     def check(self, clip: Clip) -> None:
         if not clip.flow_map:
@@ -76,37 +69,29 @@ class Movement(Input):
         ready = FlowMap().ready_made(clip, recipe)
         if ready is None:
             return None
-        tensors = {key: tensor[0] for key, tensor in of_maps(ready.load()["map"][None]).items()}
+        tensors = {key: tensor[0] for key, tensor in of_maps(ready.load()["map"][None], recipe.window.frames).items()}
         return replace(ready, load=lambda: tensors)
 
     def preview(self, arrays: Mapping[str, np.ndarray], numbers: list[str], recipe: Recipe) -> list[Strip]:
-        planes = arrays["movement"]
-        most = max(float(abs(planes).max()), 1e-12)
-        names = [f"{part} {direction}" for part in _PARTS for direction in ("rightwards", "downwards")]
-        pictures = list(zip(names, 127.5 + 127.5 * planes / most, strict=True))
-        if not arrays["measured"].item():
-            return [Strip("movement, as given; grey is still", pictures[:2], "movement")]
-        return [Strip(f"movement; grey is still, and white {most:.2g} eye distances", pictures, "movement")]
+        movement = arrays["movement"]
+        most = max(float(abs(movement).max()), 1e-12)
+        scale = f"white is {most:.2g} eye distances" if arrays["measured"].item() else "its size is unknown"
+        captions = numbers[1:] or [""] * movement.shape[1]
+        strips = []
+        for direction, planes in zip(("rightwards", "downwards"), 127.5 + 127.5 * movement / most, strict=True):
+            title = f"movement {direction}; grey is still, and {scale}"
+            strips.append(Strip(title, list(zip(captions, planes, strict=True)), "movement"))
+        return strips
 
 
-def _fitted(paths: Tensor) -> Tensor:
-    """Displacements (B, T, 2, H, W) -> (B, 6, H, W)."""
-    time = np.linspace(0, 1, paths.shape[1])
-    courses = np.stack([np.sin(np.pi * time) ** 2, time, np.ones_like(time)], 1)
-    fit = np.linalg.pinv(courses)
-    weights = paths.new_tensor(np.vstack([fit[:2], np.eye(len(time)) - courses @ fit]))
-    parts = torch.einsum("pt,btchw->bpchw", weights, paths)
-    return torch.cat([parts[:, 0], parts[:, 1], parts[:, 2:].square().mean(1).sqrt()], 1)
-
-
-def of_maps(maps: Tensor) -> Tensors:
-    """The input for flow maps (B, 2 or 3, 28, 28) whose channels each run from 0 to 1."""
-    pulse = centred(maps[:, :2])
-    nothing = torch.zeros_like(pulse)
-    return {"movement": torch.cat([pulse, nothing, nothing], 1), "measured": maps.new_zeros(len(maps), 1)}
+def of_maps(maps: Tensor, frames: int) -> Tensors:
+    """The input for flow maps (B, 2 or 3, 28, 28) whose channels each run from 0 to 1, as if from so many `frames`."""
+    course = torch.linspace(0, torch.pi, frames)[1:].sin() ** 2
+    movement = centred(maps[:, :2])[:, :, None] * course.view(-1, 1, 1)
+    return {"movement": movement, "measured": maps.new_zeros(len(maps), 1)}
 
 
 def mirror_movements(movements: Tensor) -> Tensor:
-    """(B, 6, H, W). The unrest has no sign."""
-    pulse_x, pulse_y, drift_x, *others = movements.flip(-1).unbind(1)
-    return torch.stack([-pulse_x, pulse_y, -drift_x, *others], 1)
+    """(B, 2, T, H, W)"""
+    rightwards, downwards = movements.flip(-1).unbind(1)
+    return torch.stack([-rightwards, downwards], 1)

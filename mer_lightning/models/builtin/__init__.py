@@ -1,0 +1,1 @@
+"""The model that ships with the package, and all that makes it."""

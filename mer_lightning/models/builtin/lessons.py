@@ -1,0 +1,65 @@
+"""Training batches for the built-in model. Filming is slow, so each filmed clip is varied anew, and used many times.
+
+Flow adds up while it is small, so one clip's motion can be laid over another's.
+"""
+
+import torch
+from torch import Tensor, rand, randn
+from torch.nn.functional import affine_grid, grid_sample
+
+from mer_lightning.models.builtin.filming import NONE, joined
+from mer_lightning.models.builtin.maps import draw_maps
+from mer_lightning.models.generated.skin import factor, uniform
+from mer_lightning.preprocess.inputs.movement import mirror_movements
+from mer_lightning.preprocess.recipe import Tensors
+
+_FILMED, _LAID_OVER, _MAPS = 48, 16, 48  # in a batch
+_DISTRACTION = 0.3  # the usual share of another clip's motion
+_EXPRESSION_SIZE = 0.025  # in eye distances
+_MISPLACEMENT = 0.06  # of the face in its crop, as a share of half its width
+
+
+class Lessons:
+    def __init__(self, filmed: Tensors) -> None:
+        self._filmed = filmed
+        self._all = torch.arange(len(filmed["label"]))
+        self._without_expression = self._all[filmed["label"] == NONE]
+        self.frames = filmed["movement"].shape[2] + 1
+
+    def batch(self) -> Tensors:
+        """With the keys that `film_clips` gives."""
+        clips = joined([self._some(self._all, _FILMED), self._laid_over(_LAID_OVER)])
+        count = len(clips["label"])
+        distraction = self._some(self._without_expression, count)["movement"]
+        movement = clips["movement"] + distraction * _each(_DISTRACTION * randn(count) * factor(0.7, count))
+        clips["movement"] = _misplaced(movement) * factor(0.25, count, 2, 1, 1, 1)
+        return joined([clips, draw_maps(_MAPS, self.frames)])
+
+    def _some(self, rows: Tensor, count: int) -> Tensors:
+        """Half of them are mirrored."""
+        chosen = rows[torch.randint(len(rows), (count,))]
+        clips = {key: values[chosen] for key, values in self._filmed.items()}
+        clips["movement"] = clips["movement"].float()
+        mirrored = rand(count) < 0.5
+        clips["movement"][mirrored] = mirror_movements(clips["movement"][mirrored])
+        clips["shown"][mirrored] = clips["shown"][mirrored].flip(2)
+        return clips
+
+    def _laid_over(self, count: int) -> Tensors:
+        """New maps, on filmed clips that have no expression."""
+        clips = self._some(self._without_expression, count)
+        maps = draw_maps(count, self.frames)
+        expression = maps["movement"] * _each(_EXPRESSION_SIZE * factor(0.6, count))
+        movement = expression + clips["movement"] * _each(uniform(0, 0.6, count))
+        return maps | {"movement": movement, "measured": clips["measured"]}
+
+
+def _each(values: Tensor) -> Tensor:
+    return values.view(-1, 1, 1, 1, 1)
+
+
+def _misplaced(movement: Tensor) -> Tensor:
+    planes = movement.flatten(1, 2)
+    transforms = torch.eye(2, 3) + _MISPLACEMENT * randn(len(planes), 2, 3)
+    grid = affine_grid(transforms, list(planes.shape), align_corners=False)
+    return grid_sample(planes, grid, padding_mode="border", align_corners=False).view(movement.shape)

@@ -1,0 +1,94 @@
+"""The network whose weights ship with the package."""
+
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from mer_lightning.data import TrainingSide
+from mer_lightning.errors import require_setting
+from mer_lightning.labels import ACTION_UNITS
+from mer_lightning.models.builtin.network import FEATURES, Courses, body
+from mer_lightning.models.classifier import Classifier
+from mer_lightning.preprocess.inputs.movement import Movement
+from mer_lightning.preprocess.recipe import Tensors
+
+BODIES = 4
+
+
+class ActionNet(Classifier):
+    """Small networks side by side. With the built-in weights it also gives action units, and can answer `none`."""
+
+    inputs = ("movement",)
+    default_preprocess = Movement.preprocess
+    unit_threshold = 0.35  # for a calibrated probability, F1 peaks at a threshold of half that F1
+    knows_units: Tensor
+
+    def __init__(self, freeze: bool = False, **settings: Any) -> None:
+        """The built-in model's network.
+
+        Args:
+            freeze: Train only the layer that gives the classes. The built-in weights' action units and `none` then
+                stay as they are; otherwise they are lost.
+        """
+        super().__init__(**settings)
+        self.save_hyperparameters(logger=False)
+        require_setting(
+            self.hparams["initial_weights"] or not freeze, "model.freeze needs model.initial_weights, such as builtin."
+        )
+        self.courses = Courses(self.recipe.window.frames)
+        self.bodies = nn.ModuleList(body() for _ in range(BODIES)).requires_grad_(not freeze)
+        self.emotions = nn.Linear(BODIES * FEATURES, len(self.classes))
+        self.none = nn.Linear(BODIES * FEATURES, 1).requires_grad_(False)
+        self.sides = nn.Linear(BODIES * FEATURES, 2 * len(ACTION_UNITS)).requires_grad_(False)
+        self.register_buffer("knows_units", torch.tensor(False))
+
+    @property
+    def can_answer_none(self) -> bool:
+        return bool(self.knows_units) and not self.answers_units
+
+    def train(self, mode: bool = True) -> Self:
+        """A few clips would spoil the statistics of initial weights."""
+        super().train(mode)
+        if self.hparams["initial_weights"]:
+            self.bodies.eval()
+        return self
+
+    def fit_statistics(self, data: TrainingSide) -> None:
+        if not self.hparams["freeze"] or self.answers_units:
+            self.knows_units.fill_(False)
+
+    def class_layers(self) -> list[nn.Module]:
+        return [self.emotions]
+
+    def features(self, batch: Tensors) -> Tensor:
+        """(B, BODIES · FEATURES)"""
+        with torch.autocast(self.device.type, enabled=False):  # the squares of faint motion vanish in half precision
+            courses = self.courses(batch["movement"], batch["measured"])
+        return torch.cat([one(courses) for one in self.bodies], 1)
+
+    def forward(self, batch: Tensors) -> Tensor:
+        return self.emotions(self.features(batch))
+
+    def predict_step(self, batch: Tensors, index: int = 0) -> Tensors:
+        """`probabilities` are those among expressions, and `none` (B,) is that of there being none.
+
+        `sides` (B, units, 2) are for the person's own left and right, and `units` the likelier of the two.
+        """
+        views = [self._outputs(batch)]
+        if self.hparams["mirror"]:
+            mirrored = self._outputs(batch | self.mirrored(batch))
+            views.append(mirrored | {"sides": mirrored["sides"].flip(2)})
+        mean = {name: torch.stack([view[name] for view in views]).mean(0) for name in views[0]}
+        if not self.can_answer_none:
+            return {"probabilities": mean["probabilities"]}
+        return mean | {"units": mean["sides"].amax(2)}
+
+    def _outputs(self, batch: Tensors) -> Tensors:
+        features = self.features(batch)
+        in_the_picture = self.sides(features).float().sigmoid().unflatten(1, (-1, 2))
+        return {
+            "probabilities": self.from_logits(self.emotions(features)),
+            "none": self.none(features).float().sigmoid()[:, 0],
+            "sides": in_the_picture.flip(2),
+        }

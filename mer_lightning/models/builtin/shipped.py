@@ -1,0 +1,27 @@
+"""The built-in model's file: its weights in half precision, and the rest of a checkpoint as JSON."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from safetensors import safe_open
+from safetensors.torch import load_file, save
+
+from mer_lightning.io.files import replacing
+
+WEIGHTS = Path(__file__).with_name("weights.safetensors")
+
+
+def read() -> dict[str, Any]:
+    with safe_open(WEIGHTS, "pt") as file:
+        checkpoint = json.loads(file.metadata()["checkpoint"])
+    return checkpoint | {"state_dict": load_file(WEIGHTS)}
+
+
+def write(checkpoint: Mapping[str, Any], path: Path) -> None:
+    weights = checkpoint["state_dict"]
+    halved = {name: (tensor.half() if tensor.ndim > 1 else tensor).contiguous() for name, tensor in weights.items()}
+    rest = {name: value for name, value in checkpoint.items() if name != "state_dict"}
+    with replacing(path) as partial:
+        partial.write_bytes(save(halved, {"checkpoint": json.dumps(rest)}))
