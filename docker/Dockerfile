@@ -20,7 +20,7 @@ COPY pyproject.toml README.md ./
 COPY conf conf
 COPY sweeps sweeps
 COPY mer_lightning mer_lightning
-RUN pip install --no-cache-dir --constraint constraints.txt . \
+RUN pip install --no-cache-dir --constraint constraints.txt '.[onnx]' \
     && useradd --create-home --uid 1000 mer \
     && install --directory --owner mer /work
 

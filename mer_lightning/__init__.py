@@ -6,7 +6,19 @@ from typing import TYPE_CHECKING, Any
 from mer_lightning.errors import BadSetting, Damaged, Diverged, Leak, OtherRun, UnusableClip, UserError
 
 if TYPE_CHECKING:
-    from mer_lightning.api import compare, evaluate, explain, inspect, predict, score, spot, sweep, train
+    from mer_lightning.api import (
+        compare,
+        evaluate,
+        explain,
+        export,
+        inspect,
+        onnx_inputs,
+        predict,
+        score,
+        spot,
+        sweep,
+        train,
+    )
     from mer_lightning.runs.run import Run
     from mer_lightning.runs.spotting_run import SpottingRun
 
@@ -23,7 +35,9 @@ __all__ = [
     "compare",
     "evaluate",
     "explain",
+    "export",
     "inspect",
+    "onnx_inputs",
     "predict",
     "score",
     "spot",

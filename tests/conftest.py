@@ -11,6 +11,7 @@ for name in [name for name in os.environ if name.startswith(("WANDB_", "MER_")) 
 os.environ.update(
     WANDB_MODE="disabled", WANDB_BASE_URL="http://127.0.0.1:9", WANDB_ERROR_REPORTING="false", OMP_NUM_THREADS="1"
 )
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # nor does ONNX Runtime report to its makers
 
 from mer_lightning.cli import main  # noqa: E402
 from mer_lightning.drawn_faces import write_dataset  # noqa: E402

@@ -2,9 +2,22 @@
 
 from mer_lightning.api.comparing import compare
 from mer_lightning.api.explaining import explain
+from mer_lightning.api.exporting import export, onnx_inputs
 from mer_lightning.api.inference import predict
 from mer_lightning.api.reading import inspect, score
 from mer_lightning.api.spotting import spot
 from mer_lightning.api.training import evaluate, sweep, train
 
-__all__ = ["compare", "evaluate", "explain", "inspect", "predict", "score", "spot", "sweep", "train"]
+__all__ = [
+    "compare",
+    "evaluate",
+    "explain",
+    "export",
+    "inspect",
+    "onnx_inputs",
+    "predict",
+    "score",
+    "spot",
+    "sweep",
+    "train",
+]

@@ -26,6 +26,7 @@ COMMANDS = {
     "reproduce": "run a paper's experiments, and set its claims beside the results",
     "predict": "classify videos, frame folders or pictures with a trained model",
     "spot": "find and classify the expressions in a long video",
+    "export": "write a trained model as an ONNX file",
     "doctor": "check whether this machine will work",
 }
 

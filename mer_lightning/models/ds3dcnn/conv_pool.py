@@ -25,6 +25,8 @@ class ConvPool(nn.Conv3d):
 
     def forward(self, input: Tensor) -> Tensor:
         """(B, 1, T, H, W) -> (B, filters, t, h, w)."""
+        if torch.compiler.is_exporting():  # ONNX has both layers
+            return max_pool3d(super().forward(input), POOL)
         assert self.bias is not None
         steps, rows, columns = self.pooled_size(*input.shape[2:])
         taps = self.kernel_size[0]

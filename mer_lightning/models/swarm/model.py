@@ -146,7 +146,16 @@ class SwarmInception(Inception):
         step = self.trainer.strategy.reduce(((weight * (mean - losses))[:, None] * direction).sum(0), reduce_op="mean")
         self.region_logits += self.hparams["feedback"] * step
 
+    def graph_inputs(self, batch: Tensors) -> Tensors:
+        """`motion` (2, H, W): rightward and downward flow in pixels, summed along the frames that the colony chooses.
+
+        The search and that flow are outside the graph.
+        """
+        return {"motion": self.select(batch, self._weights(batch))["motion"]}
+
     def predict_step(self, batch: Tensors, index: int = 0) -> Tensors:
+        if "motion" in batch:
+            return super().predict_step(batch)
         selected = self.select(batch, self._weights(batch))
         details = {name: selected[name] for name in ("frames", "apex", "flow_evaluations")}
         return super().predict_step(selected) | details

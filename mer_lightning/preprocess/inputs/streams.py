@@ -22,7 +22,10 @@ _CLIP_STD = 0.25
 
 
 class Streams(Input):
-    """`video` (1, T, H, W) and `flow` (1, 2·N, H, W). Its settings are the recipe's `video_size` and `scale`."""
+    """The inputs `video` (1, T, H, W), grey frames, and `flow` (1, 2·N, H, W), rightwards and downwards in turn.
+
+    Its settings are the recipe's `video_size` and `scale`.
+    """
 
     has_direction = True
     preprocess: ClassVar[Mapping[str, Any]] = {}

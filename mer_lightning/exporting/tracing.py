@@ -1,0 +1,85 @@
+"""From a module to an ONNX model with a dynamic batch axis, through `torch.export`."""
+
+import builtins
+import io
+import logging
+import traceback
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import Any
+from unittest import mock
+
+import onnx
+import torch
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+
+from mer_lightning.errors import UserError
+from mer_lightning.exporting.graph import Graph
+from mer_lightning.preprocess.recipe import Tensors
+
+OPSET = 18  # the exporter's own, and the lowest that it writes
+_LEN = len
+
+
+def traced(graph: Graph, inputs: Tensors, outputs: list[str]) -> onnx.ModelProto:
+    """`inputs` must be of two clips or more, since a size of 1 is taken to be fixed."""
+    batch = torch.export.Dim("batch")
+    shapes = ([{0: batch} for _ in inputs],)
+    try:
+        with _quiet(), torch.no_grad():
+            # Given a module, `torch.onnx.export` would silently fix the batch's size where the module depends on it.
+            with mock.patch.object(builtins, "len", _symbolic_len):
+                program = torch.export.export(graph.eval(), (list(inputs.values()),), dynamic_shapes=shapes)
+            result = torch.onnx.export(
+                program,
+                input_names=list(inputs),
+                output_names=outputs,
+                dynamic_shapes=shapes,
+                opset_version=OPSET,
+                verbose=False,
+            )
+    except Exception as error:  # the tracer, the translator and the model's own code each have their errors
+        raise UserError(_reason(error)) from error
+    assert result is not None
+    ClearMetadataAndDocStringPass()(result.model)  # each node has a stack trace, with this machine's paths
+    return result.model_proto
+
+
+def _symbolic_len(sized: Any) -> Any:
+    """Python's own makes a plain number of the batch's size, so `x.view(len(x), -1)` would fit no other batch."""
+    return sized.shape[0] if isinstance(sized, Tensor) and sized.ndim else _LEN(sized)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter logs, warns and prints, whole graphs among it."""
+    before = logging.root.manager.disable
+    logging.disable()
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(before)
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, GuardOnDataDependentSymNode):
+        return f"Its Python code depends on a tensor's values{_place(error)}. Use torch.where in place of an if."
+    if "Constraints violated (batch)" in str(error):
+        return "Its Python code depends on the number of clips, as an if or a loop over the batch does."
+    place = _place(error)
+    while error.__cause__:
+        error = error.__cause__
+    first_line = str(error).strip().partition("\n")[0].rstrip(".")
+    return f"PyTorch's exporter fails{place} ({type(error).__name__}: {first_line})."
+
+
+def _place(error: BaseException) -> str:
+    """The model's own line, if the error came while that ran."""
+    frames = traceback.extract_tb(error.__traceback__)
+    libraries = (*torch.__path__, __file__, "<")
+    own = [frame for frame in frames if not frame.filename.startswith(libraries)]
+    return f", in line {own[-1].lineno} of {own[-1].filename}" if own else ""

@@ -1,0 +1,104 @@
+"""Writing an ONNX file, which appears only once ONNX Runtime has given the model's own answers from it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from mer_lightning.errors import UserError, require
+from mer_lightning.exporting.graph import Graph, graph_inputs, outputs_of
+from mer_lightning.exporting.metadata import NOTICE, metadata
+from mer_lightning.exporting.probes import probe
+from mer_lightning.exporting.tracing import traced
+from mer_lightning.io.files import replacing
+from mer_lightning.models import Estimator, Trained
+from mer_lightning.preprocess.recipe import Tensors
+
+TOLERANCE = 1e-4
+CHECKED_SIZES = 1, 2, 7
+_TRACED_SIZE = 3
+_FATAL_ONLY = 4  # ONNX Runtime's level of logging; it raises its errors too
+
+
+@dataclass(frozen=True)
+class Exported:
+    """An ONNX file, which can stand for its path.
+
+    Attributes:
+        metadata: As in the file.
+        difference: The largest between its outputs in ONNX Runtime and the model's own, on made-up batches.
+    """
+
+    path: Path
+    metadata: dict[str, str]
+    difference: float
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def write_onnx(path: Path, trained: Trained, trained_on: str) -> Exported:
+    """The model is of no other use afterwards."""
+    _refuse_unsuitable(trained)
+    # The answers are those of the model as it is, on its own inputs, before `Graph` changes it.
+    batches = [probe(trained.recipe, clips) for clips in (_TRACED_SIZE, *CHECKED_SIZES)]
+    (inputs, outputs), *checks = [(graph_inputs(trained, batch), outputs_of(trained, batch)) for batch in batches]
+    described = metadata(trained, trained_on, inputs, outputs)
+    with replacing(path) as partial:
+        model = traced(Graph(trained, list(inputs)), inputs, list(outputs))
+        model.producer_name = "mer-lightning"
+        model.producer_version = described["version"]
+        model.doc_string = NOTICE
+        onnx.helper.set_model_props(model, described)
+        partial.write_bytes(model.SerializeToString())
+        del model
+        difference = _checked(partial, checks)
+    return Exported(path, described, difference)
+
+
+def _refuse_unsuitable(trained: Trained) -> None:
+    require(
+        not isinstance(trained.members[0], Estimator),
+        "It is a scikit-learn estimator, and only neural models are exported. mer predict can use it as it is.",
+    )
+    size = sum(tensor.nbytes for tensor in (*trained.parameters(), *trained.buffers()))
+    require(
+        size < 0.95 * onnx.checker.MAXIMUM_PROTOBUF,
+        f"Its weights take {size / 1e9:.1f} GB, and one ONNX file holds 2 GB. Name one of a run's checkpoints, or "
+        "train one model with --final.",
+    )
+
+
+def _checked(path: Path, checks: list[tuple[Tensors, Tensors]]) -> float:
+    """The largest difference from the outputs that are expected of these inputs."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _FATAL_ONLY
+    try:
+        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        answers = [
+            session.run(list(outputs), {key: values.numpy() for key, values in inputs.items()})
+            for inputs, outputs in checks
+        ]
+    except Exception as error:  # its errors have no common class
+        raise UserError(f"ONNX Runtime cannot run its graph ({error}).") from error
+    differences = [
+        _difference(name, found, expected.numpy())
+        for (_, outputs), answer in zip(checks, answers, strict=True)
+        for (name, expected), found in zip(outputs.items(), answer, strict=True)
+    ]
+    return max(differences)
+
+
+def _difference(name: str, found: np.ndarray, expected: np.ndarray) -> float:
+    batch = f"On a made-up batch of {len(expected)}"
+    require(np.isfinite(expected).all(), f"{batch}, its {name} are not finite, so its graph cannot be checked.")
+    require(found.shape == expected.shape, f"{batch}, its graph gives {name} {found.shape}, not {expected.shape}.")
+    difference = float(np.abs(found - expected).max())
+    require(
+        difference <= TOLERANCE,
+        f"{batch}, ONNX Runtime's {name} differ from its own by {difference:.2g}, and {TOLERANCE:g} is allowed. It may "
+        "be random in eval mode, treat a batch of this size in another way, or amplify the rounding of float32.",
+    )
+    return difference
