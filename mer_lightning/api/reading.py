@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from mer_lightning.api.arguments import Configs, PathLike, Settings, as_layers, as_path, manifest_file
 from mer_lightning.api.scope import reading
 from mer_lightning.config.layers import Layer
-from mer_lightning.errors import BadSetting, require, require_setting
+from mer_lightning.errors import BadSetting, UserError, require, require_setting
 from mer_lightning.labels import Scheme
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from mer_lightning.readers import Dataset
 
 _PREVIEWED = "ds3dcnn_samm"
+_NEEDS_TRUTH = "Spotted events are scored against the true ones, which --truth gives."
 
 
 def inspect(
@@ -117,10 +118,24 @@ def score(
             require_setting(task in (None, "spotting"), f"--truth scores spotted events. Leave out --task {task}.")
             return score_events(_as_table(table), _as_table(truth))
         if task == "spotting":
-            raise BadSetting("Spotted events are scored against the true ones. Give those with --truth.")
+            raise BadSetting(_NEEDS_TRUTH)
         from mer_lightning.runs.scored_table import score_table
 
-        return score_table(_as_table(table), allow_leaks, task, units)[0]
+        try:
+            return score_table(_as_table(table), allow_leaks, task, units)[0]
+        except UserError as error:
+            if type(error) is UserError and _holds_events(table):
+                raise UserError(f"{error} {_NEEDS_TRUTH}") from error
+            raise
+
+
+def _holds_events(table: Any) -> bool:
+    from mer_lightning.readers.events import read_events
+
+    try:
+        return bool(read_events(_as_table(table)))
+    except UserError:
+        return False
 
 
 def _as_table(table: Any) -> Path | pd.DataFrame:

@@ -108,6 +108,11 @@ def test_what_would_be_scored_wrongly_is_refused(events, truth, message):
         score(events, truth)
 
 
+def test_events_without_their_truth():
+    with pytest.raises(api.UserError, match="--truth"):
+        api.score(table(f"{MARKS} a,1,9"))
+
+
 def test_micro_and_macro_are_matched_apart_if_both_tables_have_them():
     truth = f"{MARKS},kind a,1,9,micro-expression a,21,40,MaE"
     metrics = score(f"{MARKS},kind a,1,9,micro a,21,35,micro", truth)
