@@ -30,7 +30,8 @@ def _settings(layers: list[Layer]) -> dict[str, Any]:
 def _dataset(settings: dict[str, Any]) -> LongVideos | None:
     from mer_lightning.readers.spotting_sets import spotting_set
 
-    return spotting_set(settings.get("data", "Manifest"), settings.get("task"))
+    task = "spotting" if settings.get("task") == "spot" else settings.get("task")
+    return spotting_set(settings.get("data", "Manifest"), task)
 
 
 def asks_for_spotting(layers: list[Layer]) -> bool:

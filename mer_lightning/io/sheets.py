@@ -154,14 +154,14 @@ def read_table(
 def rows_by_position(path: Path, grid: Grid, columns: Sequence[str], name: str) -> list[Row]:
     """For a sheet without a dependable header: the rows whose `filename` matches the pattern `name`.
 
-    Titles and notes are passed over, but not a row with an `onset` and an `offset`.
+    Titles and notes are passed over, but not a row that seems to be an event, with an `onset` and an `offset`.
     """
     rows = []
     for line, cells in enumerate(grid, 1):
         row = Row(dict(zip(columns, cells, strict=False)), f"{path}, row {line}")
         if re.fullmatch(name, row["filename"], re.IGNORECASE):
             rows.append(row)
-        elif whole_number(row["onset"]) is not None and whole_number(row["offset"]) is not None:
+        elif (rows or row["kind"]) and None not in (whole_number(row["onset"]), whole_number(row["offset"])):
             raise UserError(f"{row.place} has an event, but '{row['filename']}' is no name of one. Correct it.")
     return rows
 

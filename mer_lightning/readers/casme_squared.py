@@ -13,7 +13,7 @@ from mer_lightning.readers.long_videos import Counts, LongVideo, LongVideos
 
 _SUBJECT = r"s\d+"
 _VIDEO = r"\d+_(\d{4}).*"  # with the stimulus's code
-_EVENT = r"[a-z]+\d+_\d+"  # the stimulus's name, and a counter
+_EVENT = r"[a-z]+\d+(_.*)?"  # the stimulus's name, and a counter
 _COLUMNS = "subject", "filename", "onset", "apex", "offset", "units", "label", "kind"
 
 

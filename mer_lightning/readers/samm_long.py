@@ -11,8 +11,8 @@ from mer_lightning.readers.coding_sheet import coded_rows
 from mer_lightning.readers.events import frame_of, marked_event
 from mer_lightning.readers.long_videos import Counts, LongVideo, LongVideos
 
-_VIDEO = r"(\d+)_(\d+)"
-_EVENT = _VIDEO + r"_\d+"
+_VIDEO = r"\d+_\d+"
+_EVENT = _VIDEO + "(_.*)?"
 # The titles differ between copies, and so loaders go by position.
 _COLUMNS = "subject", "filename", "inducement", "onset", "apex", "offset", "duration", "kind"
 
@@ -41,7 +41,7 @@ class SAMMLong(LongVideos):
             event = marked_event(row, frame_of(row, "onset"), frame_of(row, "offset"), "")
             if event.kind == "micro":
                 event = event._replace(label=emotions.get(spelling_key(row["filename"]), ""))
-            name = row["filename"].rpartition("_")[0]
+            name = "_".join(row["filename"].split("_")[:2])
             videos.setdefault(spelling_key(name), video(name, tree / name)).events.append((row, event))
         return list(videos.values())
 
