@@ -28,7 +28,7 @@ def metadata(trained: Trained, trained_on: str, inputs: Tensors, outputs: Tensor
     values = {
         "classes": trained.classes,
         "task": trained.task.name,
-        "thresholds": trained.thresholds,
+        "thresholds": [trained.unit_threshold] * len(ACTION_UNITS) if "units" in outputs else trained.thresholds,
         "units": _units(trained, outputs),
         "preprocess": _without_folders(recipe),
         "inputs": _described(inputs, _input_meanings(trained, inputs)),

@@ -26,7 +26,7 @@ from mer_lightning.preprocess.faces.align import Align
 from mer_lightning.preprocess.inputs.flow_map import FlowMap
 from mer_lightning.preprocess.recipe import Recipe
 from tests.exporting.lively import largest_difference, save_lively
-from tests.helpers import ROOT, run, save_video
+from tests.helpers import ROOT, rows, run, save_video
 from tests.models import small_swarm
 from tests.test_contract import MODELS as TRAINED
 
@@ -105,7 +105,7 @@ def metadata_of(file):
 
 
 def test_no_shipped_network_is_left_out():
-    assert {name for name in TRAINED if name.isalnum()} <= set(CASES)
+    assert {name for name in TRAINED if name.isalnum()} <= {*CASES, "ActionNet"}  # which is the built-in one
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -120,6 +120,26 @@ def test_a_model_at_any_batch_size(name, save, batch_of, tmp_path):
     assert largest_difference(file, checkpoint, batch, inputs=inputs) < 1e-4
     units = {"STSTNet": [4, 12], "Inception": list(ACTION_UNITS), "SwarmInception": list(ACTION_UNITS)}
     assert json.loads(metadata_of(file)["units"]) == units.get(name, [])
+
+
+def test_the_built_in_model_with_its_units_and_sides(faces, tmp_path, monkeypatch, mer):
+    monkeypatch.chdir(tmp_path)
+    mer("export")
+    session = onnxruntime.InferenceSession("model.onnx")
+    described = {name: json.loads(text) for name, text in metadata_of("model.onnx").items() if text[0] == "["}
+    assert described["classes"] == ["negative", "positive", "surprise", "none"]
+    clips = [faces[0].parent / row["path"] for row in rows(faces[0])[:3]]
+    each = [mer_lightning.onnx_inputs(clip, cropped=True, fps=100) for clip in clips]
+    outputs = session.run(None, {key: np.concatenate([one[key] for one in each]) for key in each[0]})
+    results = json.loads(mer("predict", *clips, "--cropped", "--fps=100", "--json"))
+    assert all(output.std(0).max() > 0.01 for output in outputs)
+    for result, probabilities, units, sides in zip(results, *outputs, strict=True):
+        assert probabilities == pytest.approx(list(result["probabilities"].values()), abs=1e-4)
+        assert sides == pytest.approx(
+            np.array([[one["left"], one["right"]] for one in result["sides"].values()]), abs=1e-4
+        )
+        found = np.array(described["units"])[units > described["thresholds"]]
+        assert list(map(str, found)) == re.findall(r"\d+", result["units"])
 
 
 def save_run(folder, save, name, classes):
