@@ -47,9 +47,9 @@ def figures(group: Group) -> Iterator[tuple[str, Figure]]:
     lesser = {trial for trials in sweeps(scored) for trial in trials[1:]}
     leading = [entry for entry in scored if entry not in lesser]
     yield "runs", _intervals(scored if len(scored) <= _MOST_RUNS else leading[:_MOST_RUNS], len(scored))
-    if "per_unit" in _metrics(scored[0]):
+    if "per_unit" in scored[0].known_metrics:
         yield "units", _units([entry for entry in leading if entry.task == scored[0].task][:_MOST_LINES])
-    for number, entry in enumerate(entry for entry in leading[:_MOST_RUNS] if "confusion" in _metrics(entry)):
+    for number, entry in enumerate(entry for entry in leading[:_MOST_RUNS] if "confusion" in entry.known_metrics):
         yield f"confusion_{safe_name(entry.path.stem)}" if number else "confusion", _confusion(entry)
     for key in dict.fromkeys(key for entry in leading for row in entry.curves[:1] for key in row if "/" in key):
         if having := [entry for entry in leading if any(row.get(key) for row in entry.curves)]:
@@ -60,18 +60,13 @@ def figures(group: Group) -> Iterator[tuple[str, Figure]]:
             yield f"score_{name}" + f"_{number}" * (number > 1), _against(trials, key)
 
 
-def _metrics(entry: ComparedRun) -> dict[str, Any]:
-    assert entry.metrics
-    return entry.metrics
-
-
 def _score(entry: ComparedRun) -> float:
-    return _metrics(entry)[entry.task.main]
+    return entry.known_metrics[entry.task.main]
 
 
 def _reach(entries: Sequence[ComparedRun]) -> np.ndarray:
     """From each score to the ends of its interval: (2, runs)."""
-    ends = [(_metrics(entry)["intervals"] or {}).get(entry.task.main, [_score(entry)] * 2) for entry in entries]
+    ends = [(entry.known_metrics["intervals"] or {}).get(entry.task.main, [_score(entry)] * 2) for entry in entries]
     return np.abs(np.array(ends).T - [_score(entry) for entry in entries])
 
 
@@ -102,7 +97,9 @@ def _intervals(entries: Sequence[ComparedRun], total: int) -> Figure:
     ]
     others = {
         ("corrected for selection", "D"): [entry.corrected and entry.corrected.value for entry in entries],
-        ("leaked, not a result", "x"): [_metrics(entry).get("leaked", {}).get(entry.task.main) for entry in entries],
+        ("leaked, not a result", "x"): [
+            entry.known_metrics.get("leaked", {}).get(entry.task.main) for entry in entries
+        ],
     }
     for (label, marker), values in others.items():
         if any(values):
@@ -116,7 +113,7 @@ def _intervals(entries: Sequence[ComparedRun], total: int) -> Figure:
 
 
 def _confusion(entry: ComparedRun) -> Figure:
-    metrics = _metrics(entry)
+    metrics = entry.known_metrics
     counts = np.array(metrics["confusion"])
     shares = counts / counts.sum(1, keepdims=True).clip(1e-9)
     figure, axes = _figure(2.3 + 0.1 * min(len(counts), 8))
@@ -140,10 +137,10 @@ def _confusion(entry: ComparedRun) -> Figure:
 
 def _units(entries: Sequence[ComparedRun]) -> Figure:
     figure, axes = _figure(2)
-    units = [unit for unit, own in _metrics(entries[0])["per_unit"].items() if own["n"]]
+    units = [unit for unit, own in entries[0].known_metrics["per_unit"].items() if own["n"]]
     drawn = []
     for entry, look in zip(entries, _LOOKS, strict=False):
-        values = np.array([_metrics(entry)["per_unit"][unit]["f1"] for unit in units], float)
+        values = np.array([entry.known_metrics["per_unit"][unit]["f1"] for unit in units], float)
         (points,) = axes.plot(units, values, color=look["color"], marker=look["marker"], linestyle="")
         drawn.append((points, entry.marked_title))
     axes.set(xlabel="action unit", ylabel="F1", ylim=(0, 1))

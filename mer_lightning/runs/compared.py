@@ -50,6 +50,12 @@ class ComparedRun:
     corrected: Estimate | None = None
 
     @property
+    def known_metrics(self) -> dict[str, Any]:
+        """The `metrics` of one that has a score."""
+        assert self.metrics
+        return self.metrics
+
+    @property
     def marked_title(self) -> str:
         return f"{self.title} ({', '.join(self.notes)})" if self.notes else self.title
 

@@ -48,7 +48,7 @@ def compare(paths: Sequence[Path], choices: Choices | None = None) -> list[Group
     if choices.quoted:
         require(groups, "Quoted rows go beside whole runs, and there is none.")
         first = groups[0].entries[0]
-        groups[0].quoted = read_quoted(choices.quoted, first.task, list((first.metrics or {})["per_dataset"]))
+        groups[0].quoted = read_quoted(choices.quoted, first.task, list(first.known_metrics["per_dataset"]))
     if others := [entry for entry in entries if entry not in whole]:
         groups.append(Group("Not ranked: partial, leaked or without a score", others, ranked=False))
     return groups

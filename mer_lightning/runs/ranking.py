@@ -17,8 +17,8 @@ from mer_lightning.runs.compared import ComparedRun, Group, sweeps
 def ranked(entries: list[ComparedRun], protocol: str, reference: ComparedRun | None) -> Group:
     """`entries` are whole, and share their clips. The best is the reference, unless that is one of them."""
     task = entries[0].task
-    entries.sort(key=lambda entry: (-task.objective(_metrics(entry)), entry.name))
-    best = _metrics(entries[0])
+    entries.sort(key=lambda entry: (-task.objective(entry.known_metrics), entry.name))
+    best = entries[0].known_metrics
     group = Group("", entries, ranked=True, reference=reference if reference in entries else entries[0])
     # Without a reference that was named beforehand, any pair could have been the one to be looked at.
     group.comparisons = max(1, len(entries) - 1 if reference in entries else len(entries) * (len(entries) - 1) // 2)
@@ -39,13 +39,8 @@ def ranked(entries: list[ComparedRun], protocol: str, reference: ComparedRun | N
     return group
 
 
-def _metrics(entry: ComparedRun) -> dict[str, Any]:
-    assert entry.metrics
-    return entry.metrics
-
-
 def _title(group: Group, protocol: str) -> str:
-    metrics = _metrics(group.entries[0])
+    metrics = group.entries[0].known_metrics
     title = f"{metrics['n']} clips"
     if metrics["per_dataset"]:
         title = f"{_with_titles(' + '.join(metrics['per_dataset']))}: {title}"
@@ -86,7 +81,7 @@ def _pair(group: Group, counts: list[np.ndarray], sizes: np.ndarray) -> None:
     group.margins = paired.margins(task, counts, sizes, _counts_by_fold(entries), group.comparisons)
     for entry, margin in zip(entries, group.margins[entries.index(group.reference)], strict=True):
         if entry is not group.reference:
-            gap = _metrics(entry)[task.main] - _metrics(group.reference)[task.main]
+            gap = entry.known_metrics[task.main] - group.reference.known_metrics[task.main]
             entry.against_reference = Estimate(gap, gap - margin, gap + margin)
 
 
@@ -108,7 +103,7 @@ def _counts_by_fold(entries: Sequence[ComparedRun]) -> list[np.ndarray]:
 def _on_selection(group: Group, counts: dict[ComparedRun, np.ndarray], sizes: np.ndarray) -> Iterator[str]:
     """Also marks each sweep's trials and the candidates as tuned, and corrects the best of them."""
     task = group.entries[0].task
-    best = _metrics(group.entries[0])
+    best = group.entries[0].known_metrics
     if "validation" in best:
         second = task.titles[task.validation_score]
         yield (
@@ -131,7 +126,7 @@ def _on_the_best(rivals: Sequence[ComparedRun]) -> Iterator[str]:
     main = best.task.titles[best.task.main]
     kind = "candidates" if best.is_candidate else "trials"
     raw = (
-        f"The best of the {len(rivals)} {kind}, {best.title}, has {_metrics(best)[best.task.main]:.3f}, which is "
+        f"The best of the {len(rivals)} {kind}, {best.title}, has {best.known_metrics[best.task.main]:.3f}, which is "
         "tuned: it was picked on these same subjects."
     )
     if not best.corrected:
@@ -151,6 +146,6 @@ def _on_verdicts(group: Group) -> Iterator[str]:
         return
     allowance = f", and allow for {group.comparisons} comparisons" if group.comparisons > 1 else ""
     text = f"Paired intervals resample subjects and seeds{allowance}."
-    if alone := sum(len(_metrics(entry)["per_seed"]) == 1 for entry in group.entries):
+    if alone := sum(len(entry.known_metrics["per_seed"]) == 1 for entry in group.entries):
         text += f" One seed, as in {alone} of these {len(group.entries)}, cannot tell a setting from luck."
     yield text
