@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mer_lightning.evaluation.metrics import pooled
 from mer_lightning.evaluation.paired import margins
-from mer_lightning.evaluation.predictions import classes_of, counts_by, counts_by_person
+from mer_lightning.evaluation.predictions import counts_by_fold, counts_by_person
 from mer_lightning.runs.comparison import compare
 
 
@@ -19,10 +19,7 @@ def main(folder: Path) -> None:
     seeds = table["seed"].unique()
     for count in (1, 2, 3):
         runs = [table[table["seed"].isin(seeds[at : at + count])] for at in range(0, len(seeds) - count + 1, count)]
-        by_fold = []
-        for run in runs:
-            flat = counts_by(task, run, run.groupby(["seed", "fold"]).ngroup().to_numpy(), classes_of(task, table))
-            by_fold.append(flat.reshape(count, -1, *flat.shape[1:]))
+        by_fold = counts_by_fold(task, runs, table)
         limits = margins(task, *counts_by_person(task, runs), by_fold, comparisons=1)
         scores = [pooled(task, run)[task.main] for run in runs]
         pairs = list(combinations(range(len(runs)), 2))

@@ -48,6 +48,23 @@ def counts_by(task: Task, table: pd.DataFrame, groups: np.ndarray, classes: Sequ
     return task.counts(groups, true, predicted, len(classes))
 
 
+def counts_by_seed(task: Task, table: pd.DataFrame, groups: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+    """`counts_by` for each seed in sorted order: (seeds, groups, ...). Every seed has all the groups."""
+    seeds, _ = pd.factorize(table["seed"], sort=True)
+    count = groups.max() + 1
+    flat = counts_by(task, table, seeds * count + groups, classes)
+    return flat.reshape(-1, count, *flat.shape[1:])
+
+
+def counts_by_fold(task: Task, runs: Sequence[pd.DataFrame], folds_of: pd.DataFrame) -> list[np.ndarray]:
+    """For runs on the same clips, each one's counts (seeds, folds, ...), by the folds that one table names."""
+    own = folds_of.drop_duplicates("name")
+    folds, _ = pd.factorize(own["fold"])
+    clips = pd.Index(own["name"])
+    classes = classes_of(task, *runs)
+    return [counts_by_seed(task, table, folds[clips.get_indexer(table["name"])], classes) for table in runs]
+
+
 def counts_by_person(task: Task, runs: Sequence[pd.DataFrame]) -> tuple[list[np.ndarray], np.ndarray]:
     """For runs on the same clips, each one's counts (seeds, people, ...), and `sizes`.
 
@@ -62,9 +79,7 @@ def counts_by_person(task: Task, runs: Sequence[pd.DataFrame]) -> tuple[list[np.
     counts = []
     for table in runs:
         table = table[people.get_indexer(table["person"]) >= 0]
-        seeds, _ = pd.factorize(table["seed"], sort=True)
-        flat = counts_by(task, table, seeds * len(people) + people.get_indexer(table["person"]), classes)
-        counts.append(flat.reshape(-1, len(people), *flat.shape[1:]))
+        counts.append(counts_by_seed(task, table, people.get_indexer(table["person"]), classes))
     return counts, sizes
 
 

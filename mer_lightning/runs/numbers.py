@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mer_lightning.evaluation.predictions import classes_of, counts_by
+from mer_lightning.evaluation.predictions import classes_of, counts_by_seed
 from mer_lightning.runs.compared import ComparedRun, Group, Quoted
 
 
@@ -24,10 +24,8 @@ def scores_by_part(entry: ComparedRun) -> dict[tuple[str, str], Score]:
     if table.empty:
         return {}
     classes = classes_of(task, table)
-    seeds, seed_names = pd.factorize(table["seed"])
     codes, datasets = pd.factorize(table["dataset"], sort=True)
-    counts = counts_by(task, table, seeds * len(datasets) + codes, classes)
-    counts = counts.reshape(len(seed_names), len(datasets), *counts.shape[1:])
+    counts = counts_by_seed(task, table, codes, classes)
     parts = {"": counts.sum(1)}
     if len(datasets) > 1:
         parts |= {dataset: counts[:, place] for place, dataset in enumerate(datasets)}

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from mer_lightning.evaluation import paired
-from mer_lightning.evaluation.predictions import classes_of, counts_by, counts_by_person
+from mer_lightning.evaluation.predictions import counts_by_fold, counts_by_person
 from mer_lightning.evaluation.selection import Estimate, corrected_for_selection
 from mer_lightning.readers import dataset_title
 from mer_lightning.runs.compared import ComparedRun, Group, sweeps
@@ -78,26 +77,13 @@ def _pair(group: Group, counts: list[np.ndarray], sizes: np.ndarray) -> None:
     entries = group.entries
     task = entries[0].task
     assert group.reference
-    group.margins = paired.margins(task, counts, sizes, _counts_by_fold(entries), group.comparisons)
+    ours = next((entry for entry in entries if entry.settings), entries[0])  # someone's table need not name any folds
+    by_fold = counts_by_fold(task, [entry.predictions for entry in entries], ours.predictions)
+    group.margins = paired.margins(task, counts, sizes, by_fold, group.comparisons)
     for entry, margin in zip(entries, group.margins[entries.index(group.reference)], strict=True):
         if entry is not group.reference:
             gap = entry.known_metrics[task.main] - group.reference.known_metrics[task.main]
             entry.against_reference = Estimate(gap, gap - margin, gap + margin)
-
-
-def _counts_by_fold(entries: Sequence[ComparedRun]) -> list[np.ndarray]:
-    """(seeds, folds, ...) for each, by the folds of one of our own runs, since a table need not name any."""
-    task = entries[0].task
-    own = next((entry for entry in entries if entry.settings), entries[0]).predictions.drop_duplicates("name")
-    codes, names = pd.factorize(own["fold"])
-    clips = pd.Index(own["name"])
-    classes = classes_of(task, *(entry.predictions for entry in entries))
-    counts = []
-    for table in (entry.predictions for entry in entries):
-        groups = pd.factorize(table["seed"])[0] * len(names) + codes[clips.get_indexer(table["name"])]
-        flat = counts_by(task, table, groups, classes)
-        counts.append(flat.reshape(-1, len(names), *flat.shape[1:]))
-    return counts
 
 
 def _on_selection(group: Group, counts: dict[ComparedRun, np.ndarray], sizes: np.ndarray) -> Iterator[str]:
