@@ -9,22 +9,23 @@ import pandas as pd
 
 from mer_lightning.report.exports import exports
 from mer_lightning.report.page import write_page
-from mer_lightning.report.standard_table import standard_table
+from mer_lightning.report.standard_table import StandardTable, standard_table
 from mer_lightning.report.tables import leaderboard
 from mer_lightning.runs.compared import ComparedRun, Group
 from mer_lightning.runs.titles import setting_title
 
 
 def write_comparison(path: Path, groups: Sequence[Group]) -> None:
-    write_page(path, "compare.html", data={"groups": list(map(_group, groups)), "exports": exports(groups)})
+    tables = list(map(standard_table, groups))
+    data = {"groups": list(map(_group, groups, tables)), "exports": exports(groups, tables)}
+    write_page(path, "compare.html", data=data)
 
 
-def _group(group: Group) -> dict[str, Any]:
+def _group(group: Group, table: StandardTable) -> dict[str, Any]:
     header, cells = leaderboard(group)
     task = group.entries[0].task
     labels = group.entries[0].labels if group.ranked else {}
     answers = sorted({name for entry in group.entries for name in entry.predictions["prediction"].unique()})
-    table = standard_table(group)
     margins = [] if group.margins is None else group.margins.round(4).tolist()
     runs = [
         run_data(entry) | {"cells": row, "answers": _commonest_answers(entry.predictions, list(labels), answers)}

@@ -159,9 +159,8 @@ class Export(NamedTuple):
     groups: list[Layout]
 
 
-def exports(groups: Sequence[Group]) -> dict[str, Export]:
-    """By suffix."""
-    tables = list(map(standard_table, groups))
+def exports(groups: Sequence[Group], tables: Sequence[StandardTable]) -> dict[str, Export]:
+    """By suffix. `tables` are those of the groups."""
     numbers = list(map(as_rows, groups))
     columns = list(dict.fromkeys(column for rows in numbers for row in rows for column in row))
     lines: list[list[Row]] = [
@@ -175,6 +174,6 @@ def exports(groups: Sequence[Group]) -> dict[str, Export]:
 
 
 def as_text(groups: Sequence[Group], suffix: str) -> str:
-    start, layouts = exports(groups)[suffix]
+    start, layouts = exports(groups, list(map(standard_table, groups)))[suffix]
     counts = [len(group.entries) + len(group.quoted) for group in groups]
     return start + "".join(assembled(layout, range(count)) for layout, count in zip(layouts, counts, strict=True))
