@@ -7,7 +7,7 @@ from mer_lightning.launch.local import Result
 from mer_lightning.report.comparison_page import run_data
 from mer_lightning.report.page import write_page
 from mer_lightning.report.text import print_metrics, score_rows
-from mer_lightning.runs.comparison import compare
+from mer_lightning.runs.comparison import alone
 from mer_lightning.runs.pooling import results
 from mer_lightning.runs.run import Run
 
@@ -16,10 +16,10 @@ _MOST_ERRORS = 500
 
 def write_report(run: Run) -> None:
     """It leads with the score, the confusion matrix and the errors."""
-    (group,) = compare([run.folder])
-    (entry,) = group.entries
     found = results(run)
     assert found
+    group = alone(run, found)
+    (entry,) = group.entries
     errors = _errors(run, found.rows)
     write_page(
         run.folder / layout.REPORT,

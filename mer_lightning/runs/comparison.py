@@ -34,7 +34,17 @@ class Choices:
 
 def compare(paths: Sequence[Path], choices: Choices | None = None) -> list[Group]:
     choices = choices or Choices()
-    entries = _entries(paths, choices)
+    return _grouped(_entries(paths, choices), choices)
+
+
+def alone(run: Run, found: pooling.Results) -> Group:
+    """What `compare` makes of one run, whose results have been read already."""
+    folder = run.folder.resolve()  # a link to a trial has no sweep beside it
+    (group,) = _grouped([_entry(Run(folder), folder.name, found)], Choices())
+    return group
+
+
+def _grouped(entries: list[ComparedRun], choices: Choices) -> list[Group]:
     for given, title in choices.names.items():
         _the_one(given, entries).title = title
     give_titles(entries)
@@ -108,13 +118,17 @@ def _alike(entries: Sequence[ComparedRun]) -> list[list[ComparedRun]]:
 
 
 def _read(run: Run, name: str) -> ComparedRun:
+    return _entry(run, name, pooling.results(run))
+
+
+def _entry(run: Run, name: str, found: pooling.Results | None) -> ComparedRun:
     code = {f"code.{part}": value[:10] for part, value in run.record.get("code", {}).items()}
     data = {"opening": run.record["data_id"], **run.record.get("data", {})}
     entry = ComparedRun(run.folder, name, settings=defining(run.settings) | code, data=data, task=run.task)
     entry.sweep = read_sweep(run.folder.parent)
     entry.protocol = run.protocol["title"]
     entry.trained_on = run.trained_on
-    if found := pooling.results(run):
+    if found:
         entry.metrics = found.metrics
         entry.curves = found.curves
         entry.predictions = as_predictions(found.rows, run.task)
