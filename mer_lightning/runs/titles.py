@@ -1,7 +1,7 @@
 """What tables and figures call each run."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
@@ -14,7 +14,12 @@ _FEW_SETTINGS = 3
 
 def give_titles(entries: Sequence[ComparedRun]) -> None:
     """To those without one: a trial's is its swept settings, a default folder's its model, and any other's its name."""
-    proposed = {entry: _plain(entry, entries) for entry in entries}
+    by_model = defaultdict(list)
+    for entry in entries:
+        if not entry.sweep:
+            by_model[entry.setting_text("model")].append(entry)
+    varied = {model: differing(runs) for model, runs in by_model.items()}
+    proposed = {entry: _plain(entry, varied.get(entry.setting_text("model"), [])) for entry in entries}
     for trials in sweeps(entries):
         keys = swept(trials)
         where = f"{trials[0].path.parent.name}: " if len(sweeps(entries)) > 1 else ""
@@ -27,15 +32,13 @@ def give_titles(entries: Sequence[ComparedRun]) -> None:
         entry.title = entry.title or (proposed[entry] if counts[proposed[entry]] == 1 else entry.name)
 
 
-def _plain(entry: ComparedRun, entries: Sequence[ComparedRun]) -> str:
+def _plain(entry: ComparedRun, keys: Sequence[str]) -> str:
+    """`keys` are the settings that differ between the runs of its model."""
     if not entry.settings:
         return PurePosixPath(entry.name).stem
-    if not _DEFAULT_FOLDER.fullmatch(entry.path.name):
+    if not _DEFAULT_FOLDER.fullmatch(entry.path.name) or len(keys) > _FEW_SETTINGS:
         return entry.path.name
     model = entry.setting_text("model")
-    keys = differing([other for other in entries if other.setting_text("model") == model and not other.sweep])
-    if len(keys) > _FEW_SETTINGS:
-        return entry.path.name
     return f"{model}, {settings_in_words(entry, keys)}" if keys else model
 
 
