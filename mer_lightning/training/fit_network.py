@@ -38,23 +38,32 @@ class Fitted:
     precision: Callable[[], AbstractContextManager[Any]] = nullcontext
 
 
-def resume_point(job: Job) -> tuple[Path | None, int]:
-    """The checkpoint to resume from, if any, and the epochs that it holds."""
+@dataclass(frozen=True)
+class ResumePoint:
+    """The checkpoint to resume from, if any, the epochs that it holds, and their logged values."""
+
+    path: Path | None = None
+    epochs: int = 0
+    curves: Sequence[dict[str, float]] = ()
+
+
+def resume_point(job: Job) -> ResumePoint:
     path = job.folder / layout.RESUME
     if not path.exists():
-        return None, 0
+        return ResumePoint()
     try:
         stored = checkpoint.read_checkpoint(path)
     except UserError:
         log.warning("%s is damaged, so this fold starts again.", path)
-        return None, 0
+        return ResumePoint()
     if not job.owns(checkpoint.made_by(stored).get("fold")) or "epoch" not in stored:
         log.warning("%s is not this fold's own, so it starts again.", path)
-        return None, 0
+        return ResumePoint()
     epochs = stored["epoch"] + 1
     log.info("%s resumes after epoch %d.", job.name, epochs)
     job.note(f"resumes after epoch {epochs}")
-    return path, epochs
+    curves = stored.get("callbacks", {}).get(callbacks.Curves.__qualname__, {}).get("rows", [])
+    return ResumePoint(path, epochs, curves)
 
 
 def fit_network(

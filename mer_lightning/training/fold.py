@@ -51,14 +51,14 @@ def _train_fold(plan: Plan, job: Job, tracker: Tracker) -> None:
     plan.data.serve(plan.folds[job.fold], job.seed)
     if ranks.first:
         _begin(plan, job)
-    resume, epochs_done = ranks.agree(resume_point(job) if ranks.first else None)
+    resume = ranks.agree(resume_point(job) if ranks.first else None)
     model = _new_model(plan, job)
     epochs = plan.config.epochs
 
     def predict(rows: Sequence[int]) -> Rows:
         return prediction_rows(model.to(ranks.device), plan.data, rows, job, plan.run.record["classes"])
 
-    with tracker.fold(job) as track, bar(job.name, epochs, epochs_done) as advance:
+    with tracker.fold(job, resume.curves) as track, bar(job.name, epochs, resume.epochs) as advance:
 
         def report(row: dict[str, float]) -> None:
             if ranks.first:
@@ -67,7 +67,7 @@ def _train_fold(plan: Plan, job: Job, tracker: Tracker) -> None:
                 advance()
 
         if isinstance(model, Classifier):
-            fitted = fit_network(model, plan, job, resume, predict, report)
+            fitted = fit_network(model, plan, job, resume.path, predict, report)
         else:
             fitted = _fit_in_one_go(model, plan, predict, report)
     if ranks.first:

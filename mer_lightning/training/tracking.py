@@ -5,19 +5,16 @@ The run folder is the record, so whatever goes wrong here is reported once and t
 
 import os
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from mer_lightning.config.tracking import Tracking
 from mer_lightning.errors import UserError
-from mer_lightning.io import layout
-from mer_lightning.models import checkpoint
 from mer_lightning.progress import log
 from mer_lightning.runs.job import Job
 from mer_lightning.runs.run import Run
-from mer_lightning.training.callbacks import Curves
 from mer_lightning.training.plan import Plan
 from mer_lightning.training.wandb_login import default_mode, login_state, prepare_environment
 from mer_lightning.training.wandb_runs import Mirror, destination, record_destination
@@ -74,12 +71,11 @@ class Tracker:
             self._summary.do(Mirror.finish, failed, metrics)
 
     @contextmanager
-    def fold(self, job: Job) -> Iterator[Callable[[dict[str, float]], None]]:
-        """Yields a function that logs one epoch's values."""
+    def fold(self, job: Job, earlier: Sequence[dict[str, float]] = ()) -> Iterator[Callable[[dict[str, float]], None]]:
+        """Yields a function that logs one epoch's values. W&B may never have been sent a resumed fold's `earlier`."""
         guarded = _Guarded(self, Mirror(self.run, self.settings, job))
-        if self.mode != "disabled":
-            for row in _earlier_epochs(job):
-                guarded.do(Mirror.log_epoch, row)
+        for row in earlier:
+            guarded.do(Mirror.log_epoch, row)
         try:
             yield lambda row: guarded.do(Mirror.log_epoch, row)
         except Exception:
@@ -131,14 +127,3 @@ def tracker_for(plan: Plan) -> Tracker:
     """Only the first rank logs."""
     settings = plan.config.tracking
     return Tracker(plan.run, settings if plan.ranks.first else replace(settings, mode="disabled"))
-
-
-def _earlier_epochs(job: Job) -> list[dict[str, float]]:
-    """Those of the checkpoint that the fold resumes from, which W&B may never have been sent."""
-    try:
-        stored = checkpoint.read_checkpoint(job.folder / layout.RESUME)
-    except UserError:
-        return []
-    if not job.owns(checkpoint.made_by(stored).get("fold")):
-        return []
-    return stored.get("callbacks", {}).get(Curves.__qualname__, {}).get("rows", [])
