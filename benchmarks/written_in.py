@@ -47,19 +47,22 @@ def _slots(frames: int, fps: float, rng: np.random.Generator) -> Iterator[tuple[
 def _follow(greys: list[np.ndarray], yunet: str) -> np.ndarray | None:
     """(T, 2, 3) transforms from pixels to the face, or None if a frame has no face.
 
-    The face's origin is between the eyes, and its unit their distance. A parabola takes out the detector's jitter.
+    A parabola takes out the detector's jitter.
     """
     faces = [face for grey in greys if (face := find_face(grey, yunet))]
     if len(faces) < len(greys):
         return None
     steps = np.vander(np.linspace(-1, 1, len(faces)), 3)
     eyes = steps @ np.linalg.lstsq(steps, np.array([face.eyes.ravel() for face in faces]), rcond=None)[0]
-    transforms = []
-    for left, right in eyes.reshape(-1, 2, 2):
-        x, y = (right - left) / ((right - left) ** 2).sum()
-        turn = np.array([[x, y], [-y, x]])
-        transforms.append(np.column_stack([turn, -turn @ (left + right) / 2]))
-    return np.array(transforms)
+    return np.array([to_face_of(pair) for pair in eyes.reshape(-1, 2, 2)])
+
+
+def to_face_of(eyes: np.ndarray) -> np.ndarray:
+    """The (2, 3) transform from pixels to the face, whose origin is between the eyes, and whose unit their distance."""
+    left, right = eyes
+    x, y = (right - left) / ((right - left) ** 2).sum()
+    turn = np.array([[x, y], [-y, x]])
+    return np.column_stack([turn, -turn @ (left + right) / 2])
 
 
 def _mouth_moves(greys: list[np.ndarray], to_face: np.ndarray) -> bool:
@@ -79,7 +82,7 @@ def _mouth_moves(greys: list[np.ndarray], to_face: np.ndarray) -> bool:
     return False
 
 
-def _motion(flow_map: Clip) -> np.ndarray:
+def motion_of(flow_map: Clip) -> np.ndarray:
     """(28, 28, 2) to the right and down, 1 at its largest. Its lost zero is taken to be its median."""
     flow = np.asarray(cv2.imread(str(flow_map.files[0])), np.float32)[..., [2, 1]]
     flow -= np.median(flow, (0, 1))
@@ -87,7 +90,7 @@ def _motion(flow_map: Clip) -> np.ndarray:
     return flow / np.maximum(lengths, np.percentile(lengths, 99))  # a few stray pixels must not set the size
 
 
-def _moved(frame: np.ndarray, to_face: np.ndarray, motion: np.ndarray, dataset: str) -> np.ndarray:
+def moved(frame: np.ndarray, to_face: np.ndarray, motion: np.ndarray, dataset: str) -> np.ndarray:
     """`motion` is in eye distances. It fades out over three pixels beyond its map."""
     across, height = _EYES[dataset]
     margin = 3
@@ -102,7 +105,7 @@ def _moved(frame: np.ndarray, to_face: np.ndarray, motion: np.ndarray, dataset: 
     return cv2.remap(frame, source.astype(np.float32), None, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
 
 
-def _encode(path: Path, frames: list[np.ndarray], fps: float) -> None:
+def encode(path: Path, frames: list[np.ndarray], fps: float) -> None:
     with av.open(path, "w") as file:
         stream = file.add_stream("libx264", round(fps), {"preset": "veryfast", "crf": "18", "threads": "1"})
         stream.height, stream.width = frames[0].shape[:2]
@@ -123,16 +126,16 @@ def _write_video(original: Path, path: Path, flow_maps: list[Clip], yunet: str, 
         to_face = _follow(greys, yunet)
         if to_face is None:
             continue
-        motion = size * _motion(flow_map)
+        motion = size * motion_of(flow_map)
         for i, share in enumerate(pulse(len(greys), apex - onset)):
-            frames[onset + i] = _moved(frames[onset + i], to_face[i], share * motion, flow_map.dataset)
+            frames[onset + i] = moved(frames[onset + i], to_face[i], share * motion, flow_map.dataset)
         events.append(
             {"onset": onset, "apex": apex, "offset": offset, "kind": "micro", "label": flow_map.emotion}
             | {"size": round(size, 4), "mouth": "moving" if _mouth_moves(greys, to_face) else "quiet"}
             | {"map": flow_map.name, "original": original.absolute()}
         )
     if events:
-        _encode(path, frames, footage.fps)
+        encode(path, frames, footage.fps)
     return events
 
 

@@ -43,6 +43,8 @@ class Performance:
             self._blink(is_the_event=not has_expression and rng.random() < 0.6)
         if rng.random() < 0.35:
             self._glance()
+        if rng.random() < 0.4:  # a twitch, too faint to count
+            self._pull(draw_expressions(1).strengths[0], self._size(0.001, 0.005) * self._pulse())
         if rng.random() < 0.3:  # another expression slowly comes or goes
             self._pull(draw_expressions(1).strengths[0], self._size(0.003, 0.03) * rng.normal() * self._ramp())
 

@@ -26,9 +26,10 @@ _EXPRESSIONS: dict[str, dict[str, float]] = {
     "surprise": {"1+2": 6, "2": 2, "1+2+5": 2, "5": 2, "1+2+25": 0.5, "1+2+5+25+26": 0.7, "1+2+5+25+27": 0.3}
     | {"25+26": 0.2},
 }
+_SHARES = {"negative": 0.41, "positive": 0.28, "surprise": 0.31}
 _LISTED = [(name, units, often) for name, own in _EXPRESSIONS.items() for units, often in own.items()]
 _LABELS = torch.tensor([MEGC2019.index(name) for name, _, _ in _LISTED])
-_CHANCES = torch.tensor([often / sum(_EXPRESSIONS[name].values()) for name, _, often in _LISTED])
+_CHANCES = torch.tensor([_SHARES[name] * often / sum(_EXPRESSIONS[name].values()) for name, _, often in _LISTED])
 _UNITS = torch.tensor([[str(unit) in units.split("+") for unit in ACTION_UNITS] for _, units, _ in _LISTED])
 _STRAYS = 0.08  # the chance of each unit that does not belong
 _ONE_SIDED = 0.3
@@ -48,7 +49,6 @@ class Expressions(NamedTuple):
 
 
 def draw_expressions(count: int) -> Expressions:
-    """The classes are equally likely."""
     drawn = torch.multinomial(_CHANCES, count, replacement=True)
     shape = count, len(ACTION_UNITS)
     strengths = _UNITS[drawn] * uniform(0.4, 1, *shape) + (rand(shape) < _STRAYS) * uniform(0, 0.5, *shape)

@@ -9,13 +9,16 @@ from torch.nn.functional import affine_grid, grid_sample
 
 from mer_lightning.models.builtin.filming import NONE, joined
 from mer_lightning.models.builtin.maps import draw_maps
+from mer_lightning.models.generated.maps import smooth
 from mer_lightning.models.generated.skin import factor, uniform
 from mer_lightning.preprocess.inputs.movement import mirror_movements
 from mer_lightning.preprocess.recipe import Tensors
 
-_FILMED, _LAID_OVER, _MAPS = 48, 16, 48  # in a batch
-_DISTRACTION = 0.3  # the usual share of another clip's motion
+_FILMED, _LAID_OVER, _MAPS = 52, 12, 48  # in a batch
+_DISTRACTION = 0.25  # the usual share of another clip's motion
 _EXPRESSION_SIZE = 0.025  # in eye distances
+_RIPPLES = 0.0008  # likewise
+_LOWER_THAN_PUBLISHED = 0.28  # our crops show more of the forehead; in eye distances
 _MISPLACEMENT = 0.06  # of the face in its crop, as a share of half its width
 
 
@@ -32,6 +35,7 @@ class Lessons:
         count = len(clips["label"])
         distraction = self._some(self._without_expression, count)["movement"]
         movement = clips["movement"] + distraction * _each(_DISTRACTION * randn(count) * factor(0.7, count))
+        movement += self._ripples(count)
         clips["movement"] = _misplaced(movement) * factor(0.25, count, 2, 1, 1, 1)
         return joined([clips, draw_maps(_MAPS, self.frames)])
 
@@ -48,10 +52,15 @@ class Lessons:
     def _laid_over(self, count: int) -> Tensors:
         """New maps, on filmed clips that have no expression."""
         clips = self._some(self._without_expression, count)
-        maps = draw_maps(count, self.frames)
+        maps = draw_maps(count, self.frames, _LOWER_THAN_PUBLISHED)
         expression = maps["movement"] * _each(_EXPRESSION_SIZE * factor(0.6, count))
         movement = expression + clips["movement"] * _each(uniform(0, 0.6, count))
         return maps | {"movement": movement, "measured": clips["measured"]}
+
+    def _ripples(self, count: int) -> Tensor:
+        """Smooth errors that come and go, as a video's compression gives and a JPEG's does not."""
+        course = torch.linspace(0, torch.pi, self.frames)[1:].sin() ** 2 + 0.3 * randn(count, 1, self.frames - 1)
+        return smooth(count, 8)[:, :, None] * course[..., None, None] * _each(_RIPPLES * factor(0.8, count))
 
 
 def _each(values: Tensor) -> Tensor:

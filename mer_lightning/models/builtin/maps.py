@@ -14,14 +14,15 @@ from mer_lightning.preprocess.inputs.movement import of_maps
 from mer_lightning.preprocess.motion.fields import to_unit_range
 from mer_lightning.preprocess.recipe import Tensors
 
-_NOISE = 0.17
+_NOISE = 0.2
 _BLINKS, _GLANCES = 0.4, 0.3  # their chances
 
 
-def draw_maps(count: int, frames: int) -> Tensors:
-    """As `film_clips` gives, for a window of so many `frames`."""
+def draw_maps(count: int, frames: int, lowered: float = 0.0) -> Tensors:
+    """As `film_clips` gives, for a window of so many `frames`. The face is `lowered` by so many eye distances."""
     expressions = draw_expressions(count)
     columns, rows = framing(count)
+    rows = rows - lowered
     x, y = columns[:, None], rows.mT[:, None]
     flow = as_estimated(SKIN.motion(expressions.strengths, columns, rows) + _eyes(x, y))
     lips = bell(x / 0.35) * bell((y - MOUTH + 0.06 * randn(count, 1, 1, 1)) / 0.15)

@@ -30,9 +30,9 @@ class Portrait:
         self._rng = rng
         self.scale = EYE_DISTANCE * HEIGHT * rng.lognormal(0.02, 0.08)  # pixels to the eye distance
         left = (WIDTH - 1) / 2 + rng.normal(0, 0.05) * self.scale
-        top = EYE_LINE * HEIGHT + rng.normal(-0.02, 0.05) * self.scale
+        top = EYE_LINE * HEIGHT + rng.normal(0.04, 0.05) * self.scale
         self.x = (np.arange(WIDTH, dtype=np.float32)[None] - left) / self.scale
-        self.y = (np.arange(HEIGHT, dtype=np.float32)[:, None] - top) / (self.scale * rng.lognormal(0.07, 0.09))
+        self.y = (np.arange(HEIGHT, dtype=np.float32)[:, None] - top) / (self.scale * rng.lognormal(0.04, 0.09))
         self.head = _oval(self.x, self.y - 0.3, rng.uniform(0.95, 1.2), rng.uniform(1.45, 1.7), 0.02)
         self._skin = rng.uniform(35, 205)
         self._hair = min(self._skin, 120) * rng.uniform(0.15, 0.95)

@@ -22,7 +22,7 @@ from mer_lightning.preprocess.recipe import Recipe, Tensors
 from mer_lightning.preprocess.threads import one_thread_each
 from mer_lightning.progress import bar, log
 
-CLIPS, STEPS = 30_000, 4000
+CLIPS, STEPS = 24_000, 2500
 _REELS = 60  # the clips are filmed in so many parts, of which the last few are kept for calibrating
 _HELD_OUT_REELS = 4
 _CALIBRATION_BATCHES = 60
