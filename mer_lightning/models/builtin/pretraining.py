@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from joblib import Parallel, delayed
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
@@ -58,13 +59,18 @@ def _recipe() -> Recipe:
 
 def _side_by_side(title: str, work: Callable[[int], Any], names: list[tuple[Any, ...]]) -> list[Any]:
     """In a process for each core. Each has its own seed and one thread, so their number changes nothing."""
-    jobs = (delayed(one_thread_each()(work))(derived_seed(*name)) for name in names)
+    jobs = (delayed(_on_one_thread)(work, derived_seed(*name)) for name in names)
     results = []
     with bar(title, len(names)) as advance:
         for result in Parallel(n_jobs=-1, return_as="generator")(jobs):
             results.append(result)
             advance()
     return results
+
+
+def _on_one_thread(work: Callable[[int], Any], seed: int) -> Any:
+    with one_thread_each(), threadpool_limits(1):
+        return work(seed)
 
 
 def _losses(logits: Tensors, batch: Tensors, smoothing: float = 0.0) -> Tensors:
