@@ -6,6 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from mer_lightning.exporting.substitutes import substituted
 from mer_lightning.models import Model, Trained
 from mer_lightning.preprocess.recipe import Tensors
 
@@ -48,7 +49,8 @@ class Graph(nn.Module):
                 member.knows_units = bool(flag)  # type: ignore[assignment]
 
     def forward(self, inputs: list[Tensor]) -> Tensors:
-        return outputs_of(self.trained, dict(zip(self.keys, inputs, strict=True)))
+        with substituted():
+            return outputs_of(self.trained, dict(zip(self.keys, inputs, strict=True)))
 
 
 def _on_own_inputs(step: Callable[[Tensors], Tensors], number: int, batch: Tensors) -> Tensors:

@@ -1,19 +1,16 @@
 """From a module to an ONNX model with a dynamic batch axis, through `torch.export`."""
 
-import builtins
 import io
 import logging
 import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from typing import Any
-from unittest import mock
+from pathlib import Path
 
 import onnx
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
-from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from mer_lightning.errors import UserError
@@ -21,7 +18,6 @@ from mer_lightning.exporting.graph import Graph
 from mer_lightning.preprocess.recipe import Tensors
 
 OPSET = 18  # the exporter's own, and the lowest that it writes
-_LEN = len
 
 
 def traced(graph: Graph, inputs: Tensors, outputs: list[str]) -> onnx.ModelProto:
@@ -31,8 +27,7 @@ def traced(graph: Graph, inputs: Tensors, outputs: list[str]) -> onnx.ModelProto
     try:
         with _quiet(), torch.no_grad():
             # Given a module, `torch.onnx.export` would silently fix the batch's size where the module depends on it.
-            with mock.patch.object(builtins, "len", _symbolic_len):
-                program = torch.export.export(graph.eval(), (list(inputs.values()),), dynamic_shapes=shapes)
+            program = torch.export.export(graph.eval(), (list(inputs.values()),), dynamic_shapes=shapes)
             result = torch.onnx.export(
                 program,
                 input_names=list(inputs),
@@ -46,11 +41,6 @@ def traced(graph: Graph, inputs: Tensors, outputs: list[str]) -> onnx.ModelProto
     assert result is not None
     ClearMetadataAndDocStringPass()(result.model)  # each node has a stack trace, with this machine's paths
     return result.model_proto
-
-
-def _symbolic_len(sized: Any) -> Any:
-    """Python's own makes a plain number of the batch's size, so `x.view(len(x), -1)` would fit no other batch."""
-    return sized.shape[0] if isinstance(sized, Tensor) and sized.ndim else _LEN(sized)
 
 
 @contextmanager
@@ -69,7 +59,7 @@ def _reason(error: BaseException) -> str:
     if isinstance(error, GuardOnDataDependentSymNode):
         return f"Its Python code depends on a tensor's values{_place(error)}. Use torch.where in place of an if."
     if "Constraints violated (batch)" in str(error):
-        return "Its Python code depends on the number of clips, as an if or a loop over the batch does."
+        return "Its steps depend on the number of clips, as an if or a loop over the batch does."
     place = _place(error)
     while error.__cause__:
         error = error.__cause__
@@ -80,6 +70,6 @@ def _reason(error: BaseException) -> str:
 def _place(error: BaseException) -> str:
     """The model's own line, if the error came while that ran."""
     frames = traceback.extract_tb(error.__traceback__)
-    libraries = (*torch.__path__, __file__, "<")
+    libraries = (*torch.__path__, str(Path(__file__).parent), "<")
     own = [frame for frame in frames if not frame.filename.startswith(libraries)]
     return f", in line {own[-1].lineno} of {own[-1].filename}" if own else ""

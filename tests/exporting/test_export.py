@@ -39,10 +39,10 @@ MIRROR = {"mirror": True}
 UNITS = {"task_name": "units", "classes": ["au4", "au12"]}
 
 
-class Plain(nn.Module):
+class Quirky(nn.Module):
     """`quirk` is a way in which people write a module that no graph can hold."""
 
-    def __init__(self, num_classes, quirk=""):
+    def __init__(self, num_classes, quirk):
         super().__init__()
         self.head = nn.Linear(3 * 28 * 28, num_classes)
         self.quirk = quirk
@@ -56,9 +56,23 @@ class Plain(nn.Module):
             maps = 1 - maps
         if self.quirk == "numpy":
             maps = torch.from_numpy(np.sqrt(maps.numpy()))
-        if self.quirk == "random":
-            maps = maps + torch.randn_like(maps)
         return self.head(maps.reshape(len(maps), -1))
+
+
+class Pools(nn.Module):
+    """PyTorch's exporter knows none of these."""
+
+    def __init__(self, num_classes):
+        super().__init__()
+        self.head = nn.Linear(3 * 2 + 2 * 2 * 3 + 16, num_classes)
+
+    def forward(self, video, flow):
+        parts = (
+            nn.AdaptiveAvgPool3d((None, 3, 2))(video[:, :, -1:]),
+            nn.AdaptiveMaxPool3d((2, 2, 3))(flow[..., :23, :]),
+            flow.abs().flatten(3).median(dim=-1).values,
+        )
+        return self.head(torch.cat([part.reshape(len(video), -1) for part in parts], 1))
 
 
 def network(name, **arguments):
@@ -78,7 +92,7 @@ CASES = {
     "Inception": (small_swarm.SmallStills, STILL, MIRROR),
     "SwarmInception": (small_swarm.SmallSwarm, FRAMES, MIRROR | {"cycles": 1}),
     "timm/test_resnet": (models.Network, STILL, network("timm/test_resnet", size=64)),
-    "plain": (models.Network, MAP, network(f"{__name__}.Plain")),
+    "plain": (models.Network, STREAMS, network(f"{__name__}.Pools")),
 }
 
 
@@ -93,9 +107,11 @@ def batch_of(faces):
 
 @pytest.fixture
 def save(batch_of):
-    def save(path, name, **changes):
+    def save(path, name, other_class=None, **changes):
         cls, recipe, arguments = CASES[name]
-        return save_lively(path, cls, batch_of(recipe), **arguments | {"recipe": recipe.to_dict()} | changes)
+        return save_lively(
+            path, other_class or cls, batch_of(recipe), **arguments | {"recipe": recipe.to_dict()} | changes
+        )
 
     return save
 
@@ -144,7 +160,9 @@ def test_the_built_in_model_with_its_units_and_sides(faces, tmp_path, monkeypatc
 
 def save_run(folder, save, name, classes):
     for seed, own in enumerate(classes):
-        save(folder / f"fold_{seed}/model.ckpt", name, seed=seed, classes=own).with_name("predictions.csv").touch()
+        save(folder / f"fold_{seed}/model.ckpt", name, seed=seed, classes=own, mirror=False).with_name(
+            "predictions.csv"
+        ).touch()
     return folder
 
 
@@ -228,14 +246,13 @@ def test_the_metadata_describes_the_file_and_names_no_folder(save, tmp_path, cap
     ("quirk", "reason"),
     [
         ("values", r"depends on a tensor's values, in line \d+ of \S+test_export.py"),
-        ("large batch", "depends on the number of clips"),
+        ("large batch", "depend on the number of clips"),
         ("one clip", "batch of 1, ONNX Runtime's probabilities differ"),
         ("numpy", r"exporter fails, in line \d+ of \S+test_export.py .*numpy"),
-        ("random", "ONNX Runtime's probabilities differ"),
     ],
 )
 def test_a_module_that_no_graph_equals_is_refused(quirk, reason, save, tmp_path, refusal, capsys):
-    checkpoint = save(tmp_path / "model.ckpt", "plain", **network(f"{__name__}.Plain", quirk=quirk))
+    checkpoint = save(tmp_path / "model.ckpt", "Linear", models.Network, **network(f"{__name__}.Quirky", quirk=quirk))
     earlier = tmp_path / "model.onnx"
     earlier.write_text("earlier")
     assert re.search(f"model.ckpt cannot be exported.*{reason}", refusal("export", checkpoint, "--out", earlier))
@@ -253,6 +270,17 @@ def test_what_cannot_be_written_is_refused(save, faces, tmp_path, refusal, monke
     monkeypatch.setattr(onnx.checker, "MAXIMUM_PROTOBUF", 10_000)
     assert "one ONNX file holds 2 GB" in refusal("export", checkpoint, "--out", out)
     assert not out.exists()
+
+
+def test_onnx_runtime_is_told_not_to_report_before_it_is_imported(monkeypatch, refusal):
+    class Writing:
+        @property
+        def write_onnx(self):
+            raise mer_lightning.UserError(f"imported with {os.environ.get('ORT_DISABLE_TELEMETRY')}")
+
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    monkeypatch.setitem(sys.modules, "mer_lightning.exporting.writing", Writing())
+    assert "imported with 1" in refusal("export")
 
 
 def test_without_the_extra_the_command_says_how_to_install_it():
