@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         predict,
         score,
         spot,
+        spot_live,
         sweep,
         train,
     )
@@ -41,6 +42,7 @@ __all__ = [
     "predict",
     "score",
     "spot",
+    "spot_live",
     "sweep",
     "train",
 ]

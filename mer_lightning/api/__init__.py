@@ -5,7 +5,7 @@ from mer_lightning.api.explaining import explain
 from mer_lightning.api.exporting import export, onnx_inputs
 from mer_lightning.api.inference import predict
 from mer_lightning.api.reading import inspect, score
-from mer_lightning.api.spotting import spot
+from mer_lightning.api.spotting import spot, spot_live
 from mer_lightning.api.training import evaluate, sweep, train
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "predict",
     "score",
     "spot",
+    "spot_live",
     "sweep",
     "train",
 ]

@@ -1,26 +1,34 @@
-"""`spot`."""
+"""`spot` and `spot_live`."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Generator
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mer_lightning.api.arguments import PathLike, as_path
 from mer_lightning.api.inference import as_table, check_fps, load_predictor
 from mer_lightning.api.scope import computing
-from mer_lightning.errors import require
+from mer_lightning.errors import require, require_setting
+from mer_lightning.io.backlog import Session
+from mer_lightning.io.layout import BUILTIN
 from mer_lightning.progress import log
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from mer_lightning.inference.follow import Sample
     from mer_lightning.inference.predict import Predictor
+    from mer_lightning.io.frames import Frame
+
+Events = Generator[dict[str, Any], None, None]
 
 
 def spot(
     video: PathLike,
-    model: PathLike,
+    model: PathLike = BUILTIN,
     *,
     fps: float | None = None,
     cropped: bool = False,
@@ -29,14 +37,14 @@ def spot(
 ) -> pd.DataFrame:
     """Finds and classifies the expressions in a long video, or a folder of frames.
 
-    There is a row an event, with its `onset`, `apex` and `offset` frames, its `time` in seconds, `prediction` and a
-    `p_<class>` for each class. `attrs` has the `notes` and the stretches with `no_face`. The arguments are as for
-    `predict`, and `out` is a page to write.
+    There is a row an event, with its `onset`, `apex` and `offset` frames, its `time` in seconds, `prediction`, a
+    `p_<class>` for each class, `kind`, `units` and `video`. `attrs` has the `notes` and the stretches with `no_face`.
+    The arguments are as for `predict`, and `out` is a page to write.
     """
     with computing():
         result = spot_video(load_predictor(model, yunet), as_path(video), fps, cropped, out and as_path(out))
     columns = ["onset", "apex", "offset", "time", "prediction", *(f"p_{name}" for name in result["classes"])]
-    table = as_table(result["events"], columns)
+    table = as_table(result["events"], [*columns, "kind", "units"]).assign(video=result["file"])
     table.attrs = {name: result[name] for name in ("notes", "no_face")}
     return table
 
@@ -60,3 +68,83 @@ def spot_video(predictor: Predictor, video: Path, fps: float | None, cropped: bo
         write_spotting(page, result, scan, predictor)
         log.info("Page: %s", page)
     return result
+
+
+def spot_live(
+    source: PathLike | int,
+    model: PathLike = BUILTIN,
+    *,
+    fps: float | None = None,
+    cropped: bool = False,
+    yunet: PathLike | None = None,
+    record: PathLike | None = None,
+    serve: int | None = None,
+) -> Events:
+    """Yields each event about a second after its end, as the dictionary that `mer spot --live` prints.
+
+    The source is opened for the first event, and closed with the iterator. Frames of a camera or a pipe are dropped if
+    the loop over the events takes seconds. The other arguments are as for `predict`.
+
+    Args:
+        source: A camera's number or device, a named pipe, `-` for standard input, a file or a folder of frames.
+        record: A new file, to keep the video in.
+        serve: A port of 127.0.0.1, or 0 for any, on which a page shows the picture with its events.
+    """
+    session = Session()
+    with computing():
+        predictor = load_predictor(model, yunet)
+    given = str(source) if isinstance(source, int) else os.fspath(source)
+    return _each_in_scope(live_events(predictor, given, fps, cropped, record and as_path(record), serve, session))
+
+
+def _each_in_scope(events: Events) -> Events:
+    """The caller's code runs between the events, and finds the process as it left it."""
+    from mer_lightning.training import process
+
+    with closing(events):
+        while True:
+            with computing():
+                process.configure(None)
+                event = next(events, None)
+            if event is None:
+                return
+            yield event
+
+
+def live_events(
+    predictor: Predictor,
+    given: str,
+    fps: float | None,
+    cropped: bool,
+    record: Any,
+    port: int | None,
+    session: Session,
+) -> Events:
+    """What `mer spot --live` prints."""
+    from mer_lightning.inference import live
+    from mer_lightning.inference.spot import Spotter
+    from mer_lightning.report.live_page import LivePage
+
+    check_fps(fps)
+    require_setting(port is None or 0 <= port < 1 << 16, f"The port is {port}, but must be from 0 to 65535.")
+    count = 0
+
+    def note(text: str) -> None:
+        log.warning("%s: %s.", source.name, text)
+
+    def watch(frame: Frame, sample: Sample) -> None:
+        commentary.watch(sample)
+        if page:
+            page.show(frame, sample)
+
+    with ExitStack() as stack:
+        source = stack.enter_context(live.opened(predictor, given, cropped, fps, session, record))
+        page = None if port is None else stack.enter_context(LivePage(port, source.name, predictor))
+        commentary = live.Commentary(note)
+        stack.callback(lambda: commentary.conclude(count))
+        frames = live.at_their_own_speed(source.frames, session) if page and source.is_file else source.frames
+        for event in Spotter(predictor, source.video, note).events(frames, watch):
+            count += 1
+            if page:
+                page.add(event)
+            yield event

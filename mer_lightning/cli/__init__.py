@@ -25,7 +25,7 @@ COMMANDS = {
     "explain": "show a run's errors, and where its models looked",
     "reproduce": "run a paper's experiments, and set its claims beside the results",
     "predict": "classify videos, frame folders or pictures with a trained model",
-    "spot": "find and classify the expressions in a long video",
+    "spot": "find and classify the expressions in a long video, a pipe or a camera",
     "export": "write a trained model as an ONNX file",
     "doctor": "check whether this machine will work",
 }

@@ -49,16 +49,18 @@ def _model_and_files(paths: list[Path]) -> tuple[Path, list[Path]]:
     """Of several paths, the first is the model unless it is footage, so a mistyped run never gives way to `builtin`."""
     first, *others = paths
     if not others:
-        require(not _is_model(first), f"{first} is a model. Name the videos after it.")
-    elif _is_model(first) or not (first.is_file() or (first.is_dir() and images(first))):
+        require(not is_model(first), f"{first} is a model. Name the videos after it.")
+    elif is_model(first) or not (first.is_file() or (first.is_dir() and images(first))):
         return first, others
     return Path(layout.BUILTIN), paths
 
 
-def _is_model(path: Path) -> bool:
+def is_model(path: Path) -> bool:
     if str(path) == layout.BUILTIN or path.suffix in (".ckpt", ".pt", ".pth", ".onnx", ".safetensors"):
         return True
-    return zipfile.is_zipfile(path) or any((path / name).exists() for name in (layout.RUN, layout.WEIGHTS))
+    if path.is_file():  # opening a pipe would wait for its writer
+        return zipfile.is_zipfile(path)
+    return any((path / name).exists() for name in (layout.RUN, layout.WEIGHTS))
 
 
 def _row(result: dict[str, Any]) -> dict[str, Any]:

@@ -1,33 +1,110 @@
-"""`mer spot`: find and classify the expressions in a long video."""
+"""`mer spot`: find and classify the expressions in a long video, or live."""
 
 import argparse
 import csv
+import json
+import os
+import re
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from mer_lightning.api.inference import load_predictor
-from mer_lightning.api.spotting import spot_video
-from mer_lightning.cli.predict import add_options
+from mer_lightning.api.spotting import live_events, spot_video
+from mer_lightning.cli.predict import add_options, is_model
+from mer_lightning.errors import require
+from mer_lightning.io.backlog import Session
 from mer_lightning.io.files import as_cell
+from mer_lightning.io.layout import BUILTIN
 from mer_lightning.report.text import print_json
 
 
 def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(prog="mer spot", description="List a video's expressions, as CSV or JSON.")
+    parser = argparse.ArgumentParser(
+        prog="mer spot",
+        usage="%(prog)s [MODEL] VIDEO [options]",
+        description="List a video's expressions, as CSV or JSON.",
+        epilog="MODEL is a checkpoint, or a run, whose models are averaged. Without it, the built-in model is used.",
+    )
+    parser.add_argument(
+        "paths",
+        nargs="+",
+        metavar="VIDEO",
+        help="a file or a folder of numbered frames; with --live also a camera's number, a named pipe, or - for "
+        "standard input",
+    )
     add_options(parser)
-    parser.add_argument("model", type=Path, metavar="RUN_OR_CHECKPOINT", help="a run's models are averaged")
-    parser.add_argument("video", type=Path, help="a video file, or a folder of numbered frames")
     parser.add_argument("--out", type=Path, help="the page to write; by default <the video's name>.spot.html here")
-    given = parser.parse_args(arguments)
-    page = given.out or Path(f"{given.video.absolute().name}.spot.html")
+    live = parser.add_argument_group("live")
+    live.add_argument("--live", action="store_true", help="print a line of JSON as each event ends; write no file")
+    live.add_argument("--serve", action="store_true", help="show the picture and its events, to this machine only")
+    live.add_argument("--port", type=int, help="for --serve; by default any free one")
+    live.add_argument("--record", type=Path, metavar="FILE", help="keep the video in this new file")
+    given = parser.parse_intermixed_args(arguments)
+    require(len(given.paths) <= 2, f"It takes one video, and perhaps a model before it, not {len(given.paths)} paths.")
+    model, video = [BUILTIN, *given.paths][-2:]
+    require(not is_model(Path(video)), f"{video} is a model. Name the video after it.")
+    require(given.port is None or given.serve, "--port goes with --serve.")
+    if given.live:
+        require(not given.out, "--live writes no page. Watch it with --serve, or --record the video and spot that.")
+        _spot_live(model, video, given)
+    else:
+        require(not (given.serve or given.record), "--serve and --record go with --live.")
+        _spot_file(model, Path(video), given)
 
-    result = spot_video(load_predictor(given.model, given.yunet), given.video, given.fps, given.cropped, page)
+
+def _spot_file(model: str, video: Path, given: argparse.Namespace) -> None:
+    is_live = video.is_fifo() or video.is_char_device() or (re.fullmatch(r"-|\d+", str(video)) and not video.exists())
+    require(not is_live, f"{video} is no file. For a pipe or a camera, add --live.")
+    page = given.out or Path(f"{video.absolute().name}.spot.html")
+    result = spot_video(load_predictor(model, given.yunet), video, given.fps, given.cropped, page)
     if given.json:
         print_json(result)
     else:
-        columns = ("onset", "apex", "offset", "time", "prediction")
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow([*columns, *(f"p_{name}" for name in result["classes"])])
-        for event in result["events"]:
-            probabilities = (f"{value:.4f}" for value in (event["probabilities"] or {}).values())
-            writer.writerow([*(as_cell(event[name]) for name in columns), *probabilities])
+        _print_csv(result)
+
+
+def _print_csv(result: dict[str, Any]) -> None:
+    probabilities = [f"p_{name}" for name in result["classes"]]
+    columns = ["onset", "apex", "offset", "time", "prediction", *probabilities, "kind", "units", "video"]
+    writer = csv.DictWriter(sys.stdout, columns, extrasaction="ignore", lineterminator="\n")
+    writer.writeheader()
+    for event in result["events"]:
+        row = event | {f"p_{name}": f"{value:.4f}" for name, value in (event["probabilities"] or {}).items()}
+        writer.writerow({name: as_cell(value) for name, value in (row | {"video": result["file"]}).items()})
+
+
+def _spot_live(model: str, source: str, given: argparse.Namespace) -> None:
+    session = Session()
+    predictor = load_predictor(model, given.yunet)
+    port = (given.port or 0) if given.serve else None
+    events = live_events(predictor, source, given.fps, given.cropped, given.record, port, session)
+    try:
+        with _stopped_by_signals(session), closing(events):
+            for event in events:
+                print(json.dumps(event), flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would complain as it exits
+        raise
+
+
+@contextmanager
+def _stopped_by_signals(session: Session) -> Iterator[None]:
+    """Ctrl-C ends the frames, so that pending events are still printed. A second one does not wait for that."""
+    caught: list[int] = []
+
+    def stop(number: int, frame: object) -> None:
+        if caught:
+            raise KeyboardInterrupt
+        caught.append(number)
+        session.stop.set()
+
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            stack.callback(signal.signal, number, signal.signal(number, stop))
+        yield
+    if caught:
+        sys.exit(128 + caught[0])

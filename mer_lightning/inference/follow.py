@@ -1,23 +1,22 @@
 """Following one person's face through a long video, and measuring how it deforms."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby, islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mer_lightning.io.footage import Footage
+from mer_lightning.io.frames import Frame
 from mer_lightning.preprocess.faces.align import Align, fineness_for, levelling, warp
 from mer_lightning.preprocess.faces.apex import THUMBNAIL, cell_motion
 from mer_lightning.preprocess.faces.detect import Face
 from mer_lightning.preprocess.faces.exposure import even_exposure
 from mer_lightning.preprocess.faces.track import Finder, Tracker
+from mer_lightning.preprocess.threads import one_torch_thread
 
-_MOST_FPS = 50
+_SHORTEST_STEP = 0.0155  # seconds; every frame at 60 fps, and every fourth at 200
 _SECONDS_BETWEEN_SEARCHES = 0.25
-_FRAMES_AT_ONCE = 16  # whose flow fits the processor's cache
+_SECONDS_UNTIL_EMPTY = 3
 
 
 @dataclass(frozen=True)
@@ -51,74 +50,80 @@ class _Track:
 
     def __init__(self, frame: np.ndarray, face: Face, finder: Finder) -> None:
         self.tracker = Tracker(frame, face, finder)
+        self._size = None if finder.cropped else frame.shape  # crops differ in size from frame to frame
         self._crop = levelling(face.eyes, frame.shape, Align(THUMBNAIL))
         self._fineness = fineness_for(self._crop)
         self.thumbnail = warp(frame, self._crop, THUMBNAIL, self._fineness)
 
+    def fits(self, frame: np.ndarray) -> bool:
+        return self._size in (None, frame.shape)
+
     def follow(self, frame: np.ndarray) -> bool:
-        motion = self.tracker.follow(frame, adjacent=True)
+        motion = self.tracker.follow(frame, adjacent=True) if self.fits(frame) else None
         if motion is None:
             return False
         self.thumbnail = warp(frame, self._crop @ motion, THUMBNAIL, self._fineness)
         return True
 
 
-def follow_face(footage: Footage, finder: Finder) -> Iterator[Sample]:
+class Follower:
     """The person is the largest of the first faces that are found."""
-    for (_, faceless), stretch in groupby(_sightings(footage, finder), lambda seen: seen[0].stretch):
-        if faceless:
-            yield from (sample for sample, _ in stretch)
-        else:
-            yield from _with_shapes(stretch)
 
+    def __init__(self, finder: Finder) -> None:
+        self._finder = finder
+        self._first: _Track | None = None
+        self._latest: _Track | None = None
+        self._is_seen = False
+        self._tracks = 0
+        self._analysed = -np.inf
+        self._searched = -np.inf
+        self._seen = 0.0
 
-def _with_shapes(stretch: Iterator[tuple[Sample, Tensor]]) -> Iterator[Sample]:
-    first, previous = next(stretch)
-    shape = np.zeros_like(_moved([previous, previous])[0])
-    yield replace(first, shape=shape)
-    while batch := list(islice(stretch, _FRAMES_AT_ONCE)):
-        samples, thumbnails = zip(*batch, strict=True)
-        for sample, moved in zip(samples, _moved([previous, *thumbnails]), strict=True):
-            shape = shape + moved
-            yield replace(sample, shape=shape)
-        previous = thumbnails[-1]
+    def follow(self, frame: Frame) -> tuple[Sample, Tensor] | None:
+        """The sample, as yet without its shape, and its aligned face, which is empty where the person is not seen.
 
+        None for a frame that comes too soon after the last to be worth analysing.
+        """
+        if frame.time - self._analysed < _SHORTEST_STEP:
+            return None
+        self._analysed = frame.time
+        was_seen = self._is_seen
+        self._is_seen = was_seen and self._latest is not None and self._latest.follow(frame.grey())
+        others, stranger = 0, False
+        if not self._is_seen and (was_seen or self._is_time_to_search(frame.time)):
+            self._searched = frame.time
+            others, stranger = self._search(frame.grey())
+        sample = Sample(frame.position, frame.time, None, None, self._tracks, others, stranger)
+        if not (self._is_seen and self._latest):
+            return sample, torch.empty(0)
+        self._seen = frame.time
+        return replace(sample, face=self._latest.tracker.face), self._latest.thumbnail
 
-def _moved(thumbnails: list[Tensor]) -> np.ndarray:
-    """The motion (T − 1, cells, 2) from each to the next."""
-    faces = torch.stack(thumbnails)
-    return cell_motion(*even_exposure(torch.stack([faces[:-1], faces[1:]], 1)).unbind(1)).numpy()
+    def _is_time_to_search(self, time: float) -> bool:
+        """A search takes as long as following thirty frames, so an empty scene gets fewer."""
+        is_empty = time - self._seen > _SECONDS_UNTIL_EMPTY
+        return time - self._searched >= _SECONDS_BETWEEN_SEARCHES * (2 if is_empty else 1)
 
-
-def _sightings(footage: Footage, finder: Finder) -> Iterator[tuple[Sample, Tensor]]:
-    """Each sample, as yet without its shape, and its aligned face, which is empty where the person is not seen."""
-    positions = range(0, len(footage.times), max(1, round(footage.fps / _MOST_FPS)))
-    first: _Track | None = None
-    latest: _Track | None = None
-    seen = False
-    tracks = 0
-    searched = -np.inf
-    for position, frame in footage.read(positions):
-        time = float(footage.times[position])
-        was_seen = seen
-        others = 0
+    def _search(self, frame: np.ndarray) -> tuple[int, bool]:
+        """Starts a track if the person is there. Returns `Sample.others` and `Sample.stranger`."""
+        faces = self._finder.faces(frame)
+        face = faces[0] if faces else None
         stranger = False
-        seen = was_seen and latest is not None and latest.follow(frame)
-        if not seen and (was_seen or time - searched >= _SECONDS_BETWEEN_SEARCHES):
-            faces = finder.faces(frame)
-            searched = time
-            face = faces[0] if faces else None
-            if first and latest:
-                alike = first.tracker.lookalike(frame, faces)
-                face = latest.tracker.nearby(faces) or alike
-                stranger = face is not alike
-            if face:
-                latest = _Track(frame, face, finder)
-                seen = True
-                tracks += 1
-                first = first or latest
-            others = len(faces) - seen
-        if seen and latest:
-            yield Sample(position, time, latest.tracker.face, None, tracks, others, stranger), latest.thumbnail
-        else:
-            yield Sample(position, time, None, None, tracks, others), torch.empty(0)
+        if self._first and self._latest:
+            alike = self._first.tracker.lookalike(frame, faces)
+            # In a picture of another size, the old place says nothing.
+            face = (self._latest.tracker.nearby(faces) or alike) if self._latest.fits(frame) else (alike or face)
+            stranger = face is not alike
+        if face:
+            self._latest = _Track(frame, face, self._finder)
+            self._first = self._first or self._latest
+            self._is_seen = True
+            self._tracks += 1
+        return len(faces) - self._is_seen, stranger
+
+
+def motion_between(thumbnails: list[Tensor]) -> np.ndarray:
+    """The non-rigid motion (T − 1, cells, 2) from each aligned face to the next."""
+    faces = torch.stack(thumbnails)
+    with one_torch_thread():
+        return cell_motion(*even_exposure(torch.stack([faces[:-1], faces[1:]], 1)).unbind(1)).numpy()

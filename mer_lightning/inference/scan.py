@@ -1,36 +1,29 @@
-"""One pass over a long video, which finds its expressions. It holds no more than half a minute of measurements."""
+"""One pass over a video's frames, which finds its expressions as it goes. It holds a few seconds of measurements."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import numpy as np
+from torch import Tensor
 
-from mer_lightning.inference.events import HALF_WIDTHS, find_spans
-from mer_lightning.inference.follow import Sample, follow_face
+from mer_lightning.inference.course import returning_motion
+from mer_lightning.inference.events import Detector, Event
+from mer_lightning.inference.follow import Follower, Sample, motion_between
 from mer_lightning.io.footage import Footage
+from mer_lightning.io.frames import Frame, frames_of
 from mer_lightning.preprocess.faces.track import Finder
-from mer_lightning.preprocess.threads import one_torch_thread
 from mer_lightning.progress import bar
 
-_CHUNK_SECONDS = 20
-_CONTEXT_SECONDS = 3 * HALF_WIDTHS[-1]
+_BATCH_SECONDS = 0.19  # flow is quicker for several frames at once, but an event waits for them
+_CURVE_REACHES = 0.2, 0.4, 0.8, 1.6, 3.2  # seconds from a frame to those that the page's curve compares it with
+_CURVE_CHUNK = 20  # seconds
 _MOST_POINTS = 60_000  # thinning starts at twice this, so an hour at 30 fps keeps every frame
-
-
-@dataclass(frozen=True)
-class Event:
-    """`strength` is in eye distances."""
-
-    onset: Sample
-    apex: Sample
-    offset: Sample
-    strength: float
 
 
 @dataclass
 class Scan:
-    """What the pass finds.
+    """All that a pass over a file has found.
 
     Attributes:
         no_face: The first and last sample of each stretch in which the person is not seen.
@@ -46,6 +39,35 @@ class Scan:
     face_found: bool = False
     others: int = 0
     unsure: list[float] = field(default_factory=list)
+    _held: list[Sample] = field(default_factory=list)  # the end of the current stretch
+    _drawn_until: float = -np.inf
+
+    def frames(self, are_stored: bool = False) -> Iterator[Frame]:
+        """With a progress bar."""
+        with bar("Scanning seconds", int(self.footage.times[-1])) as advance:
+            seconds = 0
+            for frame in frames_of(self.footage, are_stored):
+                if int(frame.time) > seconds:
+                    advance(int(frame.time) - seconds)
+                    seconds = int(frame.time)
+                yield frame
+
+    def add(self, samples: list[Sample], events: list[Event], is_last: bool) -> None:
+        """The next samples of a stretch, and the events that they have settled."""
+        self.events += events
+        self.others = max([self.others, *(sample.others for sample in samples)])
+        self.unsure += [sample.time for sample in samples if sample.stranger]
+        self._held += samples
+        if self._held[0].face:
+            self.face_found = True
+            self._draw(np.inf if is_last else self._held[-1].time - _CURVE_REACHES[-1])
+        else:
+            del self._held[1:-1]
+            if is_last:
+                self.no_face.append((self._held[0], self._held[-1]))
+                self.add_motion([(self._held[0].time, None)])
+        if is_last:
+            self._held = []
 
     def add_motion(self, points: Sequence[tuple[float, float | None]]) -> None:
         self.motion += points
@@ -54,55 +76,86 @@ class Scan:
             bins = groupby(self.motion, lambda point: (point[0] // width, point[1] is None))
             self.motion = [max(own, key=lambda point: point[1] or 0) for _, own in bins]
 
-    def analyse(self, samples: list[Sample], start: float, end: float) -> None:
-        """Keeps what has its apex from `start` to before `end`; the other samples are context."""
-        times = np.array([sample.time for sample in samples])
-        spans, motion = find_spans(np.array([sample.shape for sample in samples]), times)
-        points = zip(times.tolist(), motion.tolist(), strict=True)
-        self.add_motion([(round(time, 3), round(moved, 5)) for time, moved in points if start <= time < end])
-        for span in spans:
-            event = Event(samples[span.onset], samples[span.apex], samples[span.offset], span.strength)
-            is_new = not self.events or self.events[-1].offset.position <= event.onset.position
-            if start <= event.apex.time < end and is_new:
-                self.events.append(event)
+    def _draw(self, until: float) -> None:
+        """Extends the curve of the motion, a chunk at a time."""
+        if until < self._held[0].time + _CURVE_CHUNK:
+            return
+        times = np.array([sample.time for sample in self._held])
+        motion = _curve(np.array([sample.shape for sample in self._held]), times)
+        is_new = (self._drawn_until < times) & (times <= until)
+        self.add_motion(list(zip(times[is_new].round(3).tolist(), motion[is_new].round(5).tolist(), strict=True)))
+        self._drawn_until = min(until, times[-1])
+        self._held = [sample for sample in self._held if sample.time >= until - _CURVE_REACHES[-1]]
 
 
-@one_torch_thread()
+def _curve(shapes: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Each frame's `returning_motion` (T,), at the reach at which it is largest."""
+
+    def way_from(seconds: float) -> np.ndarray:
+        return shapes - shapes[np.interp(times + seconds, times, np.arange(len(times))).round().astype(int)]
+
+    return np.max([returning_motion(way_from(-reach), way_from(reach)) for reach in _CURVE_REACHES], 0).astype(float)
+
+
+class Scanner:
+    """Takes frames one by one and never looks at a later one, so a file and a live source give the same events."""
+
+    def __init__(self, finder: Finder, record: Scan | None = None) -> None:
+        self._follower = Follower(finder)
+        self._record = record
+        self._detector = Detector()
+        self._batch: list[tuple[Sample, Tensor]] = []
+        self._measured: tuple[Sample, Tensor] | None = None  # the last of the stretch's previous batch
+        self._stretch: tuple[int, bool] | None = None
+
+    @property
+    def earliest(self) -> float:
+        """No event that is still to come starts before this time."""
+        return self._detector.earliest
+
+    def add(self, frame: Frame) -> tuple[Sample | None, list[Event]]:
+        """The frame's sample, if it is analysed, and the events that are now settled."""
+        seen = self._follower.follow(frame)
+        if seen is None:
+            return None, []
+        sample, _ = seen
+        events = self.finish() if sample.stretch != self._stretch else []
+        self._stretch = sample.stretch
+        self._batch.append(seen)
+        if not self._measured or sample.time - self._measured[0].time >= _BATCH_SECONDS:
+            events += self._measure(is_last=False)
+        return sample, events
+
+    def finish(self) -> list[Event]:
+        """Ends the stretch, and settles what is pending."""
+        events = self._measure(is_last=True) if self._measured else []
+        self._detector = Detector()
+        self._measured = None
+        return events
+
+    def _measure(self, is_last: bool) -> list[Event]:
+        batch, self._batch = self._batch, []
+        samples = [sample for sample, _ in batch]
+        previous, thumbnail = self._measured or batch[0]
+        events = []
+        if previous.face:
+            if batch:
+                moved = motion_between([thumbnail, *(thumbnail for _, thumbnail in batch)])
+                shapes = moved.cumsum(0) + (0 if previous.shape is None else previous.shape)
+                samples = [replace(sample, shape=shape) for sample, shape in zip(samples, shapes, strict=True)]
+            events = self._detector.add(samples, is_last)
+        if batch:
+            self._measured = samples[-1], batch[-1][1]
+        if self._record:
+            self._record.add(samples, events, is_last)
+        return events
+
+
 def scan(footage: Footage, finder: Finder) -> Scan:
+    """Finds the events, and does not classify them."""
     found = Scan(footage)
-    with bar("Scanning seconds", int(footage.times[-1])) as advance:
-
-        def samples() -> Iterator[Sample]:
-            seconds = 0
-            for sample in follow_face(footage, finder):
-                while seconds < int(sample.time):
-                    seconds += 1
-                    advance()
-                found.others = max(found.others, sample.others)
-                if sample.stranger:
-                    found.unsure.append(sample.time)
-                yield sample
-
-        for (_, faceless), stretch in groupby(samples(), lambda sample: sample.stretch):
-            if faceless:
-                first = last = next(stretch)
-                for last in stretch:  # noqa: B007
-                    pass
-                found.no_face.append((first, last))
-                found.add_motion([(first.time, None)])
-            else:
-                found.face_found = True
-                _analyse_in_chunks(found, stretch)
+    scanner = Scanner(finder, found)
+    for frame in found.frames():
+        scanner.add(frame)
+    scanner.finish()
     return found
-
-
-def _analyse_in_chunks(found: Scan, stretch: Iterator[Sample]) -> None:
-    held = [next(stretch)]
-    start = held[0].time
-    for sample in stretch:
-        held.append(sample)
-        if sample.time > start + _CHUNK_SECONDS + _CONTEXT_SECONDS:
-            found.analyse(held, start, start + _CHUNK_SECONDS)
-            start += _CHUNK_SECONDS
-            held = [sample for sample in held if sample.time >= start - _CONTEXT_SECONDS]
-    found.analyse(held, start, np.inf)

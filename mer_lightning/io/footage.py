@@ -19,12 +19,14 @@ MAX_FRAMES = 20_000
 class Footage:
     """`times` (T,) are in seconds from the first frame. `frame` gives (H, W) uint8, quickest at rising positions.
 
-    `colours` starts another pass, whose frames are (H, W, 3) in RGB.
+    `colours` starts another pass, whose frames are (H, W, 3) in RGB. `rate` is the one that a video states, if its
+    own stamps give the times.
     """
 
     times: np.ndarray
     frame: Callable[[int], np.ndarray]
     colours: Callable[[], Callable[[int], np.ndarray]]
+    rate: float | None = None
 
     @cached_property
     def fps(self) -> float:
@@ -37,8 +39,17 @@ class Footage:
         return ((position, self.frame(position)) for position in positions)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Excerpt(Clip):
+    """A clip whose frames are at hand already, as when they came from a pipe."""
+
+    footage: Footage
+
+
 def open_footage(clip: Clip) -> Footage:
     """All the frames, whatever the clip's onset and offset."""
+    if isinstance(clip, Excerpt):
+        return clip.footage
     frames = clip.frames
     if isinstance(frames, np.ndarray):
         return Footage(np.zeros(1), lambda position: frames, lambda: lambda position: np.dstack([frames] * 3))
@@ -46,7 +57,7 @@ def open_footage(clip: Clip) -> Footage:
         video = Video(frames)
         # A stated rate wins, since high-speed footage is often stored to play in slow motion.
         times = np.arange(len(video.times)) / clip.fps if clip.fps else video.times
-        return Footage(times, video.frame, lambda: Video(frames, colour=True).frame)
+        return Footage(times, video.frame, lambda: Video(frames, colour=True).frame, None if clip.fps else video.rate)
     if clip.fps is None and not clip.still:
         raise UnusableClip("its frame rate is unknown")
     times = np.array(clip.numbers or range(len(frames))) / (clip.fps or 1)

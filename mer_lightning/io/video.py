@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -22,7 +23,11 @@ from mer_lightning.io.pictures import check_size
 _Numbered = Iterator[tuple[int, VideoFrame]]
 
 # A playlist may not name a URL, and FFmpeg fills in the stamps that MPEG-1 and AVI leave out.
-_OPTIONS = {"protocol_whitelist": "file", "fflags": "+genpts"}
+OPTIONS = {"protocol_whitelist": "file", "fflags": "+genpts"}
+
+
+class CutShort(UnusableClip):
+    """A video ends before its header says that it does."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +38,13 @@ class _Index:
         times: Each frame's, in seconds from the first.
         stamps: Each frame's presentation stamp; None if the file leaves some out, as a raw stream does.
         keyframes: The positions at which decoding can start.
+        rate: See `stated_rate`.
     """
 
     times: np.ndarray
     stamps: np.ndarray | None
     keyframes: np.ndarray
+    rate: float
 
     def keyframe_before(self, position: int) -> int:
         return int(self.keyframes[np.searchsorted(self.keyframes, max(position, 0), "right") - 1])
@@ -53,6 +60,7 @@ class Video:
         self._index = _index(path, stamp(path))
         self._colour = colour
         self.times = self._index.times
+        self.rate = self._index.rate
         self._cursor: Generator[np.ndarray, int, None] | None = None
         self._position = 0
 
@@ -85,7 +93,7 @@ def _frames_on_demand(path: Path, index: _Index, position: int, colour: bool) ->
                 raise UnusableClip(f"{path} is damaged: frame {position} cannot be decoded") from None
             if frame.is_corrupt:
                 raise UnusableClip(f"{path} is damaged in frame {position}")
-            position = yield _as_shown(frame, stream, converter, colour)
+            position = yield as_shown(frame, stream.sample_aspect_ratio, converter, colour)
 
 
 def _numbered(container: InputContainer, stream: VideoStream, index: _Index, wanted: int) -> _Numbered:
@@ -120,23 +128,40 @@ def _after_seeking(path: Path, container: InputContainer, stream: VideoStream, i
 def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     try:
         # An absolute path cannot be taken for a URL.
-        with av.open(str(path.absolute()), options=_OPTIONS, metadata_errors="ignore") as container:
-            stream = container.streams.best("video")
-            if not isinstance(stream, VideoStream) or stream.codec_context is None:
-                raise UnusableClip(f"{path} holds no video that can be decoded")
-            check_size(path, stream.height, stream.width)
-            stream.thread_type = "AUTO"
-            stream.thread_count = min(cv2.getNumThreads(), 8)
-            yield container, stream
+        with av.open(str(path.absolute()), options=OPTIONS, metadata_errors="ignore") as container:
+            yield container, picture_of(container, path, most_threads=8)
     except av.FFmpegError as error:
         raise UnusableClip(f"{path} is empty, damaged or not a video ({error.strerror})") from error
 
 
-def _as_shown(frame: VideoFrame, stream: VideoStream, converter: VideoReformatter, colour: bool) -> np.ndarray:
+def picture_of(container: InputContainer, name: object, most_threads: int) -> VideoStream:
+    """Its main video stream, ready to be decoded."""
+    stream = container.streams.best("video")
+    if not isinstance(stream, VideoStream) or stream.codec_context is None:
+        raise UnusableClip(f"{name} holds no video that can be decoded")
+    check_size(name, stream.height, stream.width)
+    stream.thread_type = "AUTO"
+    stream.thread_count = min(cv2.getNumThreads(), most_threads)
+    return stream
+
+
+def stated_rate(stream: VideoStream) -> float:
+    """The frames a second to which the stream's stamps keep, if they keep to any."""
+    return float(stream.guessed_rate or stream.average_rate or 25)
+
+
+def has_false_stamps(container: InputContainer, stream: VideoStream) -> bool:
+    """AVI has no presentation stamps, and FFmpeg cannot make them up for these codecs' reordered frames."""
+    is_reordered = stream.codec_context.has_b_frames and stream.codec_context.name in ("h264", "hevc")
+    return is_reordered and container.format.name == "avi"
+
+
+def as_shown(frame: VideoFrame, aspect: Fraction | None, converter: VideoReformatter, colour: bool) -> np.ndarray:
+    """(H, W) uint8, or (H, W, 3) in RGB. `aspect` is a pixel's width over its height."""
     # By way of colour, since FFmpeg's own grey is not the same as that of the frame saved as a picture.
     pixels = converter.reformat(frame, format="bgr24", threads=1).to_ndarray()
     image = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB if colour else cv2.COLOR_BGR2GRAY)
-    width = round(frame.width * (stream.sample_aspect_ratio or 1))
+    width = round(frame.width * (aspect or 1))
     if width != frame.width:
         check_size("its picture", frame.height, width)
         image = cv2.resize(image, (width, frame.height), interpolation=cv2.INTER_CUBIC)
@@ -168,14 +193,12 @@ def _index(path: Path, version: object) -> _Index:
         rate = float(stream.average_rate or stream.guessed_rate or 25)
         timed = None not in stamps + keyframes and len(set(stamps)) == len(stamps)
         _require_whole(path, container, stream, max(end, 0 if timed else len(stamps) / rate), broken)
-        # AVI has no presentation stamps, and FFmpeg cannot make them up for these codecs' reordered frames.
-        reordered = stream.codec_context.has_b_frames and stream.codec_context.name in ("h264", "hevc")
-        if not timed or (reordered and container.format.name == "avi"):
-            return _Index(np.arange(len(stamps)) / rate, None, np.zeros(1, int))
+        if not timed or has_false_stamps(container, stream):
+            return _Index(np.arange(len(stamps)) / rate, None, np.zeros(1, int), rate)
         shown = np.sort(stamps)
         shown = shown[shown >= keyframes[0]]
         starts = np.union1d([0], np.searchsorted(shown, keyframes))
-        return _Index((shown - shown[0]) * float(stream.time_base or 1), shown, starts)
+        return _Index((shown - shown[0]) * float(stream.time_base or 1), shown, starts, stated_rate(stream))
 
 
 def _require_whole(path: Path, container: InputContainer, stream: VideoStream, end: float, broken: bool) -> None:
@@ -186,4 +209,4 @@ def _require_whole(path: Path, container: InputContainer, stream: VideoStream, e
     # Some containers only estimate their duration, so it must be missed by a margin.
     margin = 0.1 + 0.1 * (end - (container.start_time or 0) / av.time_base)
     if broken or end < stated - margin:
-        raise UnusableClip(f"{path} is cut short: it breaks off at {end:.1f} s")
+        raise CutShort(f"{path} is cut short: it breaks off at {end:.1f} s")

@@ -10,6 +10,10 @@ from mer_lightning.io.files import write_text
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
+    write_text(path, render_page(template, **values))
+
+
+def render_page(template: str, **values: Any) -> str:
     templates = Environment(loader=PackageLoader(__package__, "assets"), autoescape=True, undefined=StrictUndefined)
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    write_text(path, templates.get_template(template).render(plotly=get_plotlyjs, **values))
+    return templates.get_template(template).render(plotly=get_plotlyjs, **values)

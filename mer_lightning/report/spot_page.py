@@ -16,6 +16,7 @@ from mer_lightning.inference.follow import Sample
 from mer_lightning.inference.predict import Predictor
 from mer_lightning.inference.scan import Scan
 from mer_lightning.io.video import Video
+from mer_lightning.labels import NO_EXPRESSION
 from mer_lightning.models import Model
 from mer_lightning.models.adapters.estimator import Estimator
 from mer_lightning.models.adapters.network import Network
@@ -33,18 +34,18 @@ def write_spotting(path: Path, result: dict[str, Any], scan: Scan, predictor: Pr
     """`result` and `scan` are what `spot` returns."""
     are_units = predictor.model.answers_units
     events = [
-        event | {"lanes": _lanes_of(event["prediction"], are_units), "pictures": faces}
+        event | {"lanes": _lanes_of(event["prediction"], are_units), "pictures": faces, "quiet": _is_quiet(event)}
         for event, faces in zip(result["events"], _faces(scan), strict=True)
     ]
     used = {lane for event in events for lane in event["lanes"]}
     # Lanes for all of a dozen units would be mostly empty.
     lanes = [name for name in result["classes"] if name in used or not are_units]
-    lanes += [name for name in ("none", _UNCLASSIFIED) if name in used and name not in lanes]
+    lanes += [name for name in (NO_EXPRESSION, _UNCLASSIFIED) if name in used and name not in lanes]
     video = Path(result["file"])
     data = {
         "seconds": result["seconds"],
         "lanes": lanes,
-        "events": [{key: event[key] for key in ("start", "time", "end", "lanes")} for event in events],
+        "events": [{key: event[key] for key in ("start", "time", "end", "lanes", "quiet")} for event in events],
         "noFace": [(stretch["start"], stretch["end"]) for stretch in result["no_face"]],
         "motion": _packed(scan.motion),
         "player": None if video.is_dir() else _player(video, path, scan),
@@ -53,10 +54,14 @@ def write_spotting(path: Path, result: dict[str, Any], scan: Scan, predictor: Pr
     write_page(path, "spot.html", data=data, clock=_clock, **values)
 
 
+def _is_quiet(event: dict[str, Any]) -> bool:
+    return event["prediction"] == NO_EXPRESSION
+
+
 def _lanes_of(prediction: str | None, are_units: bool) -> list[str]:
     if prediction is None:
         return [_UNCLASSIFIED]
-    if are_units and prediction != "none":
+    if are_units and prediction != NO_EXPRESSION:
         return [f"au{unit}" for unit in prediction.split("+")]
     return [prediction]
 

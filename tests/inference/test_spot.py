@@ -63,13 +63,15 @@ def test_a_page_that_cannot_be_written_is_refused_before_the_video_is_read(final
     assert "cannot be written" in refusal("spot", final, tmp_path / "absent.mp4", f"--out={tmp_path / 'p.html'}")
 
 
-def test_chunks_neither_lose_nor_repeat_an_event_and_the_curve_stays_bounded(long_video, monkeypatch):
-    monkeypatch.setattr(scan, "_CHUNK_SECONDS", 124 / 30 / 2)  # a boundary falls on an apex
+def test_the_curve_is_the_same_in_chunks_and_stays_bounded(long_video, monkeypatch):
+    footage = open_footage(Clip("", None, "", None, long_video))
+    whole = scan.scan(footage, Finder(cropped=True))
+    monkeypatch.setattr(scan, "_CURVE_CHUNK", 4)
+    chunked = scan.scan(footage, Finder(cropped=True))
+    assert len(whole.motion) == 301 and chunked.motion == whole.motion
     monkeypatch.setattr(scan, "_MOST_POINTS", 20)
-    found = scan.scan(open_footage(Clip("", None, "", None, long_video)), Finder(cropped=True))
-    for event, (start, _, end, _) in zip(found.events, EVENTS, strict=True):
-        assert overlap({"onset": event.onset.position, "offset": event.offset.position}, start, end) > 0.6
-    assert len(found.motion) <= 40
+    chunked.add_motion([(11.0, 0.0)])
+    assert len(chunked.motion) <= 40
 
 
 def test_real_footage(final, real_data, tmp_path, mer):

@@ -51,6 +51,11 @@ def cell_motion(first: Tensor, second: Tensor) -> Tensor:
     return cells[:, _away_from_the_eyes()] / (EYE_DISTANCE * THUMBNAIL[0])
 
 
+def cell_places() -> np.ndarray:
+    """The row and column (cells, 2) of each cell of `cell_motion`, on a grid of 10 by 8."""
+    return np.stack(np.divmod(_away_from_the_eyes(), (THUMBNAIL[1] - 2 * MARGIN) // _CELL), 1)
+
+
 @lru_cache(maxsize=1)
 def _away_from_the_eyes() -> np.ndarray:
     rows, columns = ((np.arange((side - 2 * MARGIN) // _CELL) + 0.5) * _CELL + MARGIN - 0.5 for side in THUMBNAIL)

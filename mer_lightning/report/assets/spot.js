@@ -58,7 +58,8 @@ function choose(index) {
   const row = rows[index], [onset, apex] = [...row.querySelectorAll("img")].map((image) => image.src);
   row.setAttribute("aria-current", "true");
   const answer = element("b", {}, row.querySelector(".answer").textContent);
-  byId("caption").replaceChildren(`Event ${index + 1} of ${rows.length} at ${row.querySelector(".at").textContent}: `, answer);
+  const units = row.querySelector(".units")?.textContent;
+  byId("caption").replaceChildren(`Event ${index + 1} of ${rows.length} at ${row.querySelector(".at").textContent}: `, answer, units ? `, action units ${units}` : "");
   byId("chosen").querySelectorAll("img").forEach((image, i) => (image.src = i % 2 ? apex : onset));
   for (const name of ["onset", "apex"]) byId(name).nextElementSibling.textContent = `${name}, frame ${row.dataset[name]}`;
   byId("chosen").hidden = false;
@@ -93,7 +94,7 @@ function remember() {
 
 function recall() {
   const address = new URLSearchParams(location.hash.slice(1)), [event, from, to] = ["event", "from", "to"].map((name) => Number(address.get(name)));
-  if (rows.length) choose(rows[event - 1] ? event - 1 : 0);
+  if (rows.length) choose(rows[event - 1] ? event - 1 : Math.max(0, DATA.events.findIndex(({ quiet }) => !quiet)));
   if (Number.isFinite(to - from) && to > from) setView(from, to - from);
   else setView(0, SECONDS);
 }

@@ -68,7 +68,7 @@ function makeTimeline(svg, data) {
   }
 
   function drawEvent(event, index, isChosen) {
-    const state = isChosen ? " chosen" : "";
+    const state = (isChosen ? " chosen" : "") + (event.quiet ? " quiet" : "");
     add("rect", { class: `band${state}`, ...extent(event.start, event.end, isChosen ? 5 : 0), y: TOP, height: floor - TOP });
     for (const lane of event.lanes) {
       const fill = COLOURS[data.lanes.indexOf(lane) % COLOURS.length], box = extent(event.start, event.end, NARROWEST_MARK);

@@ -1,0 +1,152 @@
+"""Live spotting: opening a camera, a pipe or a file, and saying on standard error what happens in it."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from mer_lightning.clip import Clip
+from mer_lightning.errors import UserError, require
+from mer_lightning.inference.follow import Sample
+from mer_lightning.inference.predict import Predictor
+from mer_lightning.inference.spot import NO_FACE, OTHER_FACES, open_video, require_reads_video, unsure_at
+from mer_lightning.io.backlog import POLL_SECONDS, Session
+from mer_lightning.io.camera import camera_frames
+from mer_lightning.io.footage import open_footage
+from mer_lightning.io.frames import Frame, frames_of
+from mer_lightning.io.stream import stream_frames
+from mer_lightning.io.video import CutShort
+from mer_lightning.progress import log
+
+_NOTABLE_ABSENCE = 1.0  # seconds without the face
+
+
+@dataclass(frozen=True)
+class Source:
+    """`video` says how its frames are numbered, and whether they are cropped."""
+
+    name: str
+    video: Clip
+    frames: Iterator[Frame]
+    is_file: bool = False
+
+
+@contextmanager
+def opened(
+    predictor: Predictor, given: str, cropped: bool, fps: float | None, session: Session, record: Path | None
+) -> Iterator[Source]:
+    """`given` is `-`, a camera's number or device, or the path of a named pipe, a file or a folder of frames."""
+    require("://" not in given, f"{given} is a network address. Let ffmpeg fetch it, and pipe that in.")
+    path = Path(given).expanduser()
+    camera = _camera(given, path)
+    if given != "-" and camera is None:
+        require(path.exists(), f"{given} does not exist.")
+        if path.is_file() or path.is_dir():
+            require(not record, f"{given} is recorded already. Leave out --record.")
+            yield _stored(predictor, path, cropped, fps, session)
+            return
+    require_reads_video(predictor)
+    video = Clip("", None, given, None, Path("stream"), cropped=cropped)
+    predictor.recipe.check(video)
+    with _new_file(record) as copy:
+        if camera is None:
+            name = "standard input" if given == "-" else given
+            frames = stream_frames(None if given == "-" else path, fps, session, copy)
+        else:
+            name = f"camera {camera}"
+            frames = camera_frames(camera, fps, session, copy)
+        with closing(frames):
+            yield Source(name, video, frames)
+
+
+def _camera(given: str, path: Path) -> int | str | None:
+    if re.fullmatch(r"[0-9]{1,3}", given):
+        return int(given)
+    device = os.path.realpath(path)  # /dev/v4l/by-id has links to them
+    return device if re.fullmatch(r"/dev/video\d+", device) else None
+
+
+def _stored(predictor: Predictor, path: Path, cropped: bool, fps: float | None, session: Session) -> Source:
+    video, notes = open_video(predictor, path, cropped, fps)
+    for note in notes:
+        log.warning("%s: %s.", path, note)
+
+    def frames() -> Iterator[Frame]:
+        try:
+            footage = open_footage(video)
+        except CutShort:
+            yield from stream_frames(path, fps, session, None)  # as far as it goes
+            raise
+        for frame in frames_of(footage, are_stored=path.is_dir()):
+            if session.stop.is_set():
+                return
+            yield frame
+
+    return Source(str(path), video, frames(), is_file=True)
+
+
+@contextmanager
+def _new_file(path: Path | None) -> Iterator[BinaryIO | None]:
+    """It is removed again if nothing is written to it."""
+    if path is None:
+        yield None
+        return
+    try:
+        file = path.open("xb")
+    except FileExistsError:
+        raise UserError(f"{path} exists already, and is not overwritten. Give --record a new name.") from None
+    try:
+        with file:
+            yield file
+    finally:
+        if path.stat().st_size:
+            log.info("Recorded: %s", path)
+        else:
+            path.unlink()
+
+
+def at_their_own_speed(frames: Iterator[Frame], session: Session) -> Iterator[Frame]:
+    """So that a file can be watched."""
+    started = session.clock()
+    for frame in frames:
+        while (early := started + frame.time - session.clock()) > 0 and not session.stop.is_set():
+            time.sleep(min(early, POLL_SECONDS))
+        yield frame
+
+
+class Commentary:
+    """Says to `note` when the face comes and goes, and whatever else a file's notes would."""
+
+    def __init__(self, note: Callable[[str], None]) -> None:
+        self._note = note
+        self._last: Sample | None = None
+        self._seen: float | None = None  # when the face last was
+        self._is_missed = False
+        self._has_seen_others = False
+
+    def watch(self, sample: Sample) -> None:
+        self._last = sample
+        if sample.others and not self._has_seen_others:
+            self._has_seen_others = True
+            self._note(OTHER_FACES)
+        if sample.stranger:
+            self._note(unsure_at([sample.time]))
+        if sample.face:
+            if self._seen is None or self._is_missed:
+                log.info("Following a face from %.2f s.", sample.time)
+            self._seen = sample.time
+            self._is_missed = False
+        elif not self._is_missed and sample.time - (self._seen or 0) >= _NOTABLE_ABSENCE:
+            self._is_missed = True
+            log.warning("No face since %.2f s.", self._seen or 0)
+
+    def conclude(self, events: int) -> None:
+        if self._last is None:
+            return
+        if self._seen is None:
+            self._note(NO_FACE)
+        log.info("Ended at %.1f s, with %d event%s.", self._last.time, events, "" if events == 1 else "s")

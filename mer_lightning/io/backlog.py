@@ -1,0 +1,186 @@
+"""What a live source has sent and we have not used yet, and which of it to drop when we are too slow."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Generic, Literal, TypeVar
+
+from mer_lightning.progress import log
+
+_Content = TypeVar("_Content")
+Fate = Literal["use", "drop", "skip"]  # what is dropped must still be decoded, since later frames depend on it
+
+POLL_SECONDS = 0.1  # how long a wait may keep us from seeing that we are to stop
+_MOST_BYTES = 128 << 20
+# In seconds.
+_MOST_LAG = 0.5
+_PATIENCE = 2.0  # a lag that is gone by then was a hiccup
+_HOPELESS = 1.5  # a backlog that shows that decoding alone is too slow
+_AHEAD = 2.0  # no live source is so far ahead of the wall clock
+_BETWEEN_REPORTS = 10.0
+
+
+@dataclass
+class Session:
+    """What ties the reading of a live source to the world outside.
+
+    Attributes:
+        started: The `clock`'s time from which the source may have been sending.
+        stop: Setting it ends the frames, as if the source had ended.
+    """
+
+    started: float = field(default_factory=time.monotonic)
+    clock: Callable[[], float] = time.monotonic
+    stop: threading.Event = field(default_factory=threading.Event)
+
+
+@dataclass(frozen=True)
+class Parcel(Generic[_Content]):
+    """One frame as it arrives: its `time` in seconds from the first, its bytes, and whether it decodes alone."""
+
+    time: float
+    size: int
+    is_key: bool
+    content: _Content
+
+
+class Pace:
+    """Tells falling behind from catching up, by the lag of the stream's clock behind the wall clock."""
+
+    def __init__(self) -> None:
+        self._lag_on_time = math.inf
+        self._late_since = math.inf
+        self._has_given_up = False
+
+    def is_late(self, time: float, now: float, backlog: float, was_awaited: bool) -> bool:
+        """Whether to drop the frame of this `time`, behind which `backlog` seconds of the stream are waiting."""
+        lag = now - time
+        if was_awaited:  # so whatever the lag is, it is the source's
+            self._lag_on_time = lag
+            self._has_given_up = False
+        self._lag_on_time = min(self._lag_on_time, lag)
+        if lag - self._lag_on_time <= _MOST_LAG or not backlog:
+            self._late_since = math.inf
+            return False
+        self._late_since = min(self._late_since, now)
+        if now - self._late_since >= _PATIENCE:
+            self._has_given_up = True
+            self._lag_on_time = min(self._lag_on_time, lag - backlog)  # what queued up during the start goes too
+        return self._has_given_up
+
+
+class Backlog(Generic[_Content]):
+    """Reads the `parcels` on a thread of its own, and hands each on with its fate.
+
+    Nothing is dropped from a recording: a source that says it is one, has got ahead of the wall clock, or has ended.
+    """
+
+    def __init__(self, parcels: Iterator[Parcel[_Content]], session: Session, is_recording: bool = False) -> None:
+        self._parcels = parcels
+        self._session = session
+        self._is_recording = is_recording
+        self._waiting: deque[Parcel[_Content]] = deque()
+        self._bytes = 0
+        self._newest = 0.0
+        self._has_ended = False
+        self._error: Exception | None = None
+        self._changed = threading.Condition()
+        self._pace = Pace()
+        self._is_skipping = False
+        self._reader = threading.Thread(target=self._read, daemon=True)
+
+    def __enter__(self) -> "Backlog[_Content]":
+        self._reader.start()
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self._session.stop.set()
+        self._reader.join()
+
+    def __iter__(self) -> Iterator[tuple[Parcel[_Content], Fate]]:
+        """Ends by raising what the source raised, if anything."""
+        while taken := self._take():
+            yield taken
+        if self._error and not self._session.stop.is_set():
+            raise self._error
+
+    def _take(self) -> tuple[Parcel[_Content], Fate] | None:
+        with self._changed:
+            was_awaited = not self._waiting
+            self._wait_for(lambda: bool(self._waiting) or self._has_ended)
+            if self._session.stop.is_set() or not self._waiting:
+                return None
+            parcel = self._waiting.popleft()
+            self._bytes -= parcel.size
+            self._changed.notify()
+            return parcel, self._fate_of(parcel, was_awaited)
+
+    def _fate_of(self, parcel: Parcel[_Content], was_awaited: bool) -> Fate:
+        backlog = self._newest - parcel.time
+        is_live = not (self._is_recording or self._has_ended)
+        is_late = is_live and self._pace.is_late(parcel.time, self._session.clock(), backlog, was_awaited)
+        can_jump = is_late and any(later.is_key for later in self._waiting)
+        if self._is_skipping:
+            self._is_skipping = can_jump or not parcel.is_key
+        else:
+            self._is_skipping = can_jump and backlog > _HOPELESS
+        return "skip" if self._is_skipping else "drop" if is_late else "use"
+
+    def _read(self) -> None:
+        try:
+            for parcel in self._parcels:
+                self._add(parcel)
+                if self._session.stop.is_set():
+                    break
+        except Exception as error:
+            self._error = error
+        with self._changed:
+            self._has_ended = True
+            self._changed.notify()
+
+    def _add(self, parcel: Parcel[_Content]) -> None:
+        with self._changed:
+            self._waiting.append(parcel)
+            self._bytes += parcel.size
+            self._newest = max(self._newest, parcel.time)
+            self._is_recording |= self._newest > self._session.clock() - self._session.started + _AHEAD
+            self._changed.notify()
+            self._wait_for(self._has_room)
+
+    def _has_room(self) -> bool:
+        if self._is_recording and self._waiting and self._newest - self._waiting[0].time > _AHEAD:
+            return False
+        return self._bytes < _MOST_BYTES
+
+    def _wait_for(self, condition: Callable[[], bool]) -> None:
+        while not (condition() or self._session.stop.is_set()):
+            self._changed.wait(POLL_SECONDS)
+
+
+class Losses:
+    """Counts frames that were lost for one `reason`, and says so at first, now and then, and at the end."""
+
+    def __init__(self, reason: str, clock: Callable[[], float]) -> None:
+        self._reason = reason
+        self._clock = clock
+        self._count = 0
+        self._reported = 0
+        self._reported_at = -math.inf
+
+    def add(self) -> None:
+        self._count += 1
+        if self._clock() - self._reported_at >= _BETWEEN_REPORTS:
+            self.report()
+
+    def report(self) -> None:
+        if self._count > self._reported:
+            frames = "1 frame" if self._count == 1 else f"{self._count} frames"
+            log.warning("Dropped %s so far, because %s.", frames, self._reason)
+            self._reported = self._count
+            self._reported_at = self._clock()
+
+
+TOO_SLOW = "this machine does not keep up; a smaller picture or a lower rate would help"

@@ -1,0 +1,84 @@
+"""A camera -> its frames. OpenCV reads it, since PyAV's wheels are built without cameras."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from fractions import Fraction
+from functools import cache, partial
+from itertools import count
+from typing import BinaryIO
+
+import av
+import cv2
+import numpy as np
+
+from mer_lightning.errors import UnusableClip, require
+from mer_lightning.io.backlog import TOO_SLOW, Backlog, Losses, Parcel, Session
+from mer_lightning.io.frames import Frame
+
+_MILLISECOND = Fraction(1, 1000)
+
+
+def camera_frames(
+    camera: int | str, fps: float | None, session: Session, copy: BinaryIO | None
+) -> Generator[Frame, None, None]:
+    """`camera` is a number or a device's path, and `fps` the rate to ask it for. Frames are timed as they come.
+
+    They also go to the `copy`, as H.264 in Matroska.
+    """
+    with ExitStack() as stack:
+        capture = cv2.VideoCapture(camera)
+        stack.callback(capture.release)
+        require(
+            capture.isOpened(),
+            f"Camera {camera} cannot be opened. Check that it is plugged in, that no other program is using it, and "
+            "that you may use it.",
+        )
+        if fps:
+            capture.set(cv2.CAP_PROP_FPS, fps)
+        record = stack.enter_context(_recording(copy)) if copy else None
+        backlog = stack.enter_context(Backlog(_parcels(capture, camera, session, record), session))
+        dropped = Losses(TOO_SLOW, session.clock)
+        stack.callback(dropped.report)
+        for position, (parcel, fate) in enumerate(backlog):
+            if fate == "use":
+                converted = cache(partial(cv2.cvtColor, parcel.content))
+                grey, colours = (partial(converted, code) for code in (cv2.COLOR_BGR2GRAY, cv2.COLOR_BGR2RGB))
+                yield Frame(position, parcel.time, grey, colours)
+            else:
+                dropped.add()
+
+
+def _parcels(
+    capture: cv2.VideoCapture, camera: int | str, session: Session, record: Callable[[Parcel], None] | None
+) -> Iterator[Parcel[np.ndarray]]:
+    """Pictures (H, W, 3) in BGR."""
+    first = 0.0
+    milliseconds = -1
+    for position in count():
+        has_come, picture = capture.read()
+        if not has_come:
+            raise UnusableClip(f"camera {camera} gives no more pictures after {position}")
+        now = session.clock()
+        first = first if position else now
+        milliseconds = max(milliseconds + 1, round(1000 * (now - first)))
+        parcel = Parcel(milliseconds / 1000, picture.nbytes, True, picture)
+        if record:
+            record(parcel)
+        yield parcel
+
+
+@contextmanager
+def _recording(file: BinaryIO) -> Iterator[Callable[[Parcel], None]]:
+    with av.open(file, "w", "matroska") as container:
+        stream = container.add_stream("libx264", options={"preset": "ultrafast", "tune": "zerolatency", "crf": "16"})
+        stream.codec_context.time_base = _MILLISECOND
+
+        def record(parcel: Parcel) -> None:
+            frame = av.VideoFrame.from_ndarray(parcel.content, "bgr24")
+            frame.pts = round(parcel.time / _MILLISECOND)
+            frame.time_base = _MILLISECOND
+            if not frame.pts:
+                stream.width, stream.height = frame.width // 2 * 2, frame.height // 2 * 2
+            container.mux(stream.encode(frame))  # with no latency, the encoder holds nothing back
+
+        yield record

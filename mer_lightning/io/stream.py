@@ -1,0 +1,207 @@
+"""A video that can be read only once, such as a pipe -> its frames, counted and timed as those of a file."""
+
+import heapq
+import math
+import os
+import select
+import stat
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import BinaryIO
+
+import av
+from av.container import InputContainer
+from av.video import VideoFrame
+from av.video.reformatter import VideoReformatter
+
+from mer_lightning.errors import UnusableClip, require
+from mer_lightning.io.backlog import POLL_SECONDS, TOO_SLOW, Backlog, Fate, Losses, Parcel, Session
+from mer_lightning.io.frames import Frame, on_the_beat
+from mer_lightning.io.pictures import check_size
+from mer_lightning.io.video import OPTIONS, as_shown, has_false_stamps, picture_of, stated_rate
+from mer_lightning.progress import log
+
+_PROBED_MICROSECONDS = 500_000  # FFmpeg would wait for five seconds of the stream
+_MOST_THREADS = 4  # each holds a frame back
+_SILENT_POLLS = round(5 / POLL_SECONDS)
+
+
+def stream_frames(
+    path: Path | None, fps: float | None, session: Session, copy: BinaryIO | None
+) -> Generator[Frame, None, None]:
+    """Of a named pipe or a file, or without a `path` of standard input. Every byte read also goes to the `copy`.
+
+    If the stream breaks off, that is raised after its last whole frame.
+    """
+    name = str(path or "standard input")
+    with ExitStack() as stack:
+        # Opening a named pipe would block until something writes to it.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK) if path else os.dup(0)
+        stack.callback(os.close, descriptor)
+        require(not os.isatty(descriptor), f"{name} is a terminal. Pipe a video into it.")
+        source = _Bytes(descriptor, name, session, copy)
+        try:
+            decoder = _Decoder(stack.enter_context(_opened(source, name, fps)), name, fps, session)
+        except UnusableClip:
+            if session.stop.is_set():
+                return
+            raise
+        yield from decoder.frames(stack.enter_context(Backlog(decoder.parcels(), session, source.seekable())))
+
+
+class _Bytes:
+    """A file as PyAV reads one. It hands on what has come, and ends when the session stops."""
+
+    def __init__(self, descriptor: int, name: str, session: Session, copy: BinaryIO | None) -> None:
+        self._descriptor = descriptor
+        self._name = name
+        self._session = session
+        self._copy = copy
+
+    def read(self, most: int) -> bytes:
+        polls = 0
+        while not self._session.stop.is_set():
+            if select.select([self._descriptor], [], [], POLL_SECONDS)[0]:
+                data = os.read(self._descriptor, most)
+                if self._copy:
+                    self._copy.write(data)
+                return data
+            polls += 1
+            if polls == _SILENT_POLLS:
+                log.warning("Nothing has come from %s for 5 s. Still waiting; Ctrl-C stops.", self._name)
+        return b""
+
+    def seekable(self) -> bool:
+        return stat.S_ISREG(os.fstat(self._descriptor).st_mode) and not self._copy
+
+    def seek(self, offset: int, whence: int) -> int:
+        return os.lseek(self._descriptor, offset, whence)
+
+    def tell(self) -> int:
+        return self.seek(0, os.SEEK_CUR)
+
+
+@contextmanager
+def _opened(source: _Bytes, name: str, fps: float | None) -> Iterator[InputContainer]:
+    options = OPTIONS | {"analyzeduration": str(_PROBED_MICROSECONDS)} | ({"framerate": str(fps)} if fps else {})
+    try:
+        container = av.open(source, "r", container_options=options, metadata_errors="ignore")
+    except av.FFmpegError as error:
+        raise UnusableClip(f"{name} is empty, damaged or not a video ({error.strerror})") from error
+    with container:
+        yield container
+
+
+class _Decoder:
+    """`parcels` runs on the reading thread, and `frames` on the caller's."""
+
+    def __init__(self, container: InputContainer, name: str, fps: float | None, session: Session) -> None:
+        self._container = container
+        self._stream = picture_of(container, name, _MOST_THREADS)
+        self._name = name
+        self._fps = fps
+        self._session = session
+        self._rate = stated_rate(self._stream)
+        self._tick = float(self._stream.time_base or 1)  # seconds
+        self._aspect = self._stream.sample_aspect_ratio
+        self._has_true_stamps = not has_false_stamps(container, self._stream)
+        self._converter = VideoReformatter()
+        self._awaited: list[tuple[int, Fate]] = []  # a heap of the stamps of frames that are not decoded yet
+        self._first_stamp: int | None = None
+        self._count = 0
+        self._time = 0.0
+        self._is_whole = True
+        self._dropped = Losses(TOO_SLOW, session.clock)
+        self._damaged = Losses("the stream is damaged", session.clock)
+        if not fps and container.format.name.endswith(("mjpeg", "_pipe", "image2pipe", "mpjpeg")):
+            log.warning("%s states no frame rate, so it is taken to be %.4g fps; --fps sets it.", name, self._rate)
+
+    def parcels(self) -> Iterator[Parcel[av.Packet]]:
+        """From the first keyframe, with stamps that neither are missing nor start again."""
+        step = max(1, round(1 / self._rate / self._tick))
+        first = None
+        highest = -math.inf
+        shift = 0
+        for packet in self._container.demux(self._stream):
+            if not packet.size or (first is None and not packet.is_keyframe):
+                continue
+            following = 0 if first is None else int(highest) + step
+            if packet.pts is None:
+                self._has_true_stamps = False
+                packet.pts = following - shift
+            if packet.is_keyframe and packet.pts + shift <= highest:  # as where two streams are joined
+                shift = following - packet.pts
+            packet.pts += shift
+            first = packet.pts if first is None else first
+            highest = max(highest, packet.pts)
+            if packet.pts >= first:
+                is_key = packet.is_keyframe and self._has_true_stamps  # only stamps tell what a jump has left out
+                yield Parcel((highest - first) * self._tick, packet.size, is_key, packet)
+
+    def frames(self, backlog: Backlog[av.Packet]) -> Iterator[Frame]:
+        is_cut = False
+        try:
+            for parcel, fate in backlog:
+                packet = parcel.content
+                is_cut = packet.is_corrupt
+                if not packet.is_discard:
+                    heapq.heappush(self._awaited, (packet.pts or 0, fate))
+                if fate != "skip":
+                    yield from self._decoded(packet)
+        except av.FFmpegError:
+            is_cut = True
+        yield from self._decoded(None)
+        while self._awaited and self._awaited[0][1] == "skip":
+            self._advance()
+            self._dropped.add()
+        self._dropped.report()
+        self._damaged.report()
+        if not self._session.stop.is_set():
+            self._require_whole(is_cut)
+
+    def _require_whole(self, is_cut: bool) -> None:
+        if not self._count and "mp4" in self._container.format.name:
+            raise UnusableClip(
+                f"{self._name} is an MP4 that cannot be read in one pass. Name the file itself, or pipe it through "
+                "ffmpeg -i FILE -c copy -f matroska -"
+            )
+        if not self._count:
+            raise UnusableClip(f"{self._name} is empty, damaged or not a video")
+        if is_cut or self._awaited or not self._is_whole:
+            raise UnusableClip(f"{self._name} breaks off at {self._time:.1f} s")
+
+    def _decoded(self, packet: av.Packet | None) -> Iterator[Frame]:
+        try:
+            pictures = self._stream.codec_context.decode(packet)
+        except av.FFmpegError:
+            return  # its stamp is left over, which counts it as lost
+        for picture in pictures:
+            while self._has_true_stamps and self._awaited and self._awaited[0][0] < (picture.pts or 0):
+                (self._damaged if self._advance() == "use" else self._dropped).add()
+            if not self._awaited:
+                continue
+            fate = self._advance()
+            self._is_whole = not picture.is_corrupt
+            if fate != "use":
+                self._dropped.add()
+            elif picture.is_corrupt:
+                self._damaged.add()
+            else:
+                yield self._frame(picture)
+
+    def _advance(self) -> Fate:
+        """Moves the count and the time on to the next frame."""
+        stamp, fate = heapq.heappop(self._awaited)
+        if self._first_stamp is None:
+            self._first_stamp = stamp
+        stated = on_the_beat((stamp - self._first_stamp) * self._tick, self._rate)
+        self._time = self._count / self._fps if self._fps else stated
+        self._count += 1
+        return fate
+
+    def _frame(self, picture: VideoFrame) -> Frame:
+        check_size(self._name, picture.height, picture.width)
+        shown = partial(as_shown, picture, self._aspect, self._converter)
+        return Frame(self._count - 1, self._time, cache(partial(shown, False)), cache(partial(shown, True)))
