@@ -1,5 +1,6 @@
 """Live spotting: opening a camera, a pipe or a file, and saying on standard error what happens in it."""
 
+import math
 import os
 import re
 import time
@@ -23,6 +24,7 @@ from mer_lightning.io.video import CutShort
 from mer_lightning.progress import log
 
 _NOTABLE_ABSENCE = 1.0  # seconds without the face
+_BETWEEN_DOUBTS = 10.0  # seconds; a head that turns is lost and found again and again
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,7 @@ class Commentary:
         self._note = note
         self._last: Sample | None = None
         self._seen: float | None = None  # when the face last was
+        self._doubted = -math.inf
         self._is_missed = False
         self._has_seen_others = False
 
@@ -133,7 +136,8 @@ class Commentary:
         if sample.others and not self._has_seen_others:
             self._has_seen_others = True
             self._note(OTHER_FACES)
-        if sample.stranger:
+        if sample.stranger and sample.time - self._doubted >= _BETWEEN_DOUBTS:
+            self._doubted = sample.time
             self._note(unsure_at([sample.time]))
         if sample.face:
             if self._seen is None or self._is_missed:

@@ -42,4 +42,4 @@ def frames_of(footage: Footage, are_stored: bool = False) -> Iterator[Frame]:
 def on_the_beat(time: float, rate: float) -> float:
     """Without the rounding of the container's clock, so that a video has the same times in every container."""
     beat = round(time * rate) / rate
-    return beat if abs(beat - time) < _COARSEST_CLOCK else round(time, 6)
+    return beat if abs(beat - time) < _COARSEST_CLOCK else round(time, 3)

@@ -20,11 +20,13 @@ from mer_lightning.errors import UnusableClip, require
 from mer_lightning.io.backlog import POLL_SECONDS, TOO_SLOW, Backlog, Fate, Losses, Parcel, Session
 from mer_lightning.io.frames import Frame, on_the_beat
 from mer_lightning.io.pictures import check_size
-from mer_lightning.io.video import OPTIONS, as_shown, has_false_stamps, picture_of, stated_rate
+from mer_lightning.io.video import OPTIONS, as_shown, demuxed, has_false_stamps, picture_of, stated_rate
 from mer_lightning.progress import log
 
 _PROBED_MICROSECONDS = 500_000  # FFmpeg would wait for five seconds of the stream
 _MOST_THREADS = 4  # each holds a frame back
+_TRANSPORT_PACKETS = 188, 192  # bytes
+_MOST_REORDERING = 2.0  # seconds
 _SILENT_POLLS = round(5 / POLL_SECONDS)
 
 
@@ -43,7 +45,7 @@ def stream_frames(
         require(not os.isatty(descriptor), f"{name} is a terminal. Pipe a video into it.")
         source = _Bytes(descriptor, name, session, copy)
         try:
-            decoder = _Decoder(stack.enter_context(_opened(source, name, fps)), name, fps, session)
+            decoder = _Decoder(stack.enter_context(_opened(source, fps)), source, fps, session)
         except UnusableClip:
             if session.stop.is_set():
                 return
@@ -56,7 +58,8 @@ class _Bytes:
 
     def __init__(self, descriptor: int, name: str, session: Session, copy: BinaryIO | None) -> None:
         self._descriptor = descriptor
-        self._name = name
+        self.title = name
+        self.count = 0  # of the bytes read
         self._session = session
         self._copy = copy
 
@@ -65,12 +68,13 @@ class _Bytes:
         while not self._session.stop.is_set():
             if select.select([self._descriptor], [], [], POLL_SECONDS)[0]:
                 data = os.read(self._descriptor, most)
+                self.count += len(data)
                 if self._copy:
                     self._copy.write(data)
                 return data
             polls += 1
             if polls == _SILENT_POLLS:
-                log.warning("Nothing has come from %s for 5 s. Still waiting; Ctrl-C stops.", self._name)
+                log.warning("Nothing has come from %s for 5 s. Still waiting; Ctrl-C stops.", self.title)
         return b""
 
     def seekable(self) -> bool:
@@ -84,12 +88,12 @@ class _Bytes:
 
 
 @contextmanager
-def _opened(source: _Bytes, name: str, fps: float | None) -> Iterator[InputContainer]:
+def _opened(source: _Bytes, fps: float | None) -> Iterator[InputContainer]:
     options = OPTIONS | {"analyzeduration": str(_PROBED_MICROSECONDS)} | ({"framerate": str(fps)} if fps else {})
     try:
         container = av.open(source, "r", container_options=options, metadata_errors="ignore")
     except av.FFmpegError as error:
-        raise UnusableClip(f"{name} is empty, damaged or not a video ({error.strerror})") from error
+        raise UnusableClip(f"{source.title} is empty, damaged or not a video ({error.strerror})") from error
     with container:
         yield container
 
@@ -97,7 +101,9 @@ def _opened(source: _Bytes, name: str, fps: float | None) -> Iterator[InputConta
 class _Decoder:
     """`parcels` runs on the reading thread, and `frames` on the caller's."""
 
-    def __init__(self, container: InputContainer, name: str, fps: float | None, session: Session) -> None:
+    def __init__(self, container: InputContainer, source: _Bytes, fps: float | None, session: Session) -> None:
+        name = source.title
+        self._source = source
         self._container = container
         self._stream = picture_of(container, name, _MOST_THREADS)
         self._name = name
@@ -124,14 +130,15 @@ class _Decoder:
         first = None
         highest = -math.inf
         shift = 0
-        for packet in self._container.demux(self._stream):
+        for packet in demuxed(self._container, self._stream):
             if not packet.size or (first is None and not packet.is_keyframe):
                 continue
             following = 0 if first is None else int(highest) + step
             if packet.pts is None:
-                self._has_true_stamps = False
+                self._has_true_stamps &= first is not None
                 packet.pts = following - shift
-            if packet.is_keyframe and packet.pts + shift <= highest:  # as where two streams are joined
+            # As where two streams are joined. Only other frames than keyframes come out of order, and never by much.
+            if (highest - packet.pts - shift) * self._tick >= (0 if packet.is_keyframe else _MOST_REORDERING):
                 shift = following - packet.pts
             packet.pts += shift
             first = packet.pts if first is None else first
@@ -141,17 +148,17 @@ class _Decoder:
                 yield Parcel((highest - first) * self._tick, packet.size, is_key, packet)
 
     def frames(self, backlog: Backlog[av.Packet]) -> Iterator[Frame]:
-        is_cut = False
+        packet = None
         try:
             for parcel, fate in backlog:
                 packet = parcel.content
-                is_cut = packet.is_corrupt
                 if not packet.is_discard:
                     heapq.heappush(self._awaited, (packet.pts or 0, fate))
                 if fate != "skip":
                     yield from self._decoded(packet)
+            is_cut = packet is not None and self._ends_in_a_part(packet)
         except av.FFmpegError:
-            is_cut = True
+            is_cut = self._container.format.name != "mpjpeg"  # which ends by announcing another picture
         yield from self._decoded(None)
         while self._awaited and self._awaited[0][1] == "skip":
             self._advance()
@@ -160,6 +167,17 @@ class _Decoder:
         self._damaged.report()
         if not self._session.stop.is_set():
             self._require_whole(is_cut)
+
+    def _ends_in_a_part(self, last: av.Packet) -> bool:
+        """FFmpeg passes over a part of a packet in some formats. A cut between two packets cannot be told at all."""
+        if last.pos is None:
+            return last.is_corrupt
+        rest = self._source.count - last.pos
+        if self._container.format.name == "mpegts":
+            return all(rest % size for size in _TRANSPORT_PACKETS)
+        if self._container.format.name == "yuv4mpegpipe":
+            return rest > last.size
+        return last.is_corrupt
 
     def _require_whole(self, is_cut: bool) -> None:
         if not self._count and "mp4" in self._container.format.name:
@@ -197,7 +215,7 @@ class _Decoder:
         if self._first_stamp is None:
             self._first_stamp = stamp
         stated = on_the_beat((stamp - self._first_stamp) * self._tick, self._rate)
-        self._time = self._count / self._fps if self._fps else stated
+        self._time = self._count / self._fps if self._fps else max(stated, self._time)
         self._count += 1
         return fate
 

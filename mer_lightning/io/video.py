@@ -99,9 +99,9 @@ def _frames_on_demand(path: Path, index: _Index, position: int, colour: bool) ->
 def _numbered(container: InputContainer, stream: VideoStream, index: _Index, wanted: int) -> _Numbered:
     """The frames from where the container stands. Of those before `wanted`, only what others need is decoded."""
     if index.stamps is None:
-        yield from enumerate(container.decode(stream))
+        yield from enumerate(frame for packet in demuxed(container, stream) for frame in stream.decode(packet))
         return
-    for packet in container.demux(stream):
+    for packet in demuxed(container, stream):
         early = packet.pts is not None and packet.pts < index.stamps[wanted]
         stream.codec_context.skip_frame = "NONREF" if early else "DEFAULT"
         for frame in stream.decode(packet):
@@ -145,6 +145,18 @@ def picture_of(container: InputContainer, name: object, most_threads: int) -> Vi
     return stream
 
 
+def demuxed(container: InputContainer, *streams: VideoStream) -> Iterator[av.Packet]:
+    """Up to the first of the empty packets that flush a decoder.
+
+    PyAV fails on the later ones, at random, if a stream has appeared since the container was opened, as in FLV.
+    """
+    for packet in container.demux(*streams):
+        is_last = not packet.size and packet.pts is None and packet.dts is None and packet.pos is None
+        yield packet
+        if is_last:
+            return
+
+
 def stated_rate(stream: VideoStream) -> float:
     """The frames a second to which the stream's stamps keep, if they keep to any."""
     return float(stream.guessed_rate or stream.average_rate or 25)
@@ -176,7 +188,7 @@ def _index(path: Path, version: object) -> _Index:
         keyframes = list[Any]()
         end = 0.0
         broken = False
-        for packet in container.demux():
+        for packet in demuxed(container):
             if not packet.size:
                 continue
             start = packet.dts if packet.pts is None else packet.pts
