@@ -88,26 +88,31 @@ def refusal(mer):
 
 
 @pytest.fixture
-def browse():
-    """Opens a page in headless Chromium, and fails the test on any console error or network request."""
+def browser():
     from playwright.sync_api import sync_playwright
 
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on the PATH")
-    faults = []
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", faults.append)
-        page.on(
-            "request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request.url)
-        )
+        yield playwright.chromium.launch(executable_path=chromium)
 
-        def browse(path):
-            page.goto(path.as_uri())
-            return page
 
-        yield browse
+@pytest.fixture
+def browse(browser):
+    """Opens a page in headless Chromium, and fails the test on any console error or network request."""
+    faults = []
+    page = browser.new_page(offline=True)
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", faults.append)
+    page.on(
+        "request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request.url)
+    )
+
+    def browse(path):
+        page.goto(path.as_uri())
+        return page
+
+    yield browse
     assert not faults
 
 

@@ -22,9 +22,9 @@ _OWN_NOISE = 0.3  # the share of a cell's unrest that it does not have in common
 # By whether the window is brief. Flow is summed, so a long movement never quite seems to come back.
 _COST_OF_NOT_RETURNING = {True: 0.5, False: 0.25}
 _LEAST_CONTRAST = {True: 0.45, False: 2.0}
-_CLEAR_CONTRAST = 1.0  # which noise does not reach
+_CLEAR_CONTRAST = 1.0  # which noise seldom reaches
 # The least motion, in eye distances and in times a cell's noise: of any movement, and of one that is not clear.
-_FLOOR, _HIGHER_FLOOR = (0.004, 2.0), (0.011, 4.0)
+_FLOOR, _HIGHER_FLOOR = (0.004, 3.0), (0.011, 4.0)
 # As shares of a movement.
 _EDGE = 0.07  # where it starts and ends
 _REST = 0.1  # the largest step of a face at rest

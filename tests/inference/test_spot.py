@@ -5,12 +5,13 @@ import cv2
 import numpy as np
 import pytest
 
+import mer_lightning as api
 from mer_lightning import drawn_faces
 from mer_lightning.clip import Clip
 from mer_lightning.inference import scan
 from mer_lightning.io.footage import open_footage
 from mer_lightning.preprocess.faces.track import Finder
-from tests.helpers import save_video
+from tests.helpers import save_video, write_rows
 
 EVENTS = [(40, 45, 53, 4), (118, 124, 131, 12), (200, 220, 245, 1)]  # onset, apex, offset, action unit
 
@@ -47,6 +48,19 @@ def test_it_finds_and_classifies_the_expressions_of_a_moving_head(final, long_vi
     assert alone["probabilities"] == pytest.approx(result["events"][1]["probabilities"])
     table = list(csv.DictReader(mer(*command).splitlines()))
     assert [int(row["apex"]) for row in table] == [event["apex"] for event in result["events"]]
+    assert [row["kind"] for row in table] == ["micro", "micro", "macro"]
+
+
+def test_the_built_in_model_is_the_default_and_its_table_can_be_scored(long_video, tmp_path, mer):
+    table = mer("spot", "--cropped", long_video, f"--out={tmp_path / 'p.html'}")
+    released = "onset,apex,offset,time,prediction,p_negative,p_positive,p_surprise,p_none"
+    assert table.startswith(f"{released},kind,units,video\n")
+    (tmp_path / "events.csv").write_text(table)
+    rows = [{"video": long_video.name, "onset": start, "offset": end, "kind": "micro"} for start, _, end, _ in EVENTS]
+    truth = write_rows(tmp_path / "truth.csv", rows[:2])
+    scores = json.loads(mer("score", tmp_path / "events.csv", f"--truth={truth}", "--json"))
+    frame = api.spot(long_video, cropped=True)
+    assert scores["tp"] == api.score(frame, truth=truth)["tp"] == (frame["prediction"][:2] != "none").sum()
 
 
 def test_its_page_shows_them_though_no_browser_plays_the_video(final, long_video, tmp_path, mer, browse):
@@ -79,7 +93,8 @@ def test_real_footage(final, real_data, tmp_path, mer):
         json.loads(mer("spot", final, real_data / "videos" / name, "--json", f"--out={tmp_path / 'p.html'}"))
         for name in ("single_face.mp4", "no_face.mp4")
     )
-    assert any(event["onset"] < 30 < event["offset"] for event in smile["events"])
+    (event,) = smile["events"]
+    assert event["onset"] < 20 and event["offset"] > 65
     assert (nobody["events"], nobody["notes"]) == ([], ["no face was found in it"])
 
 

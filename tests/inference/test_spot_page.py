@@ -60,7 +60,7 @@ def mp4(avi):
     return ffmpeg("-i", avi, "-pix_fmt", "yuv420p", avi.with_suffix(".mp4"))
 
 
-def write(path, video, events=EVENTS, classes=EMOTIONS, fps=None, footage=None, notes=()):
+def write(path, video, events=EVENTS, classes=EMOTIONS, fps=None, footage=None, notes=(), **more):
     clip = Clip("", None, "", None, tuple(sorted(video.iterdir())) if video.is_dir() else video, fps=fps)
     scan = Scan(footage or open_footage(clip))
     times = scan.footage.times.tolist()
@@ -70,7 +70,7 @@ def write(path, video, events=EVENTS, classes=EMOTIONS, fps=None, footage=None, 
     motion[[apex for _, apex, _ in events]] = 0.012
     scan.add_motion(list(zip(times, motion.tolist(), strict=True)))
     described = [
-        _describe(clip, event) | {"prediction": answer, "probabilities": answer and dict.fromkeys(classes, 0.5)}
+        _describe(clip, event) | {"prediction": answer, "probabilities": answer and dict.fromkeys(classes, 0.5)} | more
         for event, answer in zip(scan.events, events.values(), strict=True)
     ]
     result = {"file": str(video), "fps": scan.footage.fps, "seconds": times[-1], "classes": classes, "no_face": []}
@@ -156,6 +156,17 @@ def test_a_folder_of_frames_and_a_model_of_action_units(tmp_path, browse):
     for mark in page.locator(".mark").all():
         heights.setdefault(mark.get_attribute("y"), []).append(mark.get_attribute("data-event"))
     assert list(heights.values()) == [["1"], ["1", "3"], ["2"]]
+
+
+def test_movements_that_are_no_expression_are_quieter(mp4, tmp_path, browse):
+    events = {(10, 14, 20): "none", (60, 67, 90): "happy"}
+    page = browse(write(tmp_path / "p.html", mp4, events, ["happy", "none"], units="6+L12"))
+    assert (
+        "1 expression and 1 other movement" in page.inner_text("#about")
+        and "1000 ms, macro" in row(page, 2).inner_text()
+    )
+    assert page.inner_text("#caption").endswith("happy, action units 6+L12")
+    assert page.locator(".mark.quiet").get_attribute("data-event") == "1" and page.locator("tr.quiet").count() == 1
 
 
 def test_no_events(mp4, tmp_path, browse):
