@@ -42,6 +42,7 @@ class ActionNet(Classifier):
         self.none = nn.Linear(BODIES * FEATURES, 1).requires_grad_(False)
         self.sides = nn.Linear(BODIES * FEATURES, 2 * len(ACTION_UNITS)).requires_grad_(False)
         self.register_buffer("knows_units", torch.tensor(False))
+        self.train()  # Lightning leaves the modes as it finds them
 
     @property
     def can_answer_none(self) -> bool:

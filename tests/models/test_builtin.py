@@ -1,0 +1,145 @@
+"""The built-in model, on faces and motion that its generator did not make."""
+
+import json
+import shutil
+import sys
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from sklearn.metrics import f1_score
+
+import mer_lightning as mer
+from benchmarks.calibration import calibration_error
+from mer_lightning import drawn_faces
+from mer_lightning.models import Trained
+from mer_lightning.models.builtin import shipped
+from mer_lightning.preprocess.faces.window import Window, choose_frames
+from tests.helpers import rows, run, save_video
+
+EMOTIONS = ["negative", "positive", "surprise"]
+
+
+def acted(real_data, path, place, direction, sides=(-1, 1), size=0.04):
+    """A real portrait, whose skin moves there and back around `place`, on these sides of the picture."""
+    row = rows(real_data / "portraits/eyes.csv")[1]
+    face = cv2.imread(str(real_data / "portraits" / row["file"]), cv2.IMREAD_GRAYSCALE)[:672, :672]
+    left, right = np.array([[row["left_x"], row["left_y"]], [row["right_x"], row["right_y"]]], float)
+    distance = np.linalg.norm(right - left)
+    pixels = np.dstack(np.meshgrid(np.arange(672), np.arange(672)))
+    field = 0
+    for side in sides:
+        away = (pixels - (left + right) / 2) / distance - np.multiply(place, [side, 1])
+        field = field + np.exp(-(away**2).sum(-1) / 0.09)[..., None] * np.multiply(direction, [side, 1])
+    sources = ((pixels - share * size * distance * field).astype(np.float32) for share in drawn_faces.pulse(11, 5))
+    return save_video(path, [cv2.remap(face, source, None, cv2.INTER_CUBIC) for source in sources])
+
+
+def test_its_weights_are_small_and_have_seen_no_one():
+    assert shipped.WEIGHTS.stat().st_size < 5_000_000
+    assert not any(vars(Trained("builtin").seen).values())
+
+
+def test_it_tells_the_three_classes_on_a_real_face(real_data, tmp_path, mer):
+    files = [
+        acted(real_data, tmp_path / "frown.avi", (0.3, -0.3), (-0.7, 0.7)),
+        acted(real_data, tmp_path / "smile.avi", (0.5, 1.05), (0.7, -0.7)),
+        acted(real_data, tmp_path / "brows.avi", (0.5, -0.35), (0, -1)),
+    ]
+    results = json.loads(mer("predict", *files, "--json"))
+    assert [result["prediction"] for result in results] == EMOTIONS
+    for result, unit in zip(results, ("4", "12", "2"), strict=True):
+        assert unit in result["units"].split("+")
+        assert list(result["probabilities"]) == [*EMOTIONS, "none"]
+        assert sum(result["probabilities"].values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("in_the_picture", "own", "other"), [(1, "left", "right"), (-1, "right", "left")])
+def test_a_side_is_the_persons_own(in_the_picture, own, other, real_data, tmp_path):
+    video = acted(real_data, tmp_path / "smirk.avi", (0.5, 1.05), (0.7, -0.7), sides=[in_the_picture])
+    (row,) = mer.predict(video).to_dict("records")
+    assert f"{own[0].upper()}12" in row["units"].split("+")
+    assert row[f"p_au12_{other}"] < 0.2 < 0.5 < row[f"p_au12_{own}"] == row["p_au12"]
+
+
+def test_a_real_smile_is_positive_and_real_speech_and_stillness_are_no_emotion(real_data):
+    names = "single_face.mp4", "lrwp9a.mpg", "swiz3n.mpg", "still_face.mp4"
+    smile, *others = mer.predict([real_data / "videos" / name for name in names]).to_dict("records")
+    assert smile["prediction"] == "positive" and "12" in smile["units"].split("+")
+    assert [row["prediction"] for row in others] == ["none"] * 3
+
+
+def test_real_blinks_are_none(real_data):
+    video = real_data / "javased/05-01-01_01.mp4"
+    for onset, apex, offset in ((19, 22, 27), (52, 57, 66), (76, 79, 84)):
+        assert mer.predict(video, onset=onset, apex=apex, offset=offset)["prediction"].item() == "none"
+
+
+def test_scored_on_three_classes_none_counts_as_its_likeliest(real_data, tmp_path):
+    scored = mer.evaluate("builtin", {"data": "Maps", "data.root": real_data / "megc2019"}, out=tmp_path)
+    table = scored.predictions
+    probabilities = table[[f"p_{name}" for name in EMOTIONS]].to_numpy()
+    assert "p_none" not in table and scored.metrics["trained_on"] == "generated motion"
+    assert scored.metrics["uf1"] == pytest.approx(f1_score(table["label"], table["prediction"], average="macro"))
+    assert scored.metrics["uf1"] > 0.7
+    assert calibration_error(probabilities.max(1), (table["label"] == table["prediction"]).to_numpy()) < 0.1
+    first = table.iloc[0]
+    predicted = mer.predict(next(real_data.glob(f"megc2019/*/{first['subject']}_{first['clip']} .png"))).iloc[0]
+    among_three = predicted[[f"p_{name}" for name in EMOTIONS]].to_numpy(float) / (1 - predicted["p_none"])
+    assert among_three == pytest.approx(probabilities[0], abs=1e-5)
+
+
+def test_it_is_scored_on_action_units(faces, tmp_path):
+    scored = mer.evaluate("builtin", {"data.root": faces[0], "task": "units", "units": [2, 12]}, out=tmp_path)
+    assert scored.metrics["f1"] > 0.8
+
+
+@pytest.mark.parametrize("freeze", [True, False])
+def test_it_is_fine_tuned_and_keeps_none_and_its_units_only_while_they_hold(freeze, faces, tmp_path, mer):
+    flags = f"--data.root={faces[0]}", f"--model.freeze={freeze}", "--trainer.max_epochs=2", "--final"
+    mer("train", "--model.initial_weights=builtin", *flags, f"--out={tmp_path}")
+    clip = faces[0].parent / "s1/clip1"
+    before, after = (json.loads(mer("predict", model, clip, "--cropped", "--json"))[0] for model in ("builtin", tmp_path))
+    assert after["prediction"] == before["prediction"] == rows(faces[0])[0]["label"]
+    assert after["probabilities"][after["prediction"]] != before["probabilities"][after["prediction"]]
+    assert after.get("action_units") == (pytest.approx(before["action_units"]) if freeze else None)
+    assert after["probabilities"].get("none") == (pytest.approx(before["probabilities"]["none"]) if freeze else None)
+
+
+def test_its_weights_are_refused_for_another_network(faces, refusal):
+    flags = "--model=STSTNet", "--model.initial_weights=builtin", f"--data.root={faces[0]}"
+    assert "fit ActionNet" in refusal("train", *flags)
+
+
+def test_a_mistaken_model_never_gives_way_to_the_built_in_one(faces, tiny, tmp_path, monkeypatch, mer, refusal):
+    monkeypatch.chdir(tmp_path)
+    clip = faces[0].parent / "s1/clip1"
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "cut.ckpt").write_text("damaged")
+    assert "does not exist" in refusal("predict", "runs/typo", clip)
+    assert "holds no finished model" in refusal("predict", "empty", clip)
+    assert "is damaged" in refusal("predict", "cut.ckpt", clip)
+    assert "Name the videos" in refusal("predict", "builtin")
+    mer("train", *tiny, "--final", "--out=builtin")
+    assert "also a run here" in refusal("predict", "builtin", clip)
+    shutil.move("builtin/seed_0/final/model.ckpt", "no suffix")
+    assert "p_none" not in mer("predict", "no suffix", "--cropped", clip)
+    assert mer("predict", clip, "--cropped", clip).count("clip1") == 2
+
+
+def test_one_command_makes_weights_like_the_shipped_ones(tmp_path):
+    made = tmp_path / "weights.safetensors"
+    run(sys.executable, "-m", "mer_lightning.models.builtin", "--clips=180", "--steps=2", f"--out={made}")
+    ours, new = load_file(shipped.WEIGHTS), load_file(made)
+    assert {name: (one.shape, one.dtype) for name, one in new.items()} == {
+        name: (one.shape, one.dtype) for name, one in ours.items()
+    }
+    assert all(torch.isfinite(tensor).all() for tensor in new.values())
+
+
+def test_a_window_rises_and_falls_around_the_apex():
+    window = Window("rise_and_fall", 7)
+    assert choose_frames(window, np.arange(19) / 30, 3, 6) == [3, 4, 5, 6, 10, 14, 18]
+    assert choose_frames(window, np.arange(7) / 30, 0, 6) == [0, 2, 4, 6, 6, 6, 6]
