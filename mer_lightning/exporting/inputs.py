@@ -10,8 +10,9 @@ from mer_lightning.preprocess.recipe import Tensors
 
 
 class InputMaker(Predictor):
-    """Takes the very steps of `mer predict`, and stops where the graph begins. A result has `inputs`, as arrays."""
+    """Takes the very steps of `mer predict`, and a result also has the graph's `inputs`, as arrays."""
 
     def _classify(self, clip: Clip, inputs: Tensors) -> dict[str, Any]:
         batch = as_served({key: tensor.to(self.device) for key, tensor in inputs.items()})
-        return {"inputs": {key: values.cpu().numpy() for key, values in graph_inputs(self.model, batch).items()}}
+        arrays = {key: values.cpu().numpy() for key, values in graph_inputs(self.model, batch).items()}
+        return super()._classify(clip, inputs) | {"inputs": arrays}

@@ -8,11 +8,13 @@ import torch
 
 from mer_lightning.clip import Clip, Listing
 from mer_lightning.errors import UnusableClip, UserError, require
+from mer_lightning.inference.events import Event
 from mer_lightning.inference.scan import scan
 from mer_lightning.inference.units import units_of
 from mer_lightning.io.folders import IMAGE_SUFFIXES
 from mer_lightning.io.footage import open_clip, open_footage
 from mer_lightning.io.pictures import read_image
+from mer_lightning.labels import NO_EXPRESSION
 from mer_lightning.models import Trained
 from mer_lightning.preprocess.compute import ClipFaces, as_served, compute_inputs, faces_of, ready_made, stages
 from mer_lightning.preprocess.faces.align import Align
@@ -38,6 +40,10 @@ _USUAL_FPS = 30
 
 def unclassified(note: str) -> dict[str, Any]:
     return {"prediction": None, "probabilities": None, "notes": [note]}
+
+
+def _during(clip: Clip, event: Event) -> Clip:
+    return replace(clip, onset=event.onset.position, apex=event.apex.position, offset=event.offset.position)
 
 
 class Predictor:
@@ -140,24 +146,37 @@ class Predictor:
         result.setdefault("frames", [clip.number(position) for position in positions])
         return result
 
-    def count_expressions(self, clip: Clip) -> int:
-        """Those that are not much fainter than the strongest, in a clip long enough to hold several."""
+    def _expressions(self, clip: Clip) -> list[Event]:
+        """Those that are not much fainter than the strongest. A clip too short to hold several is not searched."""
         if clip.still:
-            return 1
+            return []
         footage = open_clip(clip)
         if footage.times[-1] < _SURELY_ONE_EXPRESSION:
-            return 1
-        strengths = [event.strength for event in scan(footage, Finder(clip.cropped, self.recipe.align.yunet)).events]
-        return sum(strength > _FAINT * max(strengths) for strength in strengths)
+            return []
+        events = scan(footage, Finder(clip.cropped, self.recipe.align.yunet)).events
+        if self.model.adds_none:
+            events = [event for event in events if self._is_expression(clip, event)]
+        strongest = max((event.strength for event in events), default=0)
+        return [event for event in events if event.strength > _FAINT * strongest]
+
+    def _is_expression(self, clip: Clip, event: Event) -> bool:
+        try:
+            faces = self.faces(_during(clip, event), event.onset.face)
+        except UnusableClip:
+            return False
+        return self.classify_faces(clip, faces)["prediction"] != NO_EXPRESSION
 
     def predict_file(self, path: Path, fps: float | None, cropped: bool, marks: Marks) -> dict[str, Any]:
         """What `mer predict --json` prints for it. With any of the `marks`, it is taken to be one expression."""
         clip, notes = self.open(path, fps, cropped, marks)
-        if marks == NO_MARKS and (count := self.count_expressions(clip)) > 1:
+        expressions = self._expressions(clip) if marks == NO_MARKS else []
+        if len(expressions) > 1:
             result = unclassified(
-                f"it shows {count} expressions, so it gets no one class. Use mer spot, or mark one with --onset and "
-                "--offset"
+                f"it shows {len(expressions)} expressions, so it gets no one class. Use mer spot, or mark one with "
+                "--onset and --offset"
             )
+        elif expressions and self.model.adds_none:  # what lies around it is known to be no expression
+            result = self.predict(_during(clip, expressions[0]))
         else:
             result = self.predict(clip)
         return {"file": str(path), **result, "notes": notes + result.get("notes", [])}

@@ -42,7 +42,7 @@ class Trained(Model):
         if takes_side_head:
             self.thresholds = [first.unit_threshold] * len(classes)
         self._takes_side_head = takes_side_head
-        self._adds_none = adds_none
+        self.adds_none = adds_none
         self.members = members
         self._moved_together = nn.ModuleList(members)
         self.fps = members[0].fps
@@ -64,7 +64,7 @@ class Trained(Model):
             return outputs[0] | {"probabilities": units[:, columns]}
         mean = outputs[0] if len(outputs) == 1 else self._mean(outputs)
         result = {name: values for name, values in mean.items() if name != "none"}
-        if self._adds_none:
+        if self.adds_none:
             none = mean["none"].to(mean["probabilities"])[:, None]
             expressions = mean["probabilities"][:, : len(self.classes) - 1]
             result["probabilities"] = torch.cat([expressions * (1 - none), none], 1)

@@ -101,7 +101,9 @@ def test_it_is_fine_tuned_and_keeps_none_and_its_units_only_while_they_hold(free
     flags = f"--data.root={faces[0]}", f"--model.freeze={freeze}", "--trainer.max_epochs=2", "--final"
     mer("train", "--model.initial_weights=builtin", *flags, f"--out={tmp_path}")
     clip = faces[0].parent / "s1/clip1"
-    before, after = (json.loads(mer("predict", model, clip, "--cropped", "--json"))[0] for model in ("builtin", tmp_path))
+    before, after = (
+        json.loads(mer("predict", model, clip, "--cropped", "--json"))[0] for model in ("builtin", tmp_path)
+    )
     assert after["prediction"] == before["prediction"] == rows(faces[0])[0]["label"]
     assert after["probabilities"][after["prediction"]] != before["probabilities"][after["prediction"]]
     assert after.get("action_units") == (pytest.approx(before["action_units"]) if freeze else None)

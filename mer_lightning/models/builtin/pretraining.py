@@ -27,6 +27,8 @@ CLIPS, STEPS = 24_000, 2500
 _REELS = 60  # the clips are filmed in so many parts, of which the last few are kept for calibrating
 _HELD_OUT_REELS = 4
 _CALIBRATION_BATCHES = 60
+# Real clips are labelled by what people say that they felt, too, so some labels have nothing to do with the motion.
+_UNRELATED_LABELS = 0.15
 _HEADS = {"emotions": len(MEGC2019), "none": 1, "sides": 2 * len(ACTION_UNITS)}
 _USUAL_FPS = 30.0
 
@@ -123,7 +125,8 @@ def _calibrate(model: ActionNet, lessons: Lessons) -> None:
     clips = joined(batches)
     logits = {name: model.get_submodule(name)(features) for name in _HEADS}
     scales = torch.linspace(0.5, 1.5, 51)
-    losses = [_losses({name: scale * values for name, values in logits.items()}, clips) for scale in scales]
+    scaled = ({name: scale * values for name, values in logits.items()} for scale in scales)
+    losses = [_losses(one, clips, smoothing=_UNRELATED_LABELS) for one in scaled]
     for name in _HEADS:
         scale: Tensor = scales[torch.stack([loss[name] for loss in losses]).argmin()]
         log.info("The logits of %s are scaled by %.2f.", name, scale)
