@@ -17,6 +17,7 @@ from mer_lightning.preprocess.threads import one_torch_thread
 _SHORTEST_STEP = 0.0155  # seconds; every frame at 60 fps, and every fourth at 200
 _SECONDS_BETWEEN_SEARCHES = 0.25
 _SECONDS_UNTIL_EMPTY = 3
+_SECONDS_UNTIL_ANYONE = 5  # after which someone who was alone is taken to be whoever is alone now
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class Follower:
         self._analysed = -np.inf
         self._searched = -np.inf
         self._seen = 0.0
+        self._was_alone = True
 
     def follow(self, frame: Frame) -> tuple[Sample, Tensor] | None:
         """The sample, as yet without its shape, and its aligned face, which is empty where the person is not seen.
@@ -92,7 +94,7 @@ class Follower:
         others, stranger = 0, False
         if not self._is_seen and (was_seen or self._is_time_to_search(frame.time)):
             self._searched = frame.time
-            others, stranger = self._search(frame.grey())
+            others, stranger = self._search(frame.grey(), frame.time)
         sample = Sample(frame.position, frame.time, None, None, self._tracks, others, stranger)
         if not (self._is_seen and self._latest):
             return sample, torch.empty(0)
@@ -104,7 +106,7 @@ class Follower:
         is_empty = time - self._seen > _SECONDS_UNTIL_EMPTY
         return time - self._searched >= _SECONDS_BETWEEN_SEARCHES * (2 if is_empty else 1)
 
-    def _search(self, frame: np.ndarray) -> tuple[int, bool]:
+    def _search(self, frame: np.ndarray, time: float) -> tuple[int, bool]:
         """Starts a track if the person is there. Returns `Sample.others` and `Sample.stranger`."""
         faces = self._finder.faces(frame)
         face = faces[0] if faces else None
@@ -113,12 +115,16 @@ class Follower:
             alike = self._first.tracker.lookalike(frame, faces)
             # In a picture of another size, the old place says nothing.
             face = (self._latest.tracker.nearby(faces) or alike) if self._latest.fits(frame) else (alike or face)
+            is_alone = len(faces) == 1 and faces[0].measured
+            if not face and is_alone and self._was_alone and time - self._seen > _SECONDS_UNTIL_ANYONE:
+                face = faces[0]
             stranger = face is not alike
         if face:
             self._latest = _Track(frame, face, self._finder)
             self._first = self._first or self._latest
             self._is_seen = True
             self._tracks += 1
+            self._was_alone &= not any(one.measured for one in faces if one is not face)
         return len(faces) - self._is_seen, stranger
 
 

@@ -29,7 +29,7 @@ class Scan:
         no_face: The first and last sample of each stretch in which the person is not seen.
         motion: (seconds, eye distances or None), thinned to its peaks when long.
         others: The most other faces that were seen at once.
-        unsure: The seconds at which a face was taken for the person by its place alone.
+        unsure: The seconds at which a face was taken for the person, though it looks other than at first.
     """
 
     footage: Footage

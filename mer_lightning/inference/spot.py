@@ -104,7 +104,7 @@ def spot(
 
 def unsure_at(times: list[float]) -> str:
     listed = ", ".join(f"{time:.2f}" for time in times)
-    return f"at {listed} s the face is taken up again by its place alone; check that it is the same person"
+    return f"at {listed} s the face is taken up again, but looks other than at first; check that it is the same person"
 
 
 def _describe(clip: Clip, event: Event) -> dict[str, Any]:

@@ -73,7 +73,7 @@ def test_it_shows_the_picture_and_the_events_as_text(page, browser):
         page.add(one)
     show(page, 10, level=200)
     tab.goto(page.url)
-    assert tab.wait_for_selector("#latest").inner_text() == "<u>sad · 4+L12"
+    assert tab.wait_for_selector("#latest").inner_text() == "<u>sad · AU 4+L12"
     assert tab.inner_text("h1") == "Live: <b>pipe" and "<i>m" in tab.inner_text("main")
     answers = tab.locator("#events td:nth-child(2)").all_inner_texts()
     assert answers == ["<u>sad 0.75", "none 0.75", "not classified"] and tab.locator("#strip .quiet").count() == 2

@@ -154,6 +154,19 @@ def test_spot_finds_the_same_person_again_somewhere_else(real_data, predictor, t
     assert apexes(spot(predictor, saved(tmp_path / "cut.avi", wide))[0]) == pytest.approx([15, 52], abs=1)
 
 
+@pytest.mark.parametrize(("is_alone", "events"), [(True, 1), (False, 0)])
+def test_after_a_long_absence_a_lone_face_is_followed_unless_it_may_be_the_other(
+    is_alone, events, real_data, predictor, tmp_path
+):
+    first, later = smiling(real_data, 2, []), smiling(real_data, 25, [16], frames=7, number=3, distance=44)
+    frames = np.full((80, 240, 480), 200.0)
+    frames[:2, :, :240] = first
+    frames[:2, :, 240:] = 200 if is_alone else later[:2]
+    frames[55:, :, 240:] = later
+    result, _ = spot(predictor, saved(tmp_path / "a.avi", frames, fps=10))
+    assert len(result["events"]) == events and ("same person" in result["notes"][0]) == is_alone
+
+
 def test_a_face_that_leaves_the_picture_shows_no_expression(real_data, predictor, tmp_path):
     frames = np.pad(smiling(real_data, 50, [14]), ((0, 0), (0, 0), (240, 0)), "edge")
     shifts = np.maximum(np.arange(50) - 28, 0) * 8

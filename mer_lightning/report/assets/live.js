@@ -37,7 +37,7 @@ function show({ time, face, events, ended }) {
   events.filter((event) => event.number > listed).forEach(list);
   byId("strip").replaceChildren(...events.filter((event) => event.end > time - STRIP).map((event) => mark(event, time)));
   const latest = events.findLast((event) => !isQuiet(event) && event.end > time - CAPTION);
-  const caption = latest ? [latest.prediction, latest.units].filter(Boolean).join(" · ") : "";
+  const caption = latest ? [latest.prediction, latest.units && `AU ${latest.units}`].filter(Boolean).join(" · ") : "";
   if (byId("latest").textContent !== caption) byId("latest").textContent = caption;  // a screen reader would repeat it
   byId("latest").hidden = !latest;
   if (latest) byId("latest").style.borderColor = colourOf(latest);
