@@ -49,6 +49,11 @@ def test_a_slow_consumer_gets_as_many_frames_as_it_can_use_evenly_and_on_time():
     assert max(waits[i] for i in later) < 0.6
 
 
+def test_a_backlog_that_hardly_shrinks_is_dropped():
+    waits = played(TIMES, lambda i: 1 / 31, start=6)
+    assert max(wait for i, wait in waits.items() if i > 450) < 0.6
+
+
 @pytest.mark.parametrize(("started", "is_dropping"), [(-999, True), (0, False)])
 def test_a_source_that_is_ahead_of_the_wall_clock_loses_nothing(started, is_dropping):
     now, all_sent, done = [0.0], threading.Event(), threading.Event()

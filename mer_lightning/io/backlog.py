@@ -18,6 +18,7 @@ _MOST_BYTES = 128 << 20
 # In seconds.
 _MOST_LAG = 0.5
 _PATIENCE = 2.0  # a lag that is gone by then was a hiccup
+_LEAST_GAIN = 0.25  # of lag in each second, or catching up would take too long
 _HOPELESS = 1.5  # a backlog that shows that decoding alone is too slow
 _AHEAD = 2.0  # no live source is so far ahead of the wall clock
 _BETWEEN_REPORTS = 10.0
@@ -52,6 +53,7 @@ class Pace:
 
     def __init__(self) -> None:
         self._lag_on_time = math.inf
+        self._now = math.inf  # at the previous frame
         self._late_since = math.inf
         self._has_given_up = False
 
@@ -61,7 +63,10 @@ class Pace:
         if was_awaited:  # so whatever the lag is, it is the source's
             self._lag_on_time = lag
             self._has_given_up = False
-        self._lag_on_time = min(self._lag_on_time, lag)
+        else:
+            hoped = self._lag_on_time - _LEAST_GAIN * (now - self._now)
+            self._lag_on_time = min(self._lag_on_time, lag, max(hoped, lag - backlog))
+        self._now = now
         if lag - self._lag_on_time <= _MOST_LAG or not backlog:
             self._late_since = math.inf
             return False
