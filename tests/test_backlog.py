@@ -1,6 +1,7 @@
 """Which frames of a live source are dropped, on a clock that the tests turn."""
 
 import os
+import select
 import threading
 from pathlib import Path
 
@@ -95,6 +96,20 @@ def test_frames_keep_their_numbers_and_pixels_when_others_are_dropped(tmp_path, 
     os.close(read)
     assert used[-1] == 199 and len(used) < 60
     assert said[-1].startswith(f"Dropped {200 - len(used)} frames so far, because this machine does not keep up")
+
+
+def test_a_stop_in_a_stall_still_gives_the_frames_that_ffmpeg_holds_back(tmp_path):
+    frames = [np.full((32, 32), 20 + i, np.uint8) for i in range(60)]
+    path = ffmpeg("-i", save_video(tmp_path / "a.avi", frames), "-c:v", "libx264", tmp_path / "a.ts")
+    session, (read, write) = Session(0, lambda: 0), os.pipe()
+    os.write(write, path.read_bytes())
+    for frame in stream.stream_frames(Path(f"/dev/fd/{read}"), None, session, None):
+        if frame.position == 48:
+            wait_for(lambda: not select.select([read], [], [], 0)[0])
+            session.stop.set()
+    os.close(read)
+    os.close(write)
+    assert frame.position == 59
 
 
 def test_losses_are_reported_now_and_then(said):

@@ -78,7 +78,7 @@ class Pace:
 
 
 class Backlog(Generic[_Content]):
-    """Reads the `parcels` on a thread of its own, and hands each on with its fate.
+    """Reads the `parcels` on a thread of its own, and hands each on with its fate. They must end at a stop.
 
     Nothing is dropped from a recording: a source that says it is one, has got ahead of the wall clock, or has ended.
     """
@@ -115,8 +115,10 @@ class Backlog(Generic[_Content]):
     def _take(self) -> tuple[Parcel[_Content], Fate] | None:
         with self._changed:
             was_awaited = not self._waiting
-            self._wait_for(lambda: bool(self._waiting) or self._has_ended)
-            if self._session.stop.is_set() or not self._waiting:
+            while not (self._waiting or self._has_ended):
+                self._changed.wait(POLL_SECONDS)
+            # After a stop the last few frames are still used, since they may be where an expression ends.
+            if not self._waiting or (self._session.stop.is_set() and self._seconds_waiting() > _MOST_LAG):
                 return None
             parcel = self._waiting.popleft()
             self._bytes -= parcel.size
@@ -138,8 +140,6 @@ class Backlog(Generic[_Content]):
         try:
             for parcel in self._parcels:
                 self._add(parcel)
-                if self._session.stop.is_set():
-                    break
         except Exception as error:
             self._error = error
         with self._changed:
@@ -153,16 +153,14 @@ class Backlog(Generic[_Content]):
             self._newest = max(self._newest, parcel.time)
             self._is_recording |= self._newest > self._session.clock() - self._session.started + _AHEAD
             self._changed.notify()
-            self._wait_for(self._has_room)
+            while not (self._has_room() or self._session.stop.is_set()):
+                self._changed.wait(POLL_SECONDS)
 
     def _has_room(self) -> bool:
-        if self._is_recording and self._waiting and self._newest - self._waiting[0].time > _AHEAD:
-            return False
-        return self._bytes < _MOST_BYTES
+        return self._bytes < _MOST_BYTES and not (self._is_recording and self._seconds_waiting() > _AHEAD)
 
-    def _wait_for(self, condition: Callable[[], bool]) -> None:
-        while not (condition() or self._session.stop.is_set()):
-            self._changed.wait(POLL_SECONDS)
+    def _seconds_waiting(self) -> float:
+        return self._newest - self._waiting[0].time if self._waiting else 0.0
 
 
 class Losses:

@@ -55,6 +55,8 @@ def _parcels(
     first = 0.0
     milliseconds = -1
     for position in count():
+        if session.stop.is_set():
+            return
         has_come, picture = capture.read()
         if not has_come:
             raise UnusableClip(f"camera {camera} gives no more pictures after {position}")

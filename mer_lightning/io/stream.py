@@ -164,8 +164,8 @@ class _Decoder:
             self._advance()
             self._dropped.add()
         self._dropped.report()
-        self._damaged.report()
         if not self._session.stop.is_set():
+            self._damaged.report()
             self._require_whole(is_cut)
 
     def _ends_in_a_part(self, last: av.Packet) -> bool:
@@ -204,10 +204,10 @@ class _Decoder:
             self._is_whole = not picture.is_corrupt
             if fate != "use":
                 self._dropped.add()
-            elif picture.is_corrupt:
-                self._damaged.add()
-            else:
+            elif not picture.is_corrupt:
                 yield self._frame(picture)
+            elif not self._session.stop.is_set():  # which may cut a frame in two
+                self._damaged.add()
 
     def _advance(self) -> Fate:
         """Moves the count and the time on to the next frame."""

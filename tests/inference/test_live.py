@@ -197,9 +197,9 @@ def command(data):
             process.kill()
 
 
-def test_an_event_is_printed_while_the_pipe_is_open_and_ctrl_c_ends_a_silent_one(stream):
+def test_an_event_is_printed_while_the_pipe_is_open_and_ctrl_c_ends_a_silent_one(stream, offline):
     with command(stream) as process:
-        assert json.loads(process.stdout.readline())["kind"]
+        assert json.loads(process.stdout.readline())["apex"] == offline[0]["apex"]
         process.send_signal(signal.SIGINT)
         assert process.wait(240) == 130
         assert "Ended at" in (said := process.stderr.read().decode()) and "Traceback" not in said
