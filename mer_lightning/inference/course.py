@@ -108,7 +108,7 @@ class Course:
         strength = float(returning_motion(*(self._raw[apex] - self._raw[[start, end]])))
         if _is_of_the_mouth(ways, unusual) and self._is_speaking(onset, offset, reach):
             return None
-        if self._detour(onset, apex, offset) > _MOST_DETOUR or strength < _TREMOR * self._held(onset, rested):
+        if self.goes_to_and_fro(onset, apex, offset) or strength < _TREMOR * self._held(onset, rested):
             return None
         return Movement(onset, apex, offset, strength, contrast)
 
@@ -127,12 +127,12 @@ class Course:
         highest = max(map(_mouth_speed, within[:, None]), default=0)
         return going_on > max(_RESTING_MOUTH, _MOUTH_GOING_ON * highest)
 
-    def _detour(self, onset: int, apex: int, offset: int) -> float:
+    def goes_to_and_fro(self, onset: int, apex: int, offset: int) -> bool:
         """An expression goes one way and back, and a spoken sentence to and fro. Trembling is left out."""
         path = self._shapes[sorted({*range(onset, offset, self._lag), apex, offset})]
         steps = _lengths(np.diff(path, axis=0))
         ways = _lengths(self._shapes[apex] - self._shapes[[onset, offset]])
-        return float(steps[steps > max(_SMALL_STEP, _REST * ways.max())].sum() / ways.sum())
+        return bool(steps[steps > max(_SMALL_STEP, _REST * ways.max())].sum() > _MOST_DETOUR * ways.sum())
 
     def _held(self, now: int, rested: float) -> float:
         """The largest quick movement that the face has lately made, and has not undone."""

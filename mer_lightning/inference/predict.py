@@ -10,6 +10,7 @@ from mer_lightning.clip import Clip, Listing
 from mer_lightning.errors import UnusableClip, UserError, require
 from mer_lightning.inference.events import Event
 from mer_lightning.inference.scan import scan
+from mer_lightning.inference.to_and_fro import goes_to_and_fro
 from mer_lightning.inference.units import units_of
 from mer_lightning.io.folders import IMAGE_SUFFIXES
 from mer_lightning.io.footage import open_clip, open_footage
@@ -35,7 +36,9 @@ NO_MARKS: Marks = None, None, None
 _SURELY_CROPPED = 64  # pixels a side; too small a picture to hold more than the face, or to detect one in
 _SURELY_ONE_EXPRESSION = 1.0  # seconds
 _FAINT = 0.4  # as a share of the strongest expression
+_UNREMARKED = 3.0  # seconds around an expression that may go unused without a note
 _USUAL_FPS = 30
+_INSTEAD = "Use mer spot, or mark one with --onset and --offset"
 
 
 def unclassified(note: str) -> dict[str, Any]:
@@ -146,14 +149,37 @@ class Predictor:
         result.setdefault("frames", [clip.number(position) for position in positions])
         return result
 
+    def predict_file(self, path: Path, fps: float | None, cropped: bool, marks: Marks) -> dict[str, Any]:
+        """What `mer predict --json` prints for it. With any of the `marks`, it is taken to be one expression."""
+        clip, notes = self.open(path, fps, cropped, marks)
+        if marks != NO_MARKS or clip.still or open_clip(clip).times[-1] < _SURELY_ONE_EXPRESSION:
+            result = self.predict(clip)
+        else:
+            result = self._predict_long(clip)
+        return {"file": str(path), **result, "notes": notes + result.get("notes", [])}
+
+    def _predict_long(self, clip: Clip) -> dict[str, Any]:
+        """A clip that may hold several expressions, or none."""
+        expressions = self._expressions(clip)
+        if len(expressions) > 1:
+            return unclassified(f"it shows {len(expressions)} expressions, so it gets no one class. {_INSTEAD}")
+        if not self.model.adds_none:
+            return self.predict(clip)
+        if expressions:
+            (event,) = expressions
+            result = self.predict(_during(clip, event))
+            span = f"from {event.onset.time:.1f} to {event.offset.time:.1f} s"
+            if open_clip(clip).times[-1] > event.offset.time - event.onset.time + _UNREMARKED:
+                result["notes"].append(f"the class is of the only expression that was spotted in it, {span}")
+            return result
+        result = self.predict(clip)  # an expression that is held to the end, or too faint to be spotted
+        if result["prediction"] not in (None, NO_EXPRESSION) and goes_to_and_fro(clip, self.recipe.align.yunet):
+            return unclassified(f"its face moves to and fro, as in speech, so it gets no one class. {_INSTEAD}")
+        return result
+
     def _expressions(self, clip: Clip) -> list[Event]:
-        """Those that are not much fainter than the strongest. A clip too short to hold several is not searched."""
-        if clip.still:
-            return []
-        footage = open_clip(clip)
-        if footage.times[-1] < _SURELY_ONE_EXPRESSION:
-            return []
-        events = scan(footage, Finder(clip.cropped, self.recipe.align.yunet)).events
+        """Those that are not much fainter than the strongest."""
+        events = scan(open_clip(clip), Finder(clip.cropped, self.recipe.align.yunet)).events
         if self.model.adds_none:
             events = [event for event in events if self._is_expression(clip, event)]
         strongest = max((event.strength for event in events), default=0)
@@ -165,21 +191,6 @@ class Predictor:
         except UnusableClip:
             return False
         return self.classify_faces(clip, faces)["prediction"] != NO_EXPRESSION
-
-    def predict_file(self, path: Path, fps: float | None, cropped: bool, marks: Marks) -> dict[str, Any]:
-        """What `mer predict --json` prints for it. With any of the `marks`, it is taken to be one expression."""
-        clip, notes = self.open(path, fps, cropped, marks)
-        expressions = self._expressions(clip) if marks == NO_MARKS else []
-        if len(expressions) > 1:
-            result = unclassified(
-                f"it shows {len(expressions)} expressions, so it gets no one class. Use mer spot, or mark one with "
-                "--onset and --offset"
-            )
-        elif expressions and self.model.adds_none:  # what lies around it is known to be no expression
-            result = self.predict(_during(clip, expressions[0]))
-        else:
-            result = self.predict(clip)
-        return {"file": str(path), **result, "notes": notes + result.get("notes", [])}
 
     def classify_faces(self, clip: Clip, faces: ClipFaces) -> dict[str, Any]:
         """Its `prediction`, `probabilities` and `notes`, and whatever else the model says."""

@@ -17,7 +17,7 @@ from mer_lightning import drawn_faces
 from mer_lightning.models import Trained
 from mer_lightning.models.builtin import shipped
 from mer_lightning.preprocess.faces.window import Window, choose_frames
-from tests.helpers import rows, run, save_video
+from tests.helpers import ffmpeg, rows, run, save_video
 
 EMOTIONS = ["negative", "positive", "surprise"]
 
@@ -65,10 +65,16 @@ def test_a_side_is_the_persons_own(in_the_picture, own, other, real_data, tmp_pa
 
 
 def test_a_real_smile_is_positive_and_real_speech_and_stillness_are_no_emotion(real_data):
-    names = "single_face.mp4", "lrwp9a.mpg", "swiz3n.mpg", "still_face.mp4"
-    smile, *others = mer.predict([real_data / "videos" / name for name in names]).to_dict("records")
-    assert smile["prediction"] == "positive" and "12" in smile["units"].split("+")
-    assert [row["prediction"] for row in others] == ["none"] * 3
+    names = "single_face.mp4", "lbbc2a.mpg", "lrwp9a.mpg", "swiz3n.mpg", "still_face.mp4"
+    table = mer.predict([real_data / "videos" / name for name in names])
+    assert table["prediction"][0] == "positive" and "12" in table["units"][0].split("+")
+    assert not table["prediction"][1:].isin(EMOTIONS).any() and "error" not in table
+
+
+def test_a_smile_that_is_held_to_the_end_is_positive(real_data, tmp_path):
+    held = "trim=end_frame=42,tpad=stop_mode=clone:stop_duration=1"
+    ffmpeg("-i", real_data / "videos/single_face.mp4", "-vf", held, tmp_path / "held.mp4")
+    assert mer.predict(tmp_path / "held.mp4")["prediction"].item() == "positive"
 
 
 def test_real_blinks_are_none(real_data):
