@@ -24,7 +24,7 @@ COMMANDS = {
     "compare": "rank runs and sweeps, and write the comparison page",
     "explain": "show a run's errors, and where its models looked",
     "reproduce": "run a paper's experiments, and set its claims beside the results",
-    "predict": "classify videos, frame folders or pictures with a trained model",
+    "predict": "classify videos with the built-in model, or any clip with your own",
     "spot": "find and classify the expressions in a long video, a pipe or a camera",
     "export": "write a trained model as an ONNX file",
     "doctor": "check whether this machine will work",
