@@ -1,5 +1,6 @@
 """Classifying a new clip with nothing but checkpoints, by the preprocessing that they store."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,7 @@ _SURELY_ONE_EXPRESSION = 1.0  # seconds
 _FAINT = 0.4  # as a share of the strongest expression
 _UNREMARKED = 3.0  # seconds around an expression that may go unused without a note
 _USUAL_FPS = 30
+_SMALL = 5_000_000  # weights; on one clip, threads would only wait for each other, on a busy machine for a second
 _INSTEAD = "Use mer spot, or mark one with --onset and --offset"
 
 
@@ -62,6 +64,7 @@ class Predictor:
         self.recipe = replace(recipe, align=replace(recipe.align, yunet=yunet))
         self.classes = self.model.classes
         self.fps = self.model.fps
+        self._is_small = sum(weights.numel() for weights in self.model.members[0].parameters()) < _SMALL
         # Its inputs are of motion, yet its training clips had no frames.
         self.knows_only_maps = recipe.needs_window and not self.fps
 
@@ -202,7 +205,9 @@ class Predictor:
     @torch.no_grad()
     def _classify(self, clip: Clip, inputs: Tensors) -> dict[str, Any]:
         """`inputs` is a batch of one."""
-        outputs = self.model.predict_step(as_served({key: tensor.to(self.device) for key, tensor in inputs.items()}))
+        batch = as_served({key: tensor.to(self.device) for key, tensor in inputs.items()})
+        with one_torch_thread() if self._is_small else nullcontext():
+            outputs = self.model.predict_step(batch)
         output = {name: values[0] for name, values in outputs.items()}
         result: dict[str, Any] = {
             "prediction": self.model.answers(outputs)[0] or "none",
