@@ -42,6 +42,11 @@ def megc2019_class(emotion: str) -> str | None:
     return _CLASSES["megc2019"].get(emotion)
 
 
+def is_expression(label: str) -> bool:
+    """Whether it is known to name one, unlike `neutral` or a class of the user's own."""
+    return emotion_name(label) in KNOWN - {"neutral"}
+
+
 def unit_number(name: str) -> int:
     """4 for the class `au4`."""
     return int(name.removeprefix("au"))

@@ -77,7 +77,8 @@ def _train_fold(plan: Plan, job: Job, tracker: Tracker) -> None:
 
 def _new_model(plan: Plan, job: Job) -> Model:
     callbacks.seed_generators(derived_seed(job.seed, job.fold))
-    model = plan.config.model(plan.data.classes, plan.data.recipe)
+    classes = plan.data.classes or plan.run.record["classes"]  # an evaluation has no training side to name them
+    model = plan.config.model(classes, plan.data.recipe)
     model.made_by = {
         "run": plan.run.identity,
         "fold": job.identity,

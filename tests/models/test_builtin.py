@@ -17,9 +17,10 @@ from mer_lightning import drawn_faces
 from mer_lightning.models import Trained
 from mer_lightning.models.builtin import shipped
 from mer_lightning.preprocess.faces.window import Window, choose_frames
-from tests.helpers import ffmpeg, rows, run, save_video
+from tests.helpers import ffmpeg, rows, run, save_video, write_rows
 
 EMOTIONS = ["negative", "positive", "surprise"]
+BLINKS = (19, 22, 27), (52, 57, 66), (76, 79, 84)  # in Java-SED's 05-01-01_01
 
 
 def acted(real_data, path, place, direction, sides=(-1, 1), size=0.04):
@@ -79,7 +80,7 @@ def test_a_smile_that_is_held_to_the_end_is_positive(real_data, tmp_path):
 
 def test_real_blinks_are_none(real_data):
     video = real_data / "javased/05-01-01_01.mp4"
-    for onset, apex, offset in ((19, 22, 27), (52, 57, 66), (76, 79, 84)):
+    for onset, apex, offset in BLINKS:
         assert mer.predict(video, onset=onset, apex=apex, offset=offset)["prediction"].item() == "none"
 
 
@@ -95,6 +96,32 @@ def test_scored_on_three_classes_none_counts_as_its_likeliest(real_data, tmp_pat
     predicted = mer.predict(next(real_data.glob(f"megc2019/*/{first['subject']}_{first['clip']} .png"))).iloc[0]
     among_three = predicted[[f"p_{name}" for name in EMOTIONS]].to_numpy(float) / (1 - predicted["p_none"])
     assert among_three == pytest.approx(probabilities[0], abs=1e-5)
+
+
+def with_blinks(manifest, real_data, label):
+    """The drawn expressions, and real blinks that have this label."""
+    video = real_data / "javased/05-01-01_01.mp4"
+    blink = {"path": video, "subject": "real", "label": label, "cropped": "false", "fps": "", "units": ""}
+    blinks = [
+        blink | {"clip": marks[0]} | dict(zip(("onset", "apex", "offset"), marks, strict=True)) for marks in BLINKS
+    ]
+    return write_rows(manifest, [*rows(manifest), *blinks])
+
+
+def test_scored_on_data_that_has_such_a_class_it_answers_none(own_faces, real_data, tmp_path):
+    table = mer.evaluate(
+        "builtin", {"data.root": with_blinks(own_faces, real_data, "none")}, out=tmp_path / "run"
+    ).predictions
+    assert table.query("label == 'none'")["prediction"].tolist() == ["none"] * 3
+    assert table.filter(regex="^p_").sum(axis=1).tolist() == pytest.approx([1] * len(table))
+
+
+def test_none_takes_no_clip_from_a_fine_tuned_class_that_is_no_expression(own_faces, real_data, tmp_path):
+    settings = {"data.root": with_blinks(own_faces, real_data, "neutral"), "final": True, "trainer.max_epochs": 40}
+    tuned = mer.train("finetune", settings, out=tmp_path / "run")
+    onset, apex, offset = BLINKS[0]
+    table = mer.predict(real_data / "javased/05-01-01_01.mp4", tuned, onset=onset, apex=apex, offset=offset)
+    assert table["prediction"].item() == "neutral" and "p_none" not in table and "p_au12_left" in table
 
 
 def test_it_is_scored_on_action_units(faces, tmp_path):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from mer_lightning.data import TrainingSide
 from mer_lightning.errors import require_setting
-from mer_lightning.labels import ACTION_UNITS
+from mer_lightning.labels import ACTION_UNITS, is_expression
 from mer_lightning.models.builtin.network import FEATURES, Courses, body
 from mer_lightning.models.classifier import Classifier
 from mer_lightning.preprocess.inputs.movement import Movement
@@ -46,7 +46,8 @@ class ActionNet(Classifier):
 
     @property
     def can_answer_none(self) -> bool:
-        return bool(self.knows_units) and not self.answers_units
+        """Not beside a class such as `neutral` or `blink`, whose clips it would take away."""
+        return bool(self.knows_units) and all(map(is_expression, self.classes))
 
     def train(self, mode: bool = True) -> Self:
         """A few clips would spoil the statistics of initial weights."""
@@ -81,8 +82,10 @@ class ActionNet(Classifier):
             mirrored = self._outputs(batch | self.mirrored(batch))
             views.append(mirrored | {"sides": mirrored["sides"].flip(2)})
         mean = {name: torch.stack([view[name] for view in views]).mean(0) for name in views[0]}
-        if not self.can_answer_none:
+        if not self.knows_units:
             return {"probabilities": mean["probabilities"]}
+        if not self.can_answer_none:
+            del mean["none"]
         return mean | {"units": mean["sides"].amax(2)}
 
     def _outputs(self, batch: Tensors) -> Tensors:
