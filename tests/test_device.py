@@ -4,6 +4,7 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import wraps
+from pathlib import Path
 from typing import ClassVar
 from unittest.mock import patch
 
@@ -18,7 +19,8 @@ from mer_lightning.config.classes import model_class_and_arguments
 from mer_lightning.config.layers import Layer
 from mer_lightning.config.resolve import resolve
 from mer_lightning.drawn_faces import animate, draw_face, pulse
-from mer_lightning.inference.predict import Predictor
+from mer_lightning.exporting.inputs import InputMaker
+from mer_lightning.inference.predict import NO_MARKS, Predictor
 from mer_lightning.inference.spot import spot
 from mer_lightning.models import Classifier
 from mer_lightning.preprocess.prepare import prepare
@@ -155,6 +157,25 @@ def test_a_model_trains_without_waiting_and_resumes_predicts_and_spots(name, fac
         (event,) = spot(there, video, cropped=True)[0]["events"]
     assert work.kernels
     assert event["apex"] == 30 and sum(event["probabilities"].values()) == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("folds", [0, 2], ids=["as shipped", "fine-tuned twice"])
+@on_device
+def test_the_built_in_model_answers_as_on_a_cpu(folds, faces, video, tmp_path):
+    model = Path("builtin")
+    if folds:
+        settings = {"data.root": faces[0], "trainer.accelerator": "pretend", "launch.workers": 1}
+        model = Path(mer.train("finetune", settings | TWO_EPOCHS | {"protocol.only": ["s1", "s2"]}, out=tmp_path))
+        assert not Steps.work.syncs
+    answers = []
+    for device in (CPU, pretend_device.install()):
+        maker = InputMaker(model, device=device)
+        (event,) = spot(maker, video, cropped=True)[0]["events"]
+        predicted = maker.predict_file(video, None, True, NO_MARKS)
+        assert predicted["inputs"]["movement"].shape == (1, 2, 6, 28, 28)
+        assert event["prediction"] == predicted["prediction"] == "positive"
+        answers.append(event["probabilities"] | event["sides"]["12"] | predicted["action_units"])
+    assert "none" in answers[0] and answers[1] == pytest.approx(answers[0], abs=0.02)
 
 
 @pytest.mark.parametrize("selection", ["colony", "exact", "even", "random"])

@@ -13,6 +13,7 @@ from mer_lightning.api.spotting_evaluation import asks_for_spotting, evaluate_sp
 from mer_lightning.config.layers import Layer
 from mer_lightning.errors import require
 from mer_lightning.io import layout
+from mer_lightning.labels import unit_number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -95,7 +96,7 @@ def evaluation_layers(model: Path, given: list[Layer]) -> list[Layer]:
         recipe["window"]["fps"] = trained.fps  # the window must cover the same time at another frame rate
     stored: dict[str, Any] = {"model": "Trained", "model.initial_weights": str(model), "preprocess": recipe}
     if trained.answers_units:
-        stored |= {"task": "units", "units": [int(name.removeprefix("au")) for name in trained.classes]}
+        stored |= {"task": "units", "units": list(map(unit_number, trained.classes))}
         asked = Tree.of([Layer({"task": "units"}), *given]).values
         require(asked["task"] == "units", "This model gives action units, and no emotion. Leave out --task.")
         require("units" not in asked, "A model is scored on the units that it was trained on. Leave out --units.")

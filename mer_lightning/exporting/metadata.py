@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from mer_lightning.exporting.graph import own_step
-from mer_lightning.labels import ACTION_UNITS
+from mer_lightning.labels import ACTION_UNITS, unit_number
 from mer_lightning.models import Trained
 from mer_lightning.preprocess.recipe import Tensors
 
@@ -46,7 +46,7 @@ def metadata(trained: Trained, trained_on: str, inputs: Tensors, outputs: Tensor
 def _units(trained: Trained, outputs: Tensors) -> list[int]:
     if "units" in outputs:
         return list(ACTION_UNITS)
-    return [int(name.removeprefix("au")) for name in trained.classes] if trained.answers_units else []
+    return list(map(unit_number, trained.classes)) if trained.answers_units else []
 
 
 def _without_folders(value: Any) -> Any:

@@ -210,7 +210,7 @@ class Predictor:
             outputs = self.model.predict_step(batch)
         output = {name: values[0] for name, values in outputs.items()}
         result: dict[str, Any] = {
-            "prediction": self.model.answers(outputs)[0] or "none",
+            "prediction": self.model.answers(outputs)[0] or NO_EXPRESSION,
             "probabilities": dict(zip(self.classes, output["probabilities"].tolist(), strict=True)),
         }
         if self.model.answers_units:
