@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from mer_lightning.api.arguments import PathLike, as_path
 from mer_lightning.api.scope import computing
 from mer_lightning.errors import NoFace, UnusableClip, require, require_setting
+from mer_lightning.io import folders
 from mer_lightning.io.layout import BUILTIN
 from mer_lightning.progress import log
 
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from mer_lightning.inference.predict import Marks, Predictor
+
+# Only for telling a folder of videos from one of frames. A file is read whatever its name.
+_VIDEO_NAMES = r".*\.(avi|gif|m4v|mkv|mov|mp4|mpe?g|mts|webm|wmv)"
 
 
 def predict(
@@ -71,6 +75,7 @@ def predict_files(
     results = []
     for file in files:
         try:
+            refuse_folder_of_videos(file)
             results.append(predictor.predict_file(file, fps, cropped, marks))
         except UnusableClip as error:
             hint = "; if it is a crop of the face, add --cropped" if isinstance(error, NoFace) and not cropped else ""
@@ -79,6 +84,17 @@ def predict_files(
         for note in results[-1].get("notes", ()):
             log.warning("%s: %s.", file, note)
     return results
+
+
+def videos(folder: Path) -> list[Path]:
+    return folders.files(folder, _VIDEO_NAMES)
+
+
+def refuse_folder_of_videos(path: Path) -> None:
+    """Pictures that are no more than the videos are their thumbnails, which would else be read as a clip's frames."""
+    found = videos(path)
+    if found and len(folders.images(path)) <= len(found):
+        raise UnusableClip(f"a folder is read as frames, but this one holds videos. Name those, as in {found[0]}")
 
 
 def check_fps(fps: float | None) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mer_lightning.api.arguments import PathLike, as_path
-from mer_lightning.api.inference import as_table, check_fps, load_predictor
+from mer_lightning.api.inference import as_table, check_fps, load_predictor, refuse_folder_of_videos
 from mer_lightning.api.scope import computing
 from mer_lightning.errors import require, require_setting
 from mer_lightning.io.backlog import Session
@@ -56,6 +56,7 @@ def spot_video(predictor: Predictor, video: Path, fps: float | None, cropped: bo
 
     require(not page or page.suffix == ".html", f"--out {page} must end in .html. The table goes to standard output.")
     check_fps(fps)
+    refuse_folder_of_videos(video)
     if page:  # not after an hour's scan
         page.parent.mkdir(parents=True, exist_ok=True)
         require(os.access(page.parent, os.W_OK) and not page.is_dir(), f"{page} cannot be written. Give another --out.")
@@ -127,6 +128,7 @@ def live_events(
 
     check_fps(fps)
     require_setting(port is None or 0 <= port < 1 << 16, f"The port is {port}, but must be from 0 to 65535.")
+    refuse_folder_of_videos(Path(given))
     count = 0
 
     def note(text: str) -> None:

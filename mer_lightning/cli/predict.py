@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from mer_lightning.api.inference import load_predictor, predict_files
+from mer_lightning.api.inference import load_predictor, predict_files, videos
 from mer_lightning.errors import require
 from mer_lightning.io import layout
 from mer_lightning.io.folders import images
@@ -48,11 +48,15 @@ def main(arguments: list[str]) -> None:
 def _model_and_files(paths: list[Path]) -> tuple[Path, list[Path]]:
     """Of several paths, the first is the model unless it is footage, so a mistyped run never gives way to `builtin`."""
     first, *others = paths
-    if not others:
-        require(not is_model(first), f"{first} is a model. Name the videos after it.")
-    elif is_model(first) or not (first.is_file() or (first.is_dir() and images(first))):
+    if others and not is_footage(first):
         return first, others
+    for path in paths:
+        require(not is_model(path), f"{path} is a model. Name the videos after it.")
     return Path(layout.BUILTIN), paths
+
+
+def is_footage(path: Path) -> bool:
+    return not is_model(path) and (path.is_file() or bool(images(path) or videos(path)))
 
 
 def is_model(path: Path) -> bool:

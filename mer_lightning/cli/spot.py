@@ -14,7 +14,7 @@ from typing import Any
 
 from mer_lightning.api.inference import load_predictor
 from mer_lightning.api.spotting import live_events, spot_video
-from mer_lightning.cli.predict import add_options, is_model
+from mer_lightning.cli.predict import add_options, is_footage, is_model
 from mer_lightning.errors import require
 from mer_lightning.io.backlog import Session
 from mer_lightning.io.files import as_cell
@@ -44,9 +44,12 @@ def main(arguments: list[str]) -> None:
     live.add_argument("--port", type=int, help="for --serve; by default any free one")
     live.add_argument("--record", type=Path, metavar="FILE", help="keep the video in this new file")
     given = parser.parse_intermixed_args(arguments)
-    require(len(given.paths) <= 2, f"It takes one video, and perhaps a model before it, not {len(given.paths)} paths.")
     model, video = [BUILTIN, *given.paths][-2:]
     require(not is_model(Path(video)), f"{video} is a model. Name the video after it.")
+    require(
+        len(given.paths) <= 2 and not is_footage(Path(model)),
+        "It takes one video, and perhaps a model before it. Run it once for each video.",
+    )
     require(given.port is None or given.serve, "--port goes with --serve.")
     if given.live:
         require(not given.out, "--live writes no page. Watch it with --serve, or --record the video and spot that.")
