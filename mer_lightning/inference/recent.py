@@ -72,6 +72,8 @@ class RecentFrames:
         """`sample` is None for a frame that was not analysed. Frames before the time `earliest` are forgotten."""
         if sample:
             self._cut = self._cut_around(sample.face, frame.grey().shape) if sample.face else None
+        elif self._cut and self._video.cropped:  # crops differ in size from frame to frame
+            self._cut = self._whole(frame.grey().shape)
         for kept, time in ((self._analysed, earliest), (self._between, frame.time - _SECONDS_AT_FULL_RATE)):
             while kept and kept[0].time < time:
                 kept.popleft()
@@ -109,11 +111,15 @@ class RecentFrames:
         assert event.onset.face is not None
         return clip, event.onset.face.moved(whole.matrix)
 
+    def _whole(self, shape: tuple[int, ...]) -> _Cut:
+        size = np.array(shape[::-1])
+        factor = min(math.ceil(math.sqrt(size.prod() / _MOST_PIXELS)), shape[0] // self._least_height) or 1
+        return _Cut(np.zeros(2, int), size // factor * factor, factor)
+
     def _cut_around(self, face: Face, shape: tuple[int, ...]) -> _Cut:
         size = np.array(shape[::-1])
         if self._is_all_wanted or size.prod() <= _MOST_PIXELS:
-            factor = min(math.ceil(math.sqrt(size.prod() / _MOST_PIXELS)), shape[0] // self._least_height) or 1
-            return _Cut(np.zeros(2, int), size // factor * factor, factor)
+            return self._whole(shape)
         spare = face.size / (EYE_DISTANCE * max(self._least_height, 144))  # how much finer it is than a model needs
         factor = self._cut.factor if self._cut else 0
         if not 0.9 * factor <= spare < 1.2 * (factor + 1) or not factor:  # a change would look like motion

@@ -14,6 +14,7 @@ from mer_lightning.inference.follow import Sample
 from mer_lightning.inference.recent import RecentFrames
 from mer_lightning.inference.spot import spot
 from mer_lightning.io.frames import Frame
+from mer_lightning.preprocess.faces.align import usual_eyes
 from mer_lightning.preprocess.faces.apex import cell_places
 from mer_lightning.preprocess.faces.detect import Face
 from mer_lightning.preprocess.recipe import Recipe
@@ -100,3 +101,16 @@ def test_of_large_fast_pictures_only_the_face_is_kept_in_its_place():
 def test_a_real_still_face_and_real_speech_give_no_event(name, real_data):
     result, scan = spot(load_predictor("builtin", None), real_data / "videos" / name)
     assert scan.face_found and result["events"] == []
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_crops_of_changing_size_are_kept_whole_also_between_the_analysed_frames(is_stored):
+    rng = np.random.default_rng(0)
+    crops = [rng.integers(0, 256, (150 + i * 7 % 11, 120 + i * 5 % 9), np.uint8) for i in range(21)]
+    samples = {i: Sample(i, i / 100, Face(usual_eyes(*crops[i].shape)), None, 1, 0) for i in range(0, 21, 2)}
+    recent = RecentFrames(Recipe(), Clip("", None, "", None, (), cropped=True))
+    for i, crop in enumerate(crops):
+        recent.add(Frame(i, i / 100, crop.copy, None, is_stored), samples.get(i), 0)
+    clip, _ = recent.excerpt(Event(samples[0], samples[10], samples[20], 1))
+    for i, crop in enumerate(crops):
+        np.testing.assert_array_equal(clip.footage.frame(i), crop)
