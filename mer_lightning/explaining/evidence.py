@@ -12,7 +12,7 @@ from captum.attr import InputXGradient, IntegratedGradients
 from torch import Tensor
 
 from mer_lightning.explaining.grids import Grid
-from mer_lightning.labels import ACTION_UNITS, unit_number
+from mer_lightning.labels import ACTION_UNITS, NO_EXPRESSION, unit_number
 from mer_lightning.models import Classifier, Inception, Model, SwarmInception
 from mer_lightning.preprocess.recipe import Tensors
 
@@ -65,8 +65,8 @@ def _score(predict: Callable[[Tensors], Tensors], model: Model, batch: Tensors, 
 
 def _log_odds(output: Tensors, model: Model, name: str) -> Tensor:
     """Unlike a probability, they still respond where the model is sure."""
-    if name not in model.classes:  # a unit that a model of emotions gives besides
-        own = output["units"][:, ACTION_UNITS.index(unit_number(name))]
+    if name not in model.classes:  # `none` or a unit, which a model of emotions gives besides
+        own = output["none"] if name == NO_EXPRESSION else output["units"][:, ACTION_UNITS.index(unit_number(name))]
         rest = 1 - own
     else:
         probabilities = output["probabilities"]

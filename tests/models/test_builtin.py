@@ -109,11 +109,12 @@ def with_blinks(manifest, real_data, label):
 
 
 def test_scored_on_data_that_has_such_a_class_it_answers_none(own_faces, real_data, tmp_path):
-    table = mer.evaluate(
-        "builtin", {"data.root": with_blinks(own_faces, real_data, "none")}, out=tmp_path / "run"
-    ).predictions
+    scored = mer.evaluate("builtin", {"data.root": with_blinks(own_faces, real_data, "none")}, out=tmp_path / "run")
+    table = scored.predictions
     assert table.query("label == 'none'")["prediction"].tolist() == ["none"] * 3
     assert table.filter(regex="^p_").sum(axis=1).tolist() == pytest.approx([1] * len(table))
+    (explained,) = (one for one in mer.explain(scored, clips=1).classes if one.name == "none")
+    assert explained.examples[0].evidence.size > 0
 
 
 def test_none_takes_no_clip_from_a_fine_tuned_class_that_is_no_expression(own_faces, real_data, tmp_path):
