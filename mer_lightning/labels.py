@@ -11,6 +11,7 @@ from mer_lightning.errors import UserError
 Scheme = Literal["megc2019", "basic", "five_class", "original"]
 
 MEGC2019 = ("negative", "positive", "surprise")
+GROUPS = {"negative", "positive"}  # whoever uses these has MEGC2019's classes
 NO_EXPRESSION = "none"  # what a model may answer for a blink, speech or a turn of the head
 BASIC = ("anger", "disgust", "fear", "happiness", "sadness", "surprise", "neutral")  # in the order of FER2013's codes
 ACTION_UNITS = (1, 2, 4, 5, 6, 7, 9, 10, 12, 14, 15, 17, 20, 23, 24, 25, 26, 27)  # those of the emotion prototypes
@@ -38,8 +39,20 @@ def emotion_name(text: str) -> str:
     return SYNONYMS.get(name, name)
 
 
-def megc2019_class(emotion: str) -> str | None:
+def _megc2019_class(emotion: str) -> str | None:
     return _CLASSES["megc2019"].get(emotion)
+
+
+def needs_grouping(labels: set[str], others: set[str]) -> bool:
+    """Whether `labels` are emotions such as happiness, where the `others` are MEGC2019's groups of them."""
+    return bool(others & GROUPS) and not labels & GROUPS and any(_megc2019_class(label) in GROUPS for label in labels)
+
+
+def grouped(label: str, others: set[str]) -> str:
+    """As the `others` would call it. Nothing for one such as `other`, which MEGC2019 leaves out."""
+    if label in others or label not in KNOWN:
+        return label
+    return _megc2019_class(label) or ""
 
 
 def is_expression(label: str) -> bool:

@@ -11,11 +11,10 @@ from mer_lightning.errors import require
 from mer_lightning.evaluation import bootstrap
 from mer_lightning.evaluation.event_matching import match
 from mer_lightning.evaluation.event_videos import Video, join
-from mer_lightning.labels import KNOWN, NO_EXPRESSION, megc2019_class
+from mer_lightning.labels import KNOWN, NO_EXPRESSION, grouped, needs_grouping
 from mer_lightning.readers.events import KINDS, Entry, Event, refuse_odd_labels
 
 FORMAT_VERSION = 1
-GROUPS = {"negative", "positive"}  # whoever uses these has MEGC2019's classes
 _OTHER_UNIT = 10  # events so many times shorter or longer than the truth's may be counted in seconds or milliseconds
 
 # Whom it is of, a true event and the one that hits it. A miss or a false alarm has only one of the two.
@@ -91,18 +90,6 @@ def _shared_kinds(videos: list[Video], notes: list[str]) -> list[str]:
     return []
 
 
-def _needs_grouping(labels: set[str], others: set[str]) -> bool:
-    """Whether `labels` are emotions such as happiness, where the `others` are MEGC2019's groups of them."""
-    return bool(others & GROUPS) and not labels & GROUPS and any(megc2019_class(label) in GROUPS for label in labels)
-
-
-def grouped(label: str, others: set[str]) -> str:
-    """As the `others` would call it. Nothing for one such as `other`, which MEGC2019 leaves out."""
-    if label in others or label not in KNOWN:
-        return label
-    return megc2019_class(label) or ""
-
-
 def _share_labels(videos: list[Video], notes: list[str]) -> bool:
     """Brings both sides to one vocabulary, and tells whether their labels can be compared."""
     true, spotted = ({event.label for event in events} - {""} for events in _all(videos))
@@ -113,11 +100,11 @@ def _share_labels(videos: list[Video], notes: list[str]) -> bool:
     if not true & spotted and bool(true & KNOWN) != bool(spotted & KNOWN):
         notes.append(f"There is no STRS: the truth has labels such as '{min(true)}', and the events '{min(spotted)}'.")
         return False
-    if _needs_grouping(true, spotted):
+    if needs_grouping(true, spotted):
         notes.append("The truth's emotions are grouped into negative, positive and surprise, as the events are.")
         for video in videos:
             video.true = [event._replace(label=grouped(event.label, spotted)) for event in video.true]
-    elif _needs_grouping(spotted, true):
+    elif needs_grouping(spotted, true):
         notes.append("The events' emotions are grouped into negative, positive and surprise, as the truth is.")
         for video in videos:
             video.spotted = [event._replace(label=grouped(event.label, true)) for event in video.spotted]

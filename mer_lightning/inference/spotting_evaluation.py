@@ -7,12 +7,11 @@ from typing import Any
 
 from mer_lightning.clip import Problem
 from mer_lightning.errors import require
-from mer_lightning.evaluation.spotting import GROUPS, grouped
 from mer_lightning.inference.predict import Predictor
 from mer_lightning.inference.spot_videos import content_hash, spot_videos, spotter_hash
 from mer_lightning.io import layout
 from mer_lightning.io.files import digest, file_hash, write_csv, write_json
-from mer_lightning.labels import emotion_name
+from mer_lightning.labels import GROUPS, emotion_name, grouped
 from mer_lightning.models.checkpoint import checkpoints_in
 from mer_lightning.progress import bar, log
 from mer_lightning.readers.long_videos import LongVideo

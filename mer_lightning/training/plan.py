@@ -17,6 +17,7 @@ from mer_lightning.evaluation.folds import make_folds, select
 from mer_lightning.evaluation.trained_on import named_by_folds
 from mer_lightning.io import layout
 from mer_lightning.io.files import digest, file_hash, wait_until_visible, write_csv
+from mer_lightning.labels import needs_grouping
 from mer_lightning.models import Classifier, Model
 from mer_lightning.models.checkpoint import checkpoints_in, read_checkpoint, seen_by, the_checkpoint_in, trained_on
 from mer_lightning.models.model import refuse_shared_weights
@@ -87,11 +88,7 @@ class Plan:
         model = trial_model(config, self.data)
         labels = sorted(self.data.classes_in(clips))
         require(labels, f"No clip has any of {', '.join(model.classes)}. Choose the units to score with --units.")
-        require(
-            set(labels) & set(model.classes),
-            f"The model has the classes {', '.join(model.classes)}, and the data {', '.join(labels)}. Give both the "
-            "same with --data.labels.",
-        )
+        _require_comparable(model.classes, labels)
         if has_own_code:
             refuse_shared_weights(model, config.model(model.classes, self.data.recipe))
         if isinstance(model, Classifier):
@@ -180,3 +177,13 @@ class Plan:
                 log.warning("%s: %s.", problem.clip, problem.message)
         if kinds := Counter(problem.kind for problem in corpus.problems):
             log.info("%s lists: %s.", layout.PROBLEMS, ", ".join(f"{count} {kind}" for kind, count in kinds.items()))
+
+
+def _require_comparable(classes: list[str], labels: list[str]) -> None:
+    """Sharing `surprise` is not enough, if each `positive` for a clip of `happiness` would count as wrong."""
+    both = f"The model has the classes {', '.join(classes)}, and the data {', '.join(labels)}."
+    require(not needs_grouping(set(labels), set(classes)), f"{both} Group the data's with --data.labels megc2019.")
+    require(
+        set(labels) & set(classes) and not needs_grouping(set(classes), set(labels)),
+        f"{both} Give both the same with --data.labels.",
+    )

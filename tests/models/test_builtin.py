@@ -125,6 +125,17 @@ def test_none_takes_no_clip_from_a_fine_tuned_class_that_is_no_expression(own_fa
     assert table["prediction"].item() == "neutral" and "p_none" not in table and "p_au12_left" in table
 
 
+def test_emotions_are_not_scored_against_their_groups(own_faces, tmp_path, refusal):
+    emotions = {"negative": "disgust", "positive": "happiness", "surprise": "surprise"}
+    write_rows(own_faces, [row | {"label": emotions[row["label"]]} for row in rows(own_faces)])
+    assert "--data.labels megc2019" in refusal("evaluate", "builtin", f"--data.root={own_faces}")
+    grouped = mer.evaluate("builtin", {"data.root": own_faces, "data.labels": "megc2019"}, out=tmp_path / "grouped")
+    assert grouped.metrics["classes"] == EMOTIONS
+    tuned = mer.train("finetune", {"data.root": own_faces, "final": True, "trainer.max_epochs": 1}, out=tmp_path / "a")
+    flags = f"--data.root={own_faces}", "--data.labels=megc2019"
+    assert "Give both the same" in refusal("evaluate", tuned.folder, *flags)
+
+
 def test_it_is_scored_on_action_units(faces, tmp_path):
     scored = mer.evaluate("builtin", {"data.root": faces[0], "task": "units", "units": [2, 12]}, out=tmp_path)
     assert scored.metrics["f1"] > 0.8
