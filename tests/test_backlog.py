@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mer_lightning.io import backlog, stream
-from mer_lightning.io.backlog import Backlog, Losses, Pace, Parcel, Session
+from mer_lightning.io import stream
+from mer_lightning.io.backlog import Backlog, Pace, Parcel, Session
+from mer_lightning.io.losses import TOO_SLOW, Losses
 from mer_lightning.io.video import Video
 from mer_lightning.progress import log
 from tests.helpers import ffmpeg, save_video, wait_for
@@ -114,7 +115,7 @@ def test_a_stop_in_a_stall_still_gives_the_frames_that_ffmpeg_holds_back(tmp_pat
 
 def test_losses_are_reported_now_and_then(said):
     now = [0.0]
-    losses = Losses(backlog.TOO_SLOW, lambda: now[0])
+    losses = Losses(TOO_SLOW, lambda: now[0])
     for now[0] in range(25):
         losses.add()
     losses.report()

@@ -10,7 +10,7 @@ import torch
 from mer_lightning.clip import Clip, Listing
 from mer_lightning.errors import UnusableClip, UserError, require
 from mer_lightning.inference.events import Event
-from mer_lightning.inference.scan import scan
+from mer_lightning.inference.scanner import scan
 from mer_lightning.inference.to_and_fro import goes_to_and_fro
 from mer_lightning.inference.units import units_of
 from mer_lightning.io.folders import IMAGE_SUFFIXES

@@ -10,7 +10,8 @@ from mer_lightning.inference.events import Event
 from mer_lightning.inference.follow import Sample
 from mer_lightning.inference.predict import Predictor, unclassified
 from mer_lightning.inference.recent import RecentFrames
-from mer_lightning.inference.scan import Scan, Scanner
+from mer_lightning.inference.scan import Scan
+from mer_lightning.inference.scanner import Scanner
 from mer_lightning.io.footage import open_footage
 from mer_lightning.io.frames import Frame
 from mer_lightning.preprocess.faces.track import Finder

@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
-from mer_lightning.progress import log
-
 _Content = TypeVar("_Content")
 Fate = Literal["use", "drop", "skip"]  # what is dropped must still be decoded, since later frames depend on it
 
@@ -21,7 +19,6 @@ _PATIENCE = 2.0  # a lag that is gone by then was a hiccup
 _LEAST_GAIN = 0.25  # of lag in each second, or catching up would take too long
 _HOPELESS = 1.5  # a backlog that shows that decoding alone is too slow
 _AHEAD = 2.0  # no live source is so far ahead of the wall clock
-_BETWEEN_REPORTS = 10.0
 
 
 @dataclass
@@ -161,29 +158,3 @@ class Backlog(Generic[_Content]):
 
     def _seconds_waiting(self) -> float:
         return self._newest - self._waiting[0].time if self._waiting else 0.0
-
-
-class Losses:
-    """Counts frames that were lost for one `reason`, and says so at first, now and then, and at the end."""
-
-    def __init__(self, reason: str, clock: Callable[[], float]) -> None:
-        self._reason = reason
-        self._clock = clock
-        self._count = 0
-        self._reported = 0
-        self._reported_at = -math.inf
-
-    def add(self) -> None:
-        self._count += 1
-        if self._clock() - self._reported_at >= _BETWEEN_REPORTS:
-            self.report()
-
-    def report(self) -> None:
-        if self._count > self._reported:
-            frames = "1 frame" if self._count == 1 else f"{self._count} frames"
-            log.warning("Dropped %s so far, because %s.", frames, self._reason)
-            self._reported = self._count
-            self._reported_at = self._clock()
-
-
-TOO_SLOW = "this machine does not keep up; a smaller picture or a lower rate would help"

@@ -17,8 +17,9 @@ from av.video import VideoFrame
 from av.video.reformatter import VideoReformatter
 
 from mer_lightning.errors import UnusableClip, require
-from mer_lightning.io.backlog import POLL_SECONDS, TOO_SLOW, Backlog, Fate, Losses, Parcel, Session
+from mer_lightning.io.backlog import POLL_SECONDS, Backlog, Fate, Parcel, Session
 from mer_lightning.io.frames import Frame, on_the_beat
+from mer_lightning.io.losses import DAMAGED, TOO_SLOW, Losses
 from mer_lightning.io.pictures import check_size
 from mer_lightning.io.video import OPTIONS, as_shown, demuxed, has_false_stamps, picture_of, stated_rate
 from mer_lightning.progress import log
@@ -120,7 +121,7 @@ class _Decoder:
         self._time = 0.0
         self._is_whole = True
         self._dropped = Losses(TOO_SLOW, session.clock)
-        self._damaged = Losses("the stream is damaged", session.clock)
+        self._damaged = Losses(DAMAGED, session.clock)
         if not fps and container.format.name.endswith(("mjpeg", "_pipe", "image2pipe", "mpjpeg")):
             log.warning("%s states no frame rate, so it is taken to be %.4g fps; --fps sets it.", name, self._rate)
 

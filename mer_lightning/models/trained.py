@@ -31,21 +31,20 @@ class Trained(Model):
         first = members[0]
         takes_side_head = task_name == "units" and not first.answers_units
         classes = _side_units(first, settings["classes"]) if takes_side_head else _classes(members)
-        # Scored on data that has no such clips, `none` gives way to the likeliest class.
-        is_wanted = NO_EXPRESSION in settings.get("classes", [NO_EXPRESSION]) and NO_EXPRESSION not in classes
-        adds_none = is_wanted and all(member.can_answer_none for member in members)
-        classes = [*classes, NO_EXPRESSION] if adds_none else classes
+        adds_none = _adds_none(members, settings.get("classes"))
+        if adds_none:
+            classes = [*classes, NO_EXPRESSION]
         super().__init__(classes, first.recipe.to_dict(), task_name=task_name or first.task.name)
         if first.answers_units:
             self.thresholds = torch.tensor([member.thresholds for member in members]).mean(0).tolist()
-        self.unit_threshold = first.unit_threshold
-        if takes_side_head:
+        elif takes_side_head:
             self.thresholds = [first.unit_threshold] * len(classes)
+        self.unit_threshold = first.unit_threshold
         self._takes_side_head = takes_side_head
         self.adds_none = adds_none
         self.members = members
         self._moved_together = nn.ModuleList(members)
-        self.fps = members[0].fps
+        self.fps = first.fps
         for member in members:
             self.seen |= member.seen
 
@@ -56,7 +55,7 @@ class Trained(Model):
         """They are the mean of its models'."""
 
     def predict_step(self, batch: Tensors, index: int = 0) -> Tensors:
-        """Probabilities are averaged, by the classes' names. Whatever else a model says is the first one's."""
+        """Probabilities are averaged, by the classes' names. So are units and `none`; all else is the first one's."""
         outputs = [member.predict_step(batch) for member in self.members]
         if self._takes_side_head:
             columns = [_SIDE_UNITS.index(name) for name in self.classes]
@@ -83,6 +82,12 @@ class Trained(Model):
 
     def details(self, clip: Clip, output: Tensors) -> dict[str, Any]:
         return self.members[0].details(clip, output)
+
+
+def _adds_none(members: list[Model], in_the_data: list[str] | None) -> bool:
+    """Scored on data that has no such class, `none` gives way to the likeliest other."""
+    is_wanted = in_the_data is None or NO_EXPRESSION in in_the_data
+    return is_wanted and all(member.can_answer_none for member in members) and NO_EXPRESSION not in _classes(members)
 
 
 def _side_units(model: Model, wanted: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ import pytest
 import mer_lightning as api
 from mer_lightning import drawn_faces
 from mer_lightning.clip import Clip
-from mer_lightning.inference import scan
+from mer_lightning.inference import scan, scanner
 from mer_lightning.io.footage import open_footage
 from mer_lightning.preprocess.faces.track import Finder
 from tests.helpers import save_video, write_rows
@@ -79,9 +79,9 @@ def test_a_page_that_cannot_be_written_is_refused_before_the_video_is_read(final
 
 def test_the_curve_is_the_same_in_chunks_and_stays_bounded(long_video, monkeypatch):
     footage = open_footage(Clip("", None, "", None, long_video))
-    whole = scan.scan(footage, Finder(cropped=True))
+    whole = scanner.scan(footage, Finder(cropped=True))
     monkeypatch.setattr(scan, "_CURVE_CHUNK", 4)
-    chunked = scan.scan(footage, Finder(cropped=True))
+    chunked = scanner.scan(footage, Finder(cropped=True))
     assert len(whole.motion) == 301 and chunked.motion == whole.motion
     monkeypatch.setattr(scan, "_MOST_POINTS", 20)
     chunked.add_motion([(11.0, 0.0)])

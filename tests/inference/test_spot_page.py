@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from mer_lightning.clip import Clip
+from mer_lightning.inference.events import Event
 from mer_lightning.inference.follow import Sample
-from mer_lightning.inference.scan import Event, Scan
+from mer_lightning.inference.scan import Scan
 from mer_lightning.inference.spot import _describe
 from mer_lightning.io.footage import Footage, open_footage
 from mer_lightning.preprocess.faces.align import usual_eyes

@@ -1,0 +1,78 @@
+"""One pass over a video's frames, which finds its expressions as it goes. It holds a few seconds of measurements."""
+
+from dataclasses import replace
+
+from torch import Tensor
+
+from mer_lightning.inference.events import Detector, Event
+from mer_lightning.inference.follow import Follower, Sample, motion_between
+from mer_lightning.inference.scan import Scan
+from mer_lightning.io.footage import Footage
+from mer_lightning.io.frames import Frame
+from mer_lightning.preprocess.faces.track import Finder
+
+_BATCH_SECONDS = 0.19  # flow is quicker for several frames at once, but an event waits for them
+
+
+class Scanner:
+    """Takes frames one by one and never looks at a later one, so a file and a live source give the same events."""
+
+    def __init__(self, finder: Finder, record: Scan | None = None) -> None:
+        self._follower = Follower(finder)
+        self._record = record
+        self._detector = Detector()
+        self._batch: list[tuple[Sample, Tensor]] = []
+        self._measured: tuple[Sample, Tensor] | None = None  # the last of the stretch's previous batch
+        self._stretch: tuple[int, bool] | None = None
+
+    @property
+    def earliest(self) -> float:
+        """No event that is still to come starts before this time."""
+        return self._detector.earliest
+
+    def add(self, frame: Frame) -> tuple[Sample | None, list[Event]]:
+        """The frame's sample, if it is analysed, and the events that are now settled."""
+        seen = self._follower.follow(frame)
+        if seen is None:
+            return None, []
+        sample, _ = seen
+        events = self.finish() if sample.stretch != self._stretch else []
+        self._stretch = sample.stretch
+        self._batch.append(seen)
+        if not self._measured or sample.time - self._measured[0].time >= _BATCH_SECONDS:
+            events += self._measure(is_last=False)
+        return sample, events
+
+    def finish(self) -> list[Event]:
+        """Ends the stretch, and settles what is pending."""
+        events = self._measure(is_last=True) if self._measured else []
+        self._detector = Detector()
+        self._measured = None
+        return events
+
+    def _measure(self, is_last: bool) -> list[Event]:
+        batch, self._batch = self._batch, []
+        samples = [sample for sample, _ in batch]
+        previous, thumbnail = self._measured or batch[0]
+        events = []
+        if previous.face:
+            if batch:
+                moved = motion_between([thumbnail, *(thumbnail for _, thumbnail in batch)])
+                shapes = moved.cumsum(0) + (0 if previous.shape is None else previous.shape)
+                samples = [replace(sample, shape=shape) for sample, shape in zip(samples, shapes, strict=True)]
+            events = self._detector.add(samples, is_last)
+        if batch:
+            self._measured = samples[-1], batch[-1][1]
+        if self._record:
+            self._record.add(samples, events, is_last)
+        return events
+
+
+def scan(footage: Footage, finder: Finder) -> Scan:
+    """Finds the events, and does not classify them."""
+    found = Scan(footage)
+    scanner = Scanner(finder, found)
+    for frame in found.frames():
+        scanner.add(frame)
+    scanner.finish()
+    return found

@@ -1,0 +1,33 @@
+"""Telling the user of the frames that a live source has lost."""
+
+import math
+from collections.abc import Callable
+
+from mer_lightning.progress import log
+
+TOO_SLOW = "this machine does not keep up; a smaller picture or a lower rate would help"
+DAMAGED = "the stream is damaged"
+_BETWEEN_REPORTS = 10.0  # seconds
+
+
+class Losses:
+    """Counts frames that were lost for one `reason`, and says so at first, now and then, and at the end."""
+
+    def __init__(self, reason: str, clock: Callable[[], float]) -> None:
+        self._reason = reason
+        self._clock = clock
+        self._count = 0
+        self._reported = 0
+        self._reported_at = -math.inf
+
+    def add(self) -> None:
+        self._count += 1
+        if self._clock() - self._reported_at >= _BETWEEN_REPORTS:
+            self.report()
+
+    def report(self) -> None:
+        if self._count > self._reported:
+            frames = "1 frame" if self._count == 1 else f"{self._count} frames"
+            log.warning("Dropped %s so far, because %s.", frames, self._reason)
+            self._reported = self._count
+            self._reported_at = self._clock()
