@@ -39,7 +39,7 @@ def print_metrics(metrics: dict[str, Any]) -> None:
         print(f"COLLAPSED to one class, even on the training clips: {', '.join(metrics['collapsed'])}.")
     if metrics["unlearnable"]:
         classes = ", ".join(metrics["unlearnable"])
-        print(f"NOT LEARNABLE, since only the subjects that it is tested on have the class: {classes}.")
+        print(f"NOT LEARNABLE, since the model that is tested on it was trained without the class: {classes}.")
     print_table(*score_rows(metrics))
     if "trained_on" in metrics:
         print(f"Trained on {metrics['trained_on']}.")

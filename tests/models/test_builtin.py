@@ -155,6 +155,12 @@ def test_it_is_fine_tuned_and_keeps_none_and_its_units_only_while_they_hold(free
     assert after["probabilities"].get("none") == (pytest.approx(before["probabilities"]["none"]) if freeze else None)
 
 
+def test_fine_tuned_on_magnified_motion_it_gives_no_units(faces, tmp_path):
+    settings = {"data.root": faces[0], "preprocess.magnify": {"alpha": 10}, "trainer.max_epochs": 1, "final": True}
+    table = mer.predict(faces[0].parent / "s1/clip1", mer.train("finetune", settings, out=tmp_path), cropped=True)
+    assert "p_positive" in table and not {"p_none", "units"} & set(table)
+
+
 def test_its_weights_are_refused_for_another_network(faces, refusal):
     flags = "--model=STSTNet", "--model.initial_weights=builtin", f"--data.root={faces[0]}"
     assert "fit ActionNet" in refusal("train", *flags)

@@ -57,7 +57,10 @@ class ActionNet(Classifier):
         return self
 
     def fit_statistics(self, data: TrainingSide) -> None:
-        if not self.hparams["freeze"] or self.answers_units:
+        """The units and `none` hold only for the built-in features, of a movement like those that they were made on."""
+        recipe = self.recipe
+        is_like = recipe.align.crop and recipe.window.span == "rise_and_fall" and not recipe.magnify
+        if not (self.hparams["freeze"] and is_like) or self.answers_units:
             self.knows_units.fill_(False)
 
     def class_layers(self) -> list[nn.Module]:
