@@ -31,7 +31,11 @@ def export(model: PathLike = BUILTIN, out: PathLike = "model.onnx") -> Exported:
     path = as_path(out)
     require(path.suffix == ".onnx" and not path.is_dir(), f"--out {path} must be a file whose name ends in .onnx.")
     missing = ", ".join(name for name in _EXTRA if not find_spec(name))
-    require(not missing, f"Exporting needs {missing}. In the checkout of mer-lightning, run: pip install '.[onnx]'")
+    require(
+        not missing,
+        f"Exporting needs {missing}. In a clone of mer-lightning, run: pip install '.[onnx]'\n"
+        f"Without one: pip install --upgrade {' '.join(_EXTRA)}",
+    )
     with computing():
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # by default, ONNX Runtime reports to its makers once it is imported
 

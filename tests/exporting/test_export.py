@@ -293,4 +293,6 @@ def test_without_the_extra_the_command_says_how_to_install_it():
         except SystemExit as refusal:
             print(refusal)
     """
-    assert "pip install '.[onnx]'" in run(sys.executable, "-c", code).stdout
+    message = run(sys.executable, "-c", code).stdout
+    assert "pip install '.[onnx]'" in message
+    assert "pip install --upgrade onnx onnxruntime onnxscript" in message  # after an install from a URL or a wheel
