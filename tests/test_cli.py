@@ -3,6 +3,9 @@ import os
 import sys
 import zipfile
 
+import pytest
+
+from mer_lightning.cli import main
 from tests import layouts
 from tests.helpers import MER, ROOT, run
 
@@ -31,3 +34,9 @@ def test_a_name_that_the_locale_cannot_print_is_no_crash(tmp_path):
     assert (
         "1 clips" in run(*MER, "inspect", "manifest", tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout
     )
+
+
+def test_evaluate_asks_for_a_missing_model(capsys):
+    with pytest.raises(SystemExit):
+        main(["evaluate", "--data.root", "clips.csv"])
+    assert "name the model first" in capsys.readouterr().err

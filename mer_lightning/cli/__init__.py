@@ -52,7 +52,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--version", action="version", version=version("mer-lightning"))
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of those below")
     parser.add_argument("options", nargs=argparse.REMAINDER, help="see mer COMMAND --help")
-    given = parser.parse_args((sys.argv[1:] if arguments is None else arguments) or ["--help"])
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    command = parser.parse_args(words or ["--help"]).command
+    options = words[words.index(command) + 1 :]  # argparse would drop a leading --
 
     from mer_lightning.api.scope import reading
 
@@ -60,13 +62,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with reading():
-            _imported(given.command, is_whole_process=arguments is None).main(given.options)
+            _imported(command, is_whole_process=arguments is None).main(options)
     except UserError as error:
-        sys.exit(f"mer {given.command}: {error}")
+        sys.exit(f"mer {command}: {error}")
     except BrokenPipeError:
         sys.exit(1)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"mer {given.command}: {place}{error.strerror or error}. Put that right, and run the command again.")
+        sys.exit(f"mer {command}: {place}{error.strerror or error}. Put that right, and run the command again.")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -11,12 +11,16 @@ from mer_lightning.config.layers import Layer, from_flags
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
         prog="mer evaluate",
-        usage="%(prog)s RUN_OR_CHECKPOINT [--data KIND] --data.root PATH [--task TASK] [--out FOLDER]",
+        usage="%(prog)s MODEL [--data KIND] --data.root PATH [--task TASK] [--out FOLDER]",
         description="Score a trained model on other data, into a run folder. The options are those of mer train. "
         "With --task spotting and a manifest of long videos, or --data SAMMLong or CASMESquared, score the spotter.",
     )
-    parser.add_argument("model", type=Path, metavar="RUN_OR_CHECKPOINT", help="a run's models are averaged")
+    parser.add_argument(
+        "model", type=Path, metavar="MODEL", help="builtin, a checkpoint, or a run, whose models are averaged"
+    )
     parser.add_argument("options", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    if arguments and arguments[0].startswith("--") and arguments[0] != "--help":
+        parser.error("name the model first: builtin, a run or a checkpoint")
     given = parser.parse_args(arguments)
 
     layers = from_flags(given.options)

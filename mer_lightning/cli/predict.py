@@ -20,6 +20,13 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--yunet", metavar="FILE", help="detect faces with this YuNet ONNX file")
 
 
+def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:
+    """Options may stand among the paths. All after `--` are paths, which `parse_intermixed_args` alone gets wrong."""
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    paths = [f"./{word}" if word.startswith("-") and word != "-" else word for word in arguments[end + 1 :]]
+    return parser.parse_intermixed_args([*arguments[:end], *paths])
+
+
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
         prog="mer predict",
@@ -31,7 +38,7 @@ def main(arguments: list[str]) -> None:
     add_options(parser)
     for name, default in (("onset", "the first frame"), ("apex", "spotted"), ("offset", "the last frame")):
         parser.add_argument(f"--{name}", type=int, metavar="FRAME", help=f"by default {default}")
-    given = parser.parse_intermixed_args(arguments)
+    given = parse(parser, arguments)
 
     model, files = _model_and_files(given.paths)
     predictor = load_predictor(model, given.yunet)

@@ -14,7 +14,7 @@ from typing import Any
 
 from mer_lightning.api.inference import load_predictor
 from mer_lightning.api.spotting import live_events, spot_video
-from mer_lightning.cli.predict import add_options, is_footage, is_model
+from mer_lightning.cli.predict import add_options, is_footage, is_model, parse
 from mer_lightning.errors import require
 from mer_lightning.io.backlog import Session
 from mer_lightning.io.files import as_cell
@@ -43,7 +43,7 @@ def main(arguments: list[str]) -> None:
     live.add_argument("--serve", action="store_true", help="show the picture and its events, to this machine only")
     live.add_argument("--port", type=int, help="for --serve; by default any free one")
     live.add_argument("--record", type=Path, metavar="FILE", help="keep the video in this new file")
-    given = parser.parse_intermixed_args(arguments)
+    given = parse(parser, arguments)
     model, video = [BUILTIN, *given.paths][-2:]
     require(not is_model(Path(video)), f"{video} is a model. Name the video after it.")
     require(

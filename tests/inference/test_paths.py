@@ -1,5 +1,6 @@
-"""What people name on the command line when they have several videos."""
+"""What people name on the command line in place of one plain video."""
 
+import json
 import shutil
 
 import pytest
@@ -41,3 +42,10 @@ def test_thumbnails_are_no_clip_but_frames_beside_their_video_are(album, faces):
     for frame in frames:
         shutil.copy(frame, album)
     assert api.predict(album, cropped=True)["prediction"].notna().all()
+
+
+def test_a_name_with_a_leading_dash_follows_two_dashes(album, faces, mer, refusal):
+    shutil.copytree(faces[0].parent / "s1/clip1", "-x")
+    assert json.loads(mer("predict", "--cropped", "--json", "--", "-x"))[0]["file"] == "-x"
+    assert json.loads(mer("spot", "--cropped", "--json", "--", "-x"))["file"] == "-x"
+    assert "could not be classified: -gone.mp4" in refusal("predict", "--", "-gone.mp4")
