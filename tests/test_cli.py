@@ -40,3 +40,7 @@ def test_evaluate_asks_for_a_missing_model(capsys):
     with pytest.raises(SystemExit):
         main(["evaluate", "--data.root", "clips.csv"])
     assert "name the model first" in capsys.readouterr().err
+
+
+def test_builtin_as_the_model_to_train_names_its_preset(faces, refusal):
+    assert "--config finetune" in refusal("train", "--model=builtin", f"--data.root={faces[0]}")

@@ -59,8 +59,10 @@ def load_predictor(model: PathLike, yunet: PathLike | None) -> Predictor:
     from mer_lightning.inference.predict import Predictor
     from mer_lightning.training import process
 
+    path = as_path(model)
+    require(path.suffix != ".onnx", f"{path} is for ONNX Runtime. Name the model that it was exported from.")
     process.configure(None)
-    return Predictor(as_path(model), os.fspath(yunet) if yunet else None)
+    return Predictor(path, os.fspath(yunet) if yunet else None)
 
 
 def predict_files(

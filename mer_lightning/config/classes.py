@@ -9,6 +9,7 @@ from torch import nn
 
 from mer_lightning.data import ClipDataModule, Pooled
 from mer_lightning.errors import BadSetting
+from mer_lightning.io.layout import BUILTIN
 from mer_lightning.models import Classifier, Estimator, Model, Network
 from mer_lightning.models.adapters import network, zoo
 from mer_lightning.models.adapters.estimator_settings import described, is_estimator
@@ -33,6 +34,10 @@ def kind_of(class_path: str) -> Kind:
         return "estimator"
     if network.builder(class_path):
         return "network"
+    if class_path == BUILTIN:
+        raise BadSetting(
+            "builtin is trained already. To start from it, use --config finetune; to score it, mer evaluate builtin."
+        )
     raise BadSetting(
         f"{class_path} is no model that can be imported here. Name a shipped one such as STSTNet, your own as "
         "my_file.MyNet, an estimator as sklearn.svm.SVC, or timm/resnet18 or torchvision/resnet18."

@@ -49,3 +49,8 @@ def test_a_name_with_a_leading_dash_follows_two_dashes(album, faces, mer, refusa
     assert json.loads(mer("predict", "--cropped", "--json", "--", "-x"))[0]["file"] == "-x"
     assert json.loads(mer("spot", "--cropped", "--json", "--", "-x"))["file"] == "-x"
     assert "could not be classified: -gone.mp4" in refusal("predict", "--", "-gone.mp4")
+
+
+def test_an_exported_model_is_not_called_damaged(album, refusal):
+    (album / "model.onnx").write_bytes(b"never opened")
+    assert "exported from" in refusal("predict", "album/model.onnx", "album/IMG_2.mp4")
