@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from mer_lightning.api.arguments import PathLike, as_path
-from mer_lightning.api.inference import predict_files
+from mer_lightning.api.inference import model_path, predict_files
 from mer_lightning.api.scope import computing
 from mer_lightning.errors import UnusableClip, UserError, require
 from mer_lightning.io.layout import BUILTIN
@@ -45,7 +45,7 @@ def export(model: PathLike = BUILTIN, out: PathLike = "model.onnx") -> Exported:
         from mer_lightning.training import process
 
         process.configure(None)
-        source = as_path(model)
+        source = model_path(model)
         trained = Trained(str(source)).eval()
         data = dict.fromkeys(trained_on(read_checkpoint(file)) for file in checkpoints_in(source))
         if (count := len(trained.members)) > 1:
@@ -77,10 +77,9 @@ def onnx_inputs(
     from mer_lightning.exporting.inputs import InputMaker
     from mer_lightning.training import process
 
-    require(as_path(model).suffix != ".onnx", f"Give the run or checkpoint that {model} was exported from.")
     with computing():
         process.configure(None)
-        maker = InputMaker(as_path(model), os.fspath(yunet) if yunet else None)
+        maker = InputMaker(model_path(model), os.fspath(yunet) if yunet else None)
         (result,) = predict_files(maker, [as_path(file)], fps, cropped, (onset, apex, offset))
     if "inputs" not in result:
         raise UnusableClip(f"{file}: {result.get('error') or result['notes'][-1]}.")

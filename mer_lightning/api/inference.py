@@ -59,10 +59,14 @@ def load_predictor(model: PathLike, yunet: PathLike | None) -> Predictor:
     from mer_lightning.inference.predict import Predictor
     from mer_lightning.training import process
 
-    path = as_path(model)
-    require(path.suffix != ".onnx", f"{path} is for ONNX Runtime. Name the model that it was exported from.")
     process.configure(None)
-    return Predictor(path, os.fspath(yunet) if yunet else None)
+    return Predictor(model_path(model), os.fspath(yunet) if yunet else None)
+
+
+def model_path(model: PathLike) -> Path:
+    path = as_path(model)
+    require(path.suffix != ".onnx", f"Give the run or checkpoint that {path} was exported from.")
+    return path
 
 
 def predict_files(

@@ -26,6 +26,7 @@ from mer_lightning.report.page import write_page
 # What at least some browsers play, in FFmpeg's names. The page itself finds out whether this one does.
 _CONTAINERS = {"mp4", "matroska", "ogg"}
 _CODECS = {"h264", "hevc", "vp8", "vp9", "av1"}
+_PLAYABLE = "-an", "-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p"  # which needs even sides
 _UNCLASSIFIED = "not classified"
 _PICTURE = Align((144, 120))
 
@@ -109,7 +110,7 @@ def _player(video: Path, page: Path, scan: Scan) -> dict[str, Any]:
         "sources": sources if is_playable else [],
         "duration": duration,
         "format": f"{codec} in {video.suffix or 'this container'}",
-        "convert": shlex.join(["ffmpeg", "-i", str(place), "-an", "-pix_fmt", "yuv420p", "playable.mp4"]),
+        "convert": shlex.join(["ffmpeg", "-i", str(place), *_PLAYABLE, "playable.mp4"]),
         "ours": scan.footage.times[frames].round(4).tolist(),
         "theirs": times[frames].round(4).tolist(),
     }

@@ -146,6 +146,13 @@ def test_the_command_for_a_playable_copy_works(avi, mp4, tmp_path, browse):
     expect_frame(page, 104)
 
 
+def test_that_command_also_copies_a_gif_of_odd_size(avi, tmp_path, browse):
+    ffmpeg("-i", avi, "-vf", "scale=161:121", tmp_path / "odd.gif")
+    page = browse(write(tmp_path / "p.html", tmp_path / "odd.gif"))
+    run(*shlex.split(page.text_content("#no-video code")), cwd=tmp_path)
+    assert cv2.VideoCapture(str(tmp_path / "playable.mp4")).read()[1].shape == (122, 162, 3)
+
+
 def test_a_folder_of_frames_and_a_model_of_action_units(tmp_path, browse):
     for number in range(12):
         save_image(tmp_path / f"frames/{number:02}.png", numbered(number))
