@@ -2,7 +2,7 @@
 function makePlayer(player, changed) {
   const video = document.querySelector("video"), notice = document.getElementById("no-video");
   const INTO_THE_FRAME = 0.001;  // at a frame's very start, rounding can show the one before
-  let wanted = 0, stopAt = Infinity, untried = [...(player?.sources ?? [])], failure = "";
+  let wanted = 0, isUnsettled = false, settling, stopAt = Infinity, untried = [...(player?.sources ?? [])], failure = "";
 
   const isReady = () => !video.hidden;
   const isPlaying = () => !video.paused;
@@ -16,13 +16,16 @@ function makePlayer(player, changed) {
   }
 
   function show(time) {
-    const wasPlaying = !video.paused;
     video.pause();
     seek(time);
-    if (!wasPlaying) return;
-    // Just after a pause, Chromium often paints the following frame. A second seek, to a new time, is exact.
-    const again = () => video.paused && (video.currentTime += INTO_THE_FRAME);
-    video.addEventListener("seeked", again, { once: true });
+    isUnsettled = true;
+  }
+
+  /** Just after a pause or another seek, Chromium can paint the wrong frame. A later seek, to a new time, is exact. */
+  function settle() {
+    if (!isUnsettled || video.seeking) return;
+    isUnsettled = false;
+    if (video.paused) video.currentTime += INTO_THE_FRAME;
   }
 
   function play(start, end) {
@@ -69,7 +72,11 @@ function makePlayer(player, changed) {
     video.onmouseenter = () => (video.controls = true);
     video.onmouseleave = () => (video.controls = false);
     video.onplay = whilePlaying;
-    video.onseeked = () => changed(true);
+    video.onseeked = () => {
+      clearTimeout(settling);
+      settling = setTimeout(settle, 100);
+      changed(true);
+    };
     notice.querySelector("input").onchange = ({ target: { files: [file] } }) => {
       if (!file) return;
       untried = [URL.createObjectURL(file)];
