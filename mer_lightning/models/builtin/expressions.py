@@ -5,7 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, rand
 
-from mer_lightning.labels import ACTION_UNITS, MEGC2019
+from mer_lightning.labels import ACTION_UNITS
+from mer_lightning.models.generated.repertoire import Repertoire
 from mer_lightning.models.generated.skin import PULLS, Pull, Skin, factor, uniform
 
 _PULLS = PULLS | {
@@ -16,7 +17,6 @@ _PULLS = PULLS | {
 }
 SKIN = Skin({str(unit): _PULLS[str(unit)] for unit in ACTION_UNITS})
 
-# How often, within its class, each combination of units is drawn.
 _EXPRESSIONS: dict[str, dict[str, float]] = {
     "negative": {"4": 6, "4+7": 3, "7": 3, "9": 1.5, "4+9": 1, "10": 1.5, "14": 2.5, "15": 1, "17": 1}
     | {"20": 0.7, "24": 0.7, "23": 0.3, "1+4": 0.5, "1": 0.5, "15+17": 0.5, "4+7+10": 0.5, "9+10+25": 0.3}
@@ -27,11 +27,7 @@ _EXPRESSIONS: dict[str, dict[str, float]] = {
     | {"25+26": 0.2},
 }
 _SHARES = {"negative": 0.41, "positive": 0.28, "surprise": 0.31}
-_LISTED = [(name, units, often) for name, own in _EXPRESSIONS.items() for units, often in own.items()]
-_LABELS = torch.tensor([MEGC2019.index(name) for name, _, _ in _LISTED])
-_CHANCES = torch.tensor([_SHARES[name] * often / sum(_EXPRESSIONS[name].values()) for name, _, often in _LISTED])
-_UNITS = torch.tensor([[str(unit) in units.split("+") for unit in ACTION_UNITS] for _, units, _ in _LISTED])
-_STRAYS = 0.08  # the chance of each unit that does not belong
+_REPERTOIRE = Repertoire(_EXPRESSIONS, _SHARES, list(map(str, ACTION_UNITS)))
 _ONE_SIDED = 0.3
 _SHOWS = 0.25  # the strength from which a unit counts as shown
 
@@ -49,9 +45,7 @@ class Expressions(NamedTuple):
 
 
 def draw_expressions(count: int) -> Expressions:
-    drawn = torch.multinomial(_CHANCES, count, replacement=True)
-    shape = count, len(ACTION_UNITS)
-    strengths = _UNITS[drawn] * uniform(0.4, 1, *shape) + (rand(shape) < _STRAYS) * uniform(0, 0.5, *shape)
+    labels, strengths = _REPERTOIRE.draw(count)
     is_weak = (rand(count, 1) < _ONE_SIDED) & (torch.randint(2, (count, 1)) == torch.arange(2))
-    sides = factor(0.25, *shape, 2) * torch.where(is_weak, uniform(0, 0.4, count, 1), 1.0)[:, None]
-    return Expressions(_LABELS[drawn], strengths[..., None] * sides)
+    sides = factor(0.25, *strengths.shape, 2) * torch.where(is_weak, uniform(0, 0.4, count, 1), 1.0)[:, None]
+    return Expressions(labels, strengths[..., None] * sides)

@@ -11,7 +11,7 @@ from mer_lightning.models.builtin.filming import NONE, joined
 from mer_lightning.models.builtin.maps import draw_maps
 from mer_lightning.models.generated.maps import smooth
 from mer_lightning.models.generated.skin import factor, uniform
-from mer_lightning.preprocess.inputs.movement import mirror_movements
+from mer_lightning.preprocess.inputs.movement import mirror_movements, pulse_over
 from mer_lightning.preprocess.recipe import Tensors
 
 _FILMED, _LAID_OVER, _MAPS = 52, 12, 48  # in a batch
@@ -59,7 +59,7 @@ class Lessons:
 
     def _ripples(self, count: int) -> Tensor:
         """Smooth errors that come and go, as a video's compression gives and a JPEG's does not."""
-        course = torch.linspace(0, torch.pi, self.frames)[1:].sin() ** 2 + 0.3 * randn(count, 1, self.frames - 1)
+        course = pulse_over(self.frames) + 0.3 * randn(count, 1, self.frames - 1)
         return smooth(count, 8)[:, :, None] * course[..., None, None] * _each(_RIPPLES * factor(0.8, count))
 
 

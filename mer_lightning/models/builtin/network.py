@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mer_lightning.models.map_convolutions import OUTPUTS, convolutions
+
 FEATURES = 96
-_WIDTH = 32
 _CHANNELS = 10
 _USUAL_SIZE = 0.005  # of the mean motion over a face, in eye distances
 
@@ -43,20 +44,12 @@ class Courses(nn.Module):
         return torch.cat([*fields, facts.expand_as(rise)], 1).contiguous(memory_format=torch.channels_last)
 
 
-def _layer(inputs: int, outputs: int, stride: int) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, 2 + stride, stride, padding=1, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
-
-
 def body() -> nn.Module:
     """From `Courses` of 28x28 to (B, FEATURES)."""
     return nn.Sequential(
-        _layer(_CHANNELS, _WIDTH, 2),
-        _layer(_WIDTH, _WIDTH, 1),
-        _layer(_WIDTH, 2 * _WIDTH, 2),
-        _layer(2 * _WIDTH, 2 * _WIDTH, 1),
+        *convolutions(_CHANNELS),
         nn.Flatten(),
-        nn.Linear(2 * _WIDTH * 7 * 7, FEATURES, bias=False),
+        nn.Linear(OUTPUTS, FEATURES, bias=False),
         nn.BatchNorm1d(FEATURES),
         nn.ReLU(),
     )

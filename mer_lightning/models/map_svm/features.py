@@ -10,6 +10,7 @@ from torch.nn.functional import avg_pool2d, binary_cross_entropy_with_logits, co
 from mer_lightning.io import layout
 from mer_lightning.io.files import derived_seed, digest, locked
 from mer_lightning.labels import MEGC2019
+from mer_lightning.models.map_convolutions import OUTPUTS, convolutions
 from mer_lightning.models.map_svm.generated_motion import ACTIONS, generate
 from mer_lightning.models.optimisation import decaying
 from mer_lightning.preprocess.cache import Entry
@@ -39,19 +40,14 @@ class RandomFilters(nn.Module):
         return [avg_pool2d(torch.cat([responses, -responses], 1).relu(), 2).sqrt().flatten(1)]
 
 
-def _layer(inputs: int, outputs: int, stride: int) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, 2 + stride, stride, padding=1, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
-
-
 class MotionNet(nn.Module):
     """Four convolutions and a hidden layer. The last two are its features."""
 
-    sizes = (64 * 7 * 7, 128)
+    sizes = (OUTPUTS, 128)
 
     def __init__(self) -> None:
         super().__init__()
-        self.convolutions = nn.Sequential(_layer(2, 32, 2), _layer(32, 32, 1), _layer(32, 64, 2), _layer(64, 64, 1))
+        self.convolutions = convolutions(2)
         self.hidden = nn.Sequential(nn.Linear(*self.sizes, bias=False), nn.BatchNorm1d(self.sizes[1]), nn.ReLU())
 
     def forward(self, maps: Tensor) -> list[Tensor]:

@@ -5,6 +5,7 @@ from torch import Tensor, rand
 
 from mer_lightning.labels import MEGC2019
 from mer_lightning.models.generated.maps import as_estimated, framing, head_motion, smooth
+from mer_lightning.models.generated.repertoire import Repertoire
 from mer_lightning.models.generated.skin import PULLS, Pull, Skin, factor, uniform
 from mer_lightning.preprocess.motion.fields import to_unit_range
 
@@ -14,17 +15,13 @@ ACTIONS = PULLS | {
 }
 _BLINKS = 0.2, 0.06  # the chances of the last two, which go with any emotion
 
-# How often, within its class, each combination of units is drawn.
 _EXPRESSIONS: dict[str, dict[str, float]] = {
     "negative": {"4": 6, "4+7": 3, "7": 3, "9": 1.5, "4+9": 1, "10": 1, "14": 1.5, "15": 1, "17": 1, "20": 1, "24": 1}
     | {"1+4": 0.5, "1": 0.5, "15+17": 0.5},
     "positive": {"12": 6, "6+12": 3, "6": 0.7, "12+25": 1, "12+14": 1, "12+24": 0.7},
     "surprise": {"1+2": 6, "2": 2, "1+2+5": 2, "5": 2, "1+2+25": 0.5, "25": 0.4},
 }
-_LISTED = [(name, units, often) for name, own in _EXPRESSIONS.items() for units, often in own.items()]
-_LABELS = torch.tensor([MEGC2019.index(name) for name, _, _ in _LISTED])
-_CHANCES = torch.tensor([often / sum(_EXPRESSIONS[name].values()) for name, _, often in _LISTED])
-_UNITS = torch.tensor([[action in units.split("+") for action in ACTIONS] for _, units, _ in _LISTED])
+_REPERTOIRE = Repertoire(_EXPRESSIONS, dict.fromkeys(MEGC2019, 1), list(ACTIONS))
 _SKIN = Skin(ACTIONS)
 
 
@@ -34,14 +31,12 @@ def generate(count: int, noise: float) -> tuple[Tensor, Tensor, Tensor]:
 
     At a `noise` of 1, errors and head motion are typically a tenth or two of the expression's peak.
     """
-    drawn = torch.multinomial(_CHANCES, count, replacement=True)
-    shape = count, len(ACTIONS)
-    strengths = _UNITS[drawn] * uniform(0.4, 1, *shape) + (rand(shape) < 0.08) * uniform(0, 0.5, *shape)
+    labels, strengths = _REPERTOIRE.draw(count)
     strengths[:, -2:] += (rand(count, 2) < torch.tensor(_BLINKS)) * factor(0.8, count, 2)
     x, y = framing(count)
     flow = as_estimated(_SKIN.motion(strengths[..., None] * _sides(count), x, y))
     flow += 0.07 * noise * factor(0.8, count, 1, 1, 1) * (_errors(count) + head_motion(x, y))
-    return to_unit_range(flow), _LABELS[drawn], strengths.clamp(max=1)
+    return to_unit_range(flow), labels, strengths.clamp(max=1)
 
 
 def _sides(count: int) -> Tensor:

@@ -84,10 +84,14 @@ class Movement(Input):
         return strips
 
 
+def pulse_over(frames: int) -> Tensor:
+    """From 0 to 1 and back, in each of a window's frames but the first: (frames − 1,)."""
+    return torch.linspace(0, torch.pi, frames)[1:].sin() ** 2
+
+
 def of_maps(maps: Tensor, frames: int) -> Tensors:
     """The input for flow maps (B, 2 or 3, 28, 28) whose channels each run from 0 to 1, as if from so many `frames`."""
-    course = torch.linspace(0, torch.pi, frames)[1:].sin() ** 2
-    movement = centred(maps[:, :2])[:, :, None] * course.view(-1, 1, 1)
+    movement = centred(maps[:, :2])[:, :, None] * pulse_over(frames).view(-1, 1, 1)
     return {"movement": movement, "measured": maps.new_zeros(len(maps), 1)}
 
 
