@@ -57,11 +57,12 @@ def inspect(
 
     with reading():
         require_setting(task in (None, "spotting"), "inspect takes only the task spotting.")
+        given = manifest_file(root) if hasattr(root, "to_csv") else root
         if long_videos := spotting_set(dataset, task):
             require_setting(not (labels or classes or datasets or preview), "Long videos are inspected as they are.")
-            return long_videos.summary(manifest_file(root) if hasattr(root, "to_csv") else root)
+            return long_videos.summary(given)
         reader = (dataset_class(dataset) if isinstance(dataset, str) else dataset)()
-        path = root_of(reader.kind, manifest_file(root) if hasattr(root, "to_csv") else root)
+        path = root_of(reader.kind, given)
         require(path, f"Where is the {reader.kind} data? Give its root, or set {root_variable(reader.kind)}.")
         require_setting(labels in (None, *get_args(Scheme)), f"labels must be one of {', '.join(get_args(Scheme))}.")
         for name, names in (("classes", classes), ("datasets", datasets)):

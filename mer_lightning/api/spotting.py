@@ -43,10 +43,13 @@ def spot(
     """
     with computing():
         result = spot_video(load_predictor(model, yunet), as_path(video), fps, cropped, out and as_path(out))
-    columns = ["onset", "apex", "offset", "time", "prediction", *(f"p_{name}" for name in result["classes"])]
-    table = as_table(result["events"], [*columns, "kind", "units"]).assign(video=result["file"])
+    table = as_table(result["events"], event_columns(result["classes"])).assign(video=result["file"])
     table.attrs = {name: result[name] for name in ("notes", "no_face")}
     return table
+
+
+def event_columns(classes: list[str]) -> list[str]:
+    return ["onset", "apex", "offset", "time", "prediction", *(f"p_{name}" for name in classes), "kind", "units"]
 
 
 def spot_video(predictor: Predictor, video: Path, fps: float | None, cropped: bool, page: Any) -> dict[str, Any]:

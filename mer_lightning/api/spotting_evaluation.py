@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mer_lightning.api.arguments import as_path
-from mer_lightning.config.layers import Layer, Word
+from mer_lightning.config.layers import Layer, loaded, plain_key
 from mer_lightning.errors import require_setting
-from mer_lightning.io.settings_files import flatten, load_value
+from mer_lightning.io.settings_files import flatten
 from mer_lightning.progress import log
 
 if TYPE_CHECKING:
@@ -20,11 +20,7 @@ _WITHOUT_EFFECT = "wandb.", "data.cache", "trainer.accelerator"
 
 
 def _settings(layers: list[Layer]) -> dict[str, Any]:
-    return {
-        key.replace(".init_args", "").removesuffix(".class_path"): value
-        for layer in layers
-        for key, value in flatten(layer.values).items()
-    }
+    return {plain_key(key): value for layer in layers for key, value in flatten(layer.values).items()}
 
 
 def _dataset(settings: dict[str, Any]) -> LongVideos | None:
@@ -51,7 +47,7 @@ def evaluate_spotting(model: Path, layers: list[Layer]) -> SpottingRun:
     require_setting(not others, f"Scoring the spotter takes only {', '.join(_SETTINGS)}. Leave out {others}.")
     if idle:
         log.info("Scoring the spotter does not use %s.", ", ".join(idle))
-    workers, skip_unusable = (_value(settings.get(key)) for key in ("launch.workers", "data.skip_unusable"))
+    workers, skip_unusable = (loaded(settings.get(key)) for key in ("launch.workers", "data.skip_unusable"))
     require_setting(workers is None or (isinstance(workers, int) and workers > 0), "launch.workers must be 1 or more.")
     require_setting(isinstance(skip_unusable, bool | None), "data.skip_unusable must be true or false.")
     dataset = _dataset(settings)
@@ -63,7 +59,3 @@ def evaluate_spotting(model: Path, layers: list[Layer]) -> SpottingRun:
     # Following the face is nearly all of the work, and a worker that is forked cannot use a GPU.
     predictor = Predictor(model, str(yunet) if yunet else None, torch.device("cpu"))
     return evaluate(predictor, videos, root, out, workers, bool(skip_unusable))
-
-
-def _value(given: Any) -> Any:
-    return load_value(given) if isinstance(given, Word) else given

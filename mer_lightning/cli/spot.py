@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from mer_lightning.api.inference import load_predictor
-from mer_lightning.api.spotting import live_events, spot_video
+from mer_lightning.api.spotting import event_columns, live_events, spot_video
 from mer_lightning.cli.predict import add_options, is_footage, is_model, parse
 from mer_lightning.errors import require
 from mer_lightning.io.backlog import Session
@@ -71,8 +71,7 @@ def _spot_file(model: str, video: Path, given: argparse.Namespace) -> None:
 
 
 def _print_csv(result: dict[str, Any]) -> None:
-    probabilities = [f"p_{name}" for name in result["classes"]]
-    columns = ["onset", "apex", "offset", "time", "prediction", *probabilities, "kind", "units", "video"]
+    columns = [*event_columns(result["classes"]), "video"]
     writer = csv.DictWriter(sys.stdout, columns, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     for event in result["events"]:

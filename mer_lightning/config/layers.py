@@ -10,7 +10,7 @@ import yaml
 
 from mer_lightning.config.presets import PRESETS, config_file
 from mer_lightning.errors import BadSetting
-from mer_lightning.io.settings_files import read_yaml
+from mer_lightning.io.settings_files import load_value, read_yaml
 
 _SWITCHES = "final", "keep_weights", "leak_gauge"  # these flags need no value
 LISTS_OF_NAMES = "protocol.only", "protocol.test", "data.classes", "data.datasets", "source.classes", "source.datasets"
@@ -42,6 +42,16 @@ class Layer:
         if self.file is None or not self.file.is_relative_to(PRESETS):
             return None
         return self.file.relative_to(PRESETS).with_suffix("").as_posix()
+
+
+def plain_key(key: str) -> str:
+    """`model.lr` for `model.init_args.lr`, and `model` for `model.class_path`."""
+    return key.replace(".init_args", "").removesuffix(".class_path")
+
+
+def loaded(value: Any) -> Any:
+    """What a `Word` stands for. Any other value stays as it is."""
+    return load_value(value) if isinstance(value, Word) else value
 
 
 def from_flags(words: Sequence[str]) -> list[Layer]:

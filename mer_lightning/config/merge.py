@@ -11,7 +11,7 @@ import numpy as np
 from mer_lightning import format_1
 from mer_lightning.config.classes import accepted_arguments, as_setting
 from mer_lightning.config.defining import PATHS, matches
-from mer_lightning.config.layers import ImportPath, Layer, Word
+from mer_lightning.config.layers import ImportPath, Layer, Word, loaded, plain_key
 from mer_lightning.errors import BadSetting, require_setting
 from mer_lightning.io.settings_files import load_value
 from mer_lightning.names import name_of
@@ -57,7 +57,7 @@ class Tree:
         return key in self.origins and not self.origins[key].preset
 
     def set(self, key: str, value: Any, layer: Layer) -> None:
-        key = key.replace(".init_args", "").removesuffix(".class_path")
+        key = plain_key(key)
         if isinstance(value, Word) and value.lstrip().startswith("{") and not matches(key, TEXT):
             value = load_value(value)
         if _is_null(value) and key in (*CLASS_SECTIONS, *_SECTIONS):
@@ -72,9 +72,8 @@ class Tree:
                 self._set_part(key, str(name), value[name], layer)
         elif key.endswith("+"):
             *section, name = key[:-1].split(".")
-            added = load_value(value) if isinstance(value, Word) else value
-            earlier = self._section(section).get(name) or []
-            earlier = load_value(earlier) if isinstance(earlier, Word) else earlier
+            added = loaded(value)
+            earlier = loaded(self._section(section).get(name) or [])
             self._put(key[:-1], [*earlier, *(added if isinstance(added, list) else [added])], layer)
         else:
             self._put(key, value, layer)

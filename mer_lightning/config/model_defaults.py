@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from mer_lightning.config.classes import kind_of
-from mer_lightning.config.layers import Layer, Word
+from mer_lightning.config.layers import Layer, loaded
 from mer_lightning.config.merge import Tree
 from mer_lightning.config.presets import PRESETS, presets
 from mer_lightning.errors import require_setting
 from mer_lightning.io import layout
-from mer_lightning.io.settings_files import load_value
 from mer_lightning.models import ActionNet, Trained
 from mer_lightning.models.adapters import network
 from mer_lightning.names import locate, name_of
@@ -30,9 +29,10 @@ _FOR_A_PLAIN_NETWORK = {
 def with_model_defaults(layers: Sequence[Layer]) -> Tree:
     """The merged layers, on top of what suits the model. The data is a manifest, unless they say otherwise."""
     layers = [Layer({"data": "Manifest"}), *layers]
-    if _fine_tunes_builtin(layers):
-        layers.insert(0, Layer.read(PRESETS / "finetune.yaml"))
     tree = Tree.of(layers)
+    if _fine_tunes_builtin(tree):
+        layers.insert(0, Layer.read(PRESETS / "finetune.yaml"))
+        tree = Tree.of(layers)
     class_path = (tree.values.get("model") or {}).get("class_path", "")
     require_setting(class_path, f"Say what to train, with --model, or --config and one of {', '.join(presets())}.")
     kind = kind_of(class_path)
@@ -41,16 +41,16 @@ def with_model_defaults(layers: Sequence[Layer]) -> Tree:
         below |= _FOR_A_PLAIN_NETWORK
     if kind == "estimator":
         require_setting(
-            not (tree.is_users("data.balance") and _value(tree.values["data"]["balance"])),
+            not (tree.is_users("data.balance") and loaded(tree.values["data"]["balance"])),
             "data.balance weighs a network's loss. Give an estimator class_weight='balanced'.",
         )
         above["data.balance"] = False
     return Tree.of([Layer(below), *layers, Layer(above)]) if below or above else tree
 
 
-def _fine_tunes_builtin(layers: Sequence[Layer]) -> bool:
+def _fine_tunes_builtin(tree: Tree) -> bool:
     """Its weights fit only its own network, and so bring that along."""
-    model = Tree.of(layers).values.get("model") or {}
+    model = tree.values.get("model") or {}
     if model.get("initial_weights") != layout.BUILTIN:
         return False
     name = model.get("class_path", name_of(ActionNet))
@@ -65,7 +65,7 @@ def _fine_tunes_builtin(layers: Sequence[Layer]) -> bool:
 def _preprocessing(tree: Tree, class_path: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """What goes below the layers, and what above them: a model's own inputs win over a preset's."""
     cls = locate(class_path)
-    given = _value(tree.values.get("preprocess", {}).get("inputs"))
+    given = loaded(tree.values.get("preprocess", {}).get("inputs"))
     given = input_names(given) if given else []
     needed = _declared_inputs(cls, class_path)
     is_adapted = kind_of(class_path) != "model"
@@ -100,7 +100,3 @@ def _usual_input(tree: Tree) -> str:
     if root is None:
         return "map"
     return list_clips(cls(), root).clips[0].usual_input
-
-
-def _value(value: Any) -> Any:
-    return load_value(value) if isinstance(value, Word) else value

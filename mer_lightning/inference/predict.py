@@ -14,7 +14,7 @@ from mer_lightning.inference.scanner import scan
 from mer_lightning.inference.to_and_fro import goes_to_and_fro
 from mer_lightning.inference.units import units_of
 from mer_lightning.io.folders import IMAGE_SUFFIXES
-from mer_lightning.io.footage import open_clip, open_footage
+from mer_lightning.io.footage import Footage, open_clip, open_footage
 from mer_lightning.io.pictures import read_image
 from mer_lightning.labels import NO_EXPRESSION
 from mer_lightning.models import Trained
@@ -163,7 +163,8 @@ class Predictor:
 
     def _predict_long(self, clip: Clip) -> dict[str, Any]:
         """A clip that may hold several expressions, or none."""
-        expressions = self._expressions(clip)
+        footage = open_clip(clip)
+        expressions = self._expressions(clip, footage)
         if len(expressions) > 1:
             return unclassified(f"it shows {len(expressions)} expressions, so it gets no one class. {_INSTEAD}")
         if not self.model.adds_none:
@@ -172,7 +173,7 @@ class Predictor:
             (event,) = expressions
             result = self.predict(_during(clip, event))
             span = f"from {event.onset.time:.1f} to {event.offset.time:.1f} s"
-            if open_clip(clip).times[-1] > event.offset.time - event.onset.time + _UNREMARKED:
+            if footage.times[-1] > event.offset.time - event.onset.time + _UNREMARKED:
                 result["notes"].append(f"the class is of the only expression that was spotted in it, {span}")
             return result
         result = self.predict(clip)  # an expression that is held to the end, or too faint to be spotted
@@ -180,9 +181,9 @@ class Predictor:
             return unclassified(f"its face moves to and fro, as in speech, so it gets no one class. {_INSTEAD}")
         return result
 
-    def _expressions(self, clip: Clip) -> list[Event]:
+    def _expressions(self, clip: Clip, footage: Footage) -> list[Event]:
         """Those that are not much fainter than the strongest."""
-        events = scan(open_clip(clip), Finder(clip.cropped, self.recipe.align.yunet)).events
+        events = scan(footage, Finder(clip.cropped, self.recipe.align.yunet)).events
         if self.model.adds_none:
             events = [event for event in events if self._is_expression(clip, event)]
         strongest = max((event.strength for event in events), default=0)
