@@ -20,7 +20,7 @@ def write_video(folder: Path, seconds: int) -> Path:
     folder.mkdir()
     with av.open(folder / "drawn.mp4", "w") as file:
         stream = file.add_stream("libx264", 30, {"preset": "veryfast"})
-        stream.height, stream.width = 360, 640
+        stream.codec_context.height, stream.codec_context.width = 360, 640
         for face in film(Portrait(rng), (12,), smiles, rng):
             frame = np.pad(cv2.resize(face, (160, 192)), ((84, 84), (240, 240)), mode="edge")
             file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))

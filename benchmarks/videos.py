@@ -28,9 +28,13 @@ def _write(path: Path, height: int) -> None:
     frames = film(Portrait(rng), (12,), np.resize(0.025 * pulse(25, 12), _KEYFRAME_EVERY), rng)
     with av.open(once, "w") as file:
         stream = file.add_stream("libx264", 30, {"preset": "veryfast", "sc_threshold": "0"})
-        stream.height, stream.width = height, height * 5 // 6
+        stream.codec_context.height, stream.codec_context.width = height, height * 5 // 6
         for frame in frames:
-            file.mux(stream.encode(av.VideoFrame.from_ndarray(cv2.resize(frame, (stream.width, height)), "gray")))
+            file.mux(
+                stream.encode(
+                    av.VideoFrame.from_ndarray(cv2.resize(frame, (stream.codec_context.width, height)), "gray")
+                )
+            )
         file.mux(stream.encode())
     with av.open(path, "w") as file:
         with av.open(once) as source:

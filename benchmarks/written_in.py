@@ -118,7 +118,7 @@ def moved(frame: np.ndarray, to_face: np.ndarray, motion: np.ndarray, dataset: s
 def encode(path: Path, frames: list[np.ndarray], fps: float) -> None:
     with av.open(path, "w") as file:
         stream = file.add_stream("libx264", round(fps), {"preset": "veryfast", "crf": "18", "threads": "1"})
-        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         for frame in frames:
             file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         file.mux(stream.encode())

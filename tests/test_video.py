@@ -156,6 +156,14 @@ def test_each_display_matrix_is_applied_as_ffmpeg_does(degrees, is_mirrored, tmp
         assert np.abs(shown.astype(int) - expected).mean() < 2
 
 
+def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
+    plain = save_video(tmp_path / "plain.avi", [texture(48, 64).astype(np.uint8)] * 3)
+    titled = ffmpeg("-i", plain, "-c", "copy", "-metadata", "title=caf\udce9", tmp_path / "titled.avi")
+    assert b"caf\xe9" in titled.read_bytes()
+    assert np.array_equal(Video(titled).frame(2), Video(plain).frame(2))
+    assert len(through_a_pipe(titled.read_bytes())) == 3
+
+
 def test_pixels_that_are_not_square_are_made_so(tmp_path):
     image = texture(96, 160, sigma=4).astype(np.uint8)
     path = ffmpeg("-i", save_video(tmp_path / "a.avi", [image] * 2), "-vf", "scale=80:96,setsar=2", tmp_path / "a.mp4")

@@ -61,7 +61,7 @@ def _file(video: Path, home: Path, steps: list[int], sources: list[str]) -> dict
 
     Its own `steps` are given where they differ from the timeline's, as under --fps.
     """
-    with av.open(str(video), options={"protocol_whitelist": "file"}, metadata_errors="ignore") as container:
+    with av.open(str(video), options={"protocol_whitelist": "file"}) as container:
         stream = container.streams.best("video")
         assert stream is not None
         codec = stream.codec_context.codec.canonical_name

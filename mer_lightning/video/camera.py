@@ -82,7 +82,8 @@ def _recording(file: BinaryIO) -> Iterator[Callable[[Arrival], None]]:
             frame.pts = round(arrival.time / _MILLISECOND)
             frame.time_base = _MILLISECOND
             if not frame.pts:
-                stream.width, stream.height = frame.width // 2 * 2, frame.height // 2 * 2
+                stream.codec_context.width = frame.width // 2 * 2
+                stream.codec_context.height = frame.height // 2 * 2
             container.mux(stream.encode(frame))  # with no latency, the encoder holds nothing back
 
         yield record

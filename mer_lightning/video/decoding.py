@@ -153,7 +153,7 @@ def _after_seeking(path: Path, container: InputContainer, stream: VideoStream, i
 def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     try:
         # An absolute path cannot be taken for a URL.
-        with av.open(str(path.absolute()), options=OPTIONS, metadata_errors="ignore") as container:
+        with av.open(str(path.absolute()), options=OPTIONS) as container:
             yield container, picture_of(container, path, most_threads=8)
     except av.FFmpegError as error:
         raise UnusableClip(f"{path} is empty, damaged or not a video ({error.strerror})") from error
@@ -164,9 +164,10 @@ def picture_of(container: InputContainer, name: object, most_threads: int) -> Vi
     stream = container.streams.best("video")
     if not isinstance(stream, VideoStream) or stream.codec_context is None:
         raise UnusableClip(f"{name} holds no video that can be decoded")
-    check_size(name, stream.height, stream.width)
-    stream.thread_type = "AUTO"
-    stream.thread_count = min(cv2.getNumThreads(), most_threads)
+    decoder = stream.codec_context
+    check_size(name, decoder.height, decoder.width)
+    decoder.thread_type = "AUTO"
+    decoder.thread_count = min(cv2.getNumThreads(), most_threads)
     return stream
 
 

@@ -119,7 +119,7 @@ class _Bytes:
 def _opened(source: _Bytes, fps: float | None) -> Iterator[InputContainer]:
     options = OPTIONS | {"analyzeduration": str(_PROBED_MICROSECONDS)} | ({"framerate": str(fps)} if fps else {})
     try:
-        container = av.open(source, "r", container_options=options, metadata_errors="ignore")
+        container = av.open(source, "r", container_options=options)
     except av.FFmpegError as error:
         raise UnusableClip(f"{source.title} is empty, damaged or not a video ({error.strerror})") from error
     with container:

@@ -40,7 +40,7 @@ CLOCK = "Path;Subject;Start (s);End (s);Emotion", "{video};anna;00:00:{start:06.
 def save_timed(path, times):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("ffv1", rate=1000)
-        stream.width = stream.height = 16
+        stream.codec_context.width = stream.codec_context.height = 16
         for time in times:
             frame = av.VideoFrame(16, 16, "yuv420p")
             frame.pts, frame.time_base = round(1000 * time), Fraction(1, 1000)
