@@ -9,6 +9,8 @@ setup: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11" * (sys.version_info < (3, 11)) or 0)'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@# W&B's own search, for the tests. It asks for NumPy 1, which OpenCV cannot use, and works with NumPy 2.
+	$(BIN)/pip install --quiet --no-deps sweeps==0.3.0 jsonref==1.1.0
 	touch $@
 
 demo: setup

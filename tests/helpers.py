@@ -79,8 +79,8 @@ def _words(command):
     return [program(first) if first == Path(first).name else first, *others]
 
 
-def run(*command, **options):
-    result = subprocess.run(_words(command), capture_output=True, text=True, timeout=400, **options)
+def run(*command, timeout=400, **options):
+    result = subprocess.run(_words(command), capture_output=True, text=True, timeout=timeout, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result
 

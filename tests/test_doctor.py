@@ -178,3 +178,9 @@ def test_an_old_driver_fails_with_the_command_to_run_and_no_secret_is_shown(quic
     assert not report["ok"] and report["versions"]["torch"]
     assert "pip install torch torchvision --index-url https://download.pytorch.org/whl/cu126" in details["GPU"]
     assert details["W&B"] == "RuntimeError: https://***@host refuses *** and ***"
+
+
+def test_a_video_is_decoded_and_a_decoder_that_fails_is_reported(tmp_path, monkeypatch):
+    assert outcome(machine.video, tmp_path).startswith("ok: PyAV")
+    monkeypatch.setattr("av.open", lambda path: None)  # as a release that has lost an argument
+    assert outcome(machine.video, tmp_path).startswith("failed: TypeError")

@@ -14,7 +14,7 @@ from mer_lightning.io.opencv import require_opencv
 def doctor(out: PathLike = "runs", *, on_check: Callable[[dict[str, Any]], None] | None = None) -> dict[str, Any]:
     """Checks whether this machine can train and predict. A check that fails is reported, and raises nothing.
 
-    It tries OpenCV, the GPU, each preprocessing step and shipped model, file locks, SLURM and the login to W&B.
+    It tries OpenCV, a video, the GPU, each preprocessing step and shipped model, file locks, SLURM and the W&B login.
 
     Args:
         out: The folder that your runs go to, whose file locks are tried.

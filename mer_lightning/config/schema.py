@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -85,8 +84,7 @@ def with_defaults(values: dict[str, Any], classes: Mapping[str, type]) -> dict[s
     parser = build_parser(classes)
     try:
         # jsonargparse leaves nulls out by default, and `magnify: null` would then come back as the default.
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            return yaml.safe_load(parser.dump(parser.parse_object(values), skip_unset=False))
+        return yaml.safe_load(parser.dump(parser.parse_object(values), skip_unset=False))
     except ArgumentError as error:
         lines = [line.strip(" -") for line in str(error).splitlines()]
         cause = " ".join(line for line in lines if line and not _ABOUT_UNIONS.search(line))

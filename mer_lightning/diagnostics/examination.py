@@ -25,6 +25,7 @@ def findings(out: Path) -> Iterator[Finding]:
 
 def _checks(out: Path, scratch: Path) -> Iterator[tuple[str, Check]]:
     device = _device()
+    yield "video", partial(machine.video, scratch)
     yield "GPU", machine.driver
     yield from Computations(device, scratch).checks()
     yield "all-reduce", partial(machine.all_reduce, device)

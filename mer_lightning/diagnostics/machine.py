@@ -1,4 +1,4 @@
-"""Checks of the driver, the ranks, the file systems, SLURM and W&B."""
+"""Checks of the video decoder, the driver, the ranks, the file systems, SLURM and W&B."""
 
 import shutil
 import subprocess
@@ -8,6 +8,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import av
+import cv2
+import numpy as np
 import psutil
 import torch
 
@@ -18,10 +21,25 @@ from mer_lightning.io.files import try_lock
 from mer_lightning.tracking.login import default_mode, login_state
 from mer_lightning.training import devices, gpus
 from mer_lightning.training.ranks import can_run_ranks
+from mer_lightning.video.decoding import Video
 
 _RANKS_SECONDS = 180
 _SLURM_SECONDS = 30
 _LOCAL_LOCKS = {"localflock", "nolock", "local_lock=all", "local_lock=flock"}  # Lustre's and NFS's mount options
+
+
+def video(folder: Path) -> str:
+    """Checks that a video which OpenCV writes into the folder is decoded to the frames that went in."""
+    path = folder / "greys.mp4"
+    greys = [50, 100, 150]
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 25, (64, 64))
+    for grey in greys:
+        writer.write(np.full((64, 64, 3), grey, np.uint8))
+    writer.release()
+    decoded = Video(path)
+    found = [round(decoded.frame(position).mean()) for position in range(len(decoded.times))]
+    require(len(found) == len(greys) and np.allclose(found, greys, atol=8), f"The greys {greys} were read as {found}.")
+    return f"PyAV {av.__version__} decodes a video."
 
 
 def driver() -> str:
