@@ -20,6 +20,10 @@ class BadSetting(UserError):
     """A setting is unknown, or its value is not allowed."""
 
 
+class NotImportable(BadSetting):
+    """A setting names a class that cannot be found from here."""
+
+
 class Leak(UserError):
     """Something about a test subject would reach the training of its fold."""
 

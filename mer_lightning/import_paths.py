@@ -1,6 +1,5 @@
 """Classes and functions by their import paths, which is how settings and checkpoints name them."""
 
-import importlib.util
 import inspect
 import pydoc
 import sys
@@ -9,11 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mer_lightning.errors import BadSetting
+from mer_lightning.errors import BadSetting, NotImportable
 
 # What was handed over as an object and cannot be imported, such as a class that a function defines.
 _given: dict[str, Any] = {}
-_added: list[str] = []  # to sys.path, for the running command
 
 
 def name_of(definition: Any) -> str:
@@ -24,7 +22,8 @@ def name_of(definition: Any) -> str:
     packages = (".".join(parts[:depth]) for depth in range(1, len(parts)))
     exporting = (name for name in packages if _exported(name, own_name) is definition)
     name = f"{next(exporting, module)}.{own_name}"
-    _given.pop(name, None)
+    if _given.get(name) is not definition:
+        take_back(name)
     if locate(name) is not definition:
         _given[name] = definition
     return name
@@ -59,8 +58,12 @@ def is_only_here(name: str) -> bool:
 
 
 def give(name: str, definition: Any) -> None:
-    """Lets `locate` find what another process has sent."""
+    """Lets `locate` find what another process has sent, or what a run's script defines."""
     _given[name] = definition
+
+
+def take_back(name: str) -> None:
+    _given.pop(name, None)
 
 
 def is_importable(name: str) -> bool:
@@ -75,10 +78,22 @@ def subclass_named(name: str, base: type, *packages: str) -> Any:
         found = locate(path)
         if isinstance(found, type) and issubclass(found, base):
             return found
-    raise BadSetting(
-        f"{name} is not a {base.__name__} that can be imported here. Check its spelling, and that its file is in the "
-        "current folder, on PYTHONPATH or installed."
-    )
+        if found is not None:
+            raise BadSetting(f"{name} is not a subclass of {base.__name__}.")
+    if "." not in name:
+        raise BadSetting(f"There is no {base.__name__} named {name}. Give one of your own as my_file.{name}.")
+    raise NotImportable(f"The {base.__name__} {name} cannot be imported here: {explain_failed_import(name)}")
+
+
+def explain_failed_import(name: str) -> str:
+    """Says why `locate` finds nothing at an import path, and what to do."""
+    module, _, own_name = name.rpartition(".")
+    cause = f"no file for {module} is in the current folder, on PYTHONPATH or installed."
+    if module == "__main__":
+        cause = f"a script or notebook defined {own_name}, and it is not the one that runs now."
+    elif locate(module):
+        cause = f"{module} has no {own_name}."
+    return f"{cause} To use the copy that a run keeps of its code, add --trust_code."
 
 
 def class_and_arguments(setting: Any, base: type, *packages: str) -> tuple[Any, dict[str, Any]]:
@@ -129,23 +144,12 @@ def with_tuples(arguments: Mapping[str, Any], definition: Any) -> dict[str, Any]
 @contextmanager
 def importing_from_here() -> Iterator[None]:
     """Lets the block import from the current folder, which comes last so that it hides no installed package."""
-    before = len(_added)
-    _add_to_path(str(Path.cwd()))
+    here = str(Path.cwd())
+    is_added = here not in sys.path
+    if is_added:
+        sys.path.append(here)
     try:
         yield
     finally:
-        sys.path[:] = [folder for folder in sys.path if folder not in _added[before:]]
-        del _added[before:]
-
-
-def fall_back_on(copies: Path) -> None:
-    """Lets this command import from a run's copy of its code, if the user's own files are nowhere to be found."""
-    names = {path.relative_to(copies).parts[0].removesuffix(".py") for path in copies.rglob("*.py")}
-    if any(name not in sys.modules and not importlib.util.find_spec(name) for name in names):
-        _add_to_path(str(copies.absolute()))
-
-
-def _add_to_path(folder: str) -> None:
-    if folder not in sys.path:
-        sys.path.append(folder)
-        _added.append(folder)
+        if is_added and here in sys.path:
+            sys.path.remove(here)

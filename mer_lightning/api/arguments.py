@@ -20,7 +20,7 @@ def as_path(path: PathLike) -> Path:
 
 
 def as_layers(
-    config: Configs, settings: Settings | None, model: Any = None, out: PathLike | None = None
+    config: Configs, settings: Settings | None, model: Any = None, out: PathLike | None = None, resume: bool = False
 ) -> list[Layer]:
     """Lists the layers of settings in the order in which they apply.
 
@@ -36,6 +36,8 @@ def as_layers(
     layers.append(_layer(settings or {}))
     if out is not None:
         layers.append(Layer({"out": os.fspath(out)}))
+    if resume:
+        layers.append(Layer({"resume": True}))
     return layers
 
 

@@ -30,6 +30,7 @@ def compare(
     allow_leaks: bool = False,
     namesakes: Namesakes | None = None,
     ablation: bool | Mapping[str, str] = False,
+    trust_code: bool = False,
 ) -> pd.DataFrame:
     """Ranks runs by their scores, and tests the differences between them.
 
@@ -49,6 +50,7 @@ def compare(
             `different` people.
         ablation: Whether to tabulate which parts each run has, and its difference from the full method, which is the
             `reference`. A dictionary also names some parts, as in `{"model.attend": "attention"}`.
+        trust_code: Whether to import and run the copy of the code that a run holds.
 
     Returns:
         A row for each run, the best of each group first, and then one for each quoted score. The columns include `run`,
@@ -77,7 +79,7 @@ def compare(
         namesakes,
         ablation if isinstance(ablation, Mapping) else {} if ablation else None,
     )
-    with reading():
+    with reading(trust_code):
         return as_table(
             write_comparisons(paths, choices, list(map(as_path, files)), as_path(figures) if figures else None)
         )

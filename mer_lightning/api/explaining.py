@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mer_lightning.api.arguments import PathLike, as_path
-from mer_lightning.api.scope import computing, importing
+from mer_lightning.api.scope import computing, importing, reading
 from mer_lightning.errors import require, require_setting
 from mer_lightning.io import layout
 from mer_lightning.io.outputs import Output
@@ -18,7 +18,12 @@ CLIPS = 24
 
 
 def explain(
-    run: PathLike, *, out: PathLike | None = None, clips: int = CLIPS, root: PathLike | None = None
+    run: PathLike,
+    *,
+    out: PathLike | None = None,
+    clips: int = CLIPS,
+    root: PathLike | None = None,
+    trust_code: bool = False,
 ) -> Explanation:
     """Finds where a run's models looked in their most confident errors, and on average for each class.
 
@@ -27,6 +32,7 @@ def explain(
         out: An .html page to write. It shows the subjects' faces.
         clips: The most errors to explain, and the most clips in each class's mean.
         root: Where the run's data lies, if it has moved.
+        trust_code: Whether to import and run the copy of the code that a run holds.
 
     Returns:
         An `Explanation`. Each of its `errors` has a `clip` and the maps of its `evidence`, and each of its `classes`
@@ -41,7 +47,8 @@ def explain(
         >>> maps = {error.clip.name: error.evidence.maps for error in found.errors}
     """
     page = None if out is None else Output(as_path(out), "explain")
-    return explain_run(run, page, clips, root)[0]
+    with reading(trust_code):
+        return explain_run(run, page, clips, root)[0]
 
 
 def explain_run(

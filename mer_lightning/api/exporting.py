@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _EXTRA = "onnx", "onnxruntime", "onnxscript"
 
 
-def export(model: PathLike = BUILTIN, out: PathLike = "model.onnx") -> Exported:
+def export(model: PathLike = BUILTIN, out: PathLike = "model.onnx", *, trust_code: bool = False) -> Exported:
     """Writes a neural model as one ONNX file, after checking that ONNX Runtime gives the same probabilities.
 
     Preprocessing is not part of the file. `onnx_inputs` computes the inputs for a video.
@@ -30,6 +30,7 @@ def export(model: PathLike = BUILTIN, out: PathLike = "model.onnx") -> Exported:
     Args:
         model: A run, whose models are averaged, one checkpoint, or `builtin`.
         out: The .onnx file to write.
+        trust_code: Whether to import and run the copy of the code that a run holds.
 
     Returns:
         An `Exported`, with the file's `path`, its `metadata`, and its largest `difference` from the model.
@@ -52,7 +53,7 @@ def export(model: PathLike = BUILTIN, out: PathLike = "model.onnx") -> Exported:
         f"Exporting needs {missing}. In a clone of mer-lightning, run: pip install '.[onnx]'\n"
         f"Without one: pip install --upgrade {' '.join(_EXTRA)}",
     )
-    with computing():
+    with computing(trust_code):
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # by default, ONNX Runtime reports to its makers once it is imported
 
         with importing():

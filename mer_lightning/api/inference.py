@@ -35,6 +35,7 @@ def predict(
     offset: int | None = None,
     yunet: PathLike | None = None,
     out: PathLike | None = None,
+    trust_code: bool = False,
 ) -> pd.DataFrame:
     """Classifies clips that each show one expression.
 
@@ -49,6 +50,7 @@ def predict(
         offset: The frame at which it ends; by default the last.
         yunet: The ONNX file of the face detector YuNet, to use in place of the default detector.
         out: A .csv file to save the table in.
+        trust_code: Whether to import and run the copy of the code that a run holds.
 
     Returns:
         A row for each clip, with `file`, `prediction`, a probability `p_<class>` for each class, and `notes`. A clip
@@ -69,7 +71,7 @@ def predict(
     are_files = all(isinstance(one, str | os.PathLike | pd.DataFrame) for one in listed)
     require(are_files, "predict reads files. Save arrays as .npy.")
     given = [one if isinstance(one, pd.DataFrame) else as_path(one) for one in listed]
-    with computing():
+    with computing(trust_code):
         requests, results = classify(given, model, fps, cropped, (onset, apex, offset), yunet, out)
     if results and all("error" in result for result in results):
         raise UnusableClip(f"{requests[0].place}: {results[0]['error']}.")

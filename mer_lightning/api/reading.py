@@ -143,6 +143,7 @@ def score(
     units: list[int] | list[str] | str | None = None,
     classes: list[str] | None = None,
     namesakes: Namesakes | None = None,
+    trust_code: bool = False,
 ) -> dict[str, Any]:
     """Scores a table of predictions, or of spotted events, in the way that a run is scored.
 
@@ -157,6 +158,7 @@ def score(
         units: The action units to score; by default those with a column such as p_au4, or else CD6ME's twelve.
         classes: Labels that are classes, though they look like a missing value or a typing mistake.
         namesakes: Whether subjects of one name in two datasets are the `same` person or `different` people.
+        trust_code: Whether to import and run the copy of the code that a run holds.
 
     Returns:
         The scores, as a run's `metrics.json` holds them. Events get `precision`, `recall` and `f1`.
@@ -174,7 +176,7 @@ def score(
         >>> mer.score(table)["accuracy"]
         0.75
     """
-    with reading():
+    with reading(trust_code):
         _check_names(classes=classes)
         task = name_of(task) if isinstance(task, type) else task
         if truth is not None:

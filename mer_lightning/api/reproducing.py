@@ -72,7 +72,7 @@ def reproduce(
             if not dry_run:
                 check_all(outputs(folder))
             tables = Paper(name, folder, layers, folders, columns, short)
-            if not tables.has_ended_with_users_code():
+            if not tables.has_work_that_needs_resume():
                 break
         require(tables.runs, f"{name} has no row with flags for these columns, so there is nothing to run.")
         departures = ["the data are stand-ins"] if stand_in else []

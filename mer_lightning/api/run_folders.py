@@ -51,7 +51,7 @@ def bundle(
     output.check()
     files = [as_path(file) for file in ([code] if isinstance(code, str | os.PathLike) else code)]
     for file in files:
-        require(file.suffix == ".py" and file.is_file(), f"--code {file} must be a .py file that exists.")
+        require(file.is_file(), f"--code {file} must be a file that exists.")
     for path in map(as_path, runs):
         refuse_spotting(path)
     with reading():

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from mer_lightning import own_code
 from mer_lightning.import_paths import importing_from_here
 from mer_lightning.io.opencv import require_opencv
+from mer_lightning.own_code.copies import trusting
 from mer_lightning.progress import showing_messages
 
 is_whole_process = False  # the `mer` command sets it; a user's own process keeps its collector as it is
@@ -30,11 +31,14 @@ def importing() -> Iterator[None]:
 
 
 @contextmanager
-def reading() -> Iterator[None]:
-    """Surrounds every call: it shows our messages, and lets the user's modules be imported from the current folder."""
+def reading(trust_code: bool = False) -> Iterator[None]:
+    """Surrounds every call: it shows our messages, and lets the user's modules be imported from the current folder.
+
+    With `trust_code`, a run's own copy of them comes first.
+    """
     own_code.forget()  # in a notebook, the user's code may have changed since the last call
     try:
-        with showing_messages(), importing_from_here():
+        with showing_messages(), importing_from_here(), trusting(trust_code):
             yield
     except ImportError as error:
         if error.name == "cv2":
@@ -43,10 +47,10 @@ def reading() -> Iterator[None]:
 
 
 @contextmanager
-def computing() -> Iterator[None]:
+def computing(trust_code: bool = False) -> Iterator[None]:
     """Surrounds a call that uses torch, and puts back the threads, random states and settings that it changes."""
     require_opencv()
     from mer_lightning.training import process
 
-    with reading(), process.restored():
+    with reading(trust_code), process.restored():
         yield

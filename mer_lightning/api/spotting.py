@@ -40,6 +40,7 @@ def spot(
     traces: PathLike | None = None,
     landmarks: bool | PathLike = False,
     elan: PathLike | None = None,
+    trust_code: bool = False,
 ) -> pd.DataFrame:
     """Finds and classifies the expressions in long videos.
 
@@ -53,6 +54,7 @@ def spot(
         traces: A .csv file to write, with the table that the function `traces` returns.
         landmarks: Whether that table also has the head's pose and the blendshapes; see `traces`.
         elan: A folder, in which each video gets an .eaf file for the annotation tool ELAN.
+        trust_code: Whether to import and run the copy of the code that a run holds.
 
     Returns:
         A row for each event, with its `onset`, `apex` and `offset` frames, its `start`, `time` and `end` in seconds,
@@ -79,7 +81,7 @@ def spot(
         elan=as_path(elan) if elan else None,
         landmarks=landmarks,
     )
-    with computing():
+    with computing(trust_code):
         spotting.check()
         predictor = load_predictor(model, yunet)
         results = spot_files(predictor, spotting)

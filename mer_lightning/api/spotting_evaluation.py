@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _SETTINGS = (
     *("task", "data", "data.root", "data.classes", "data.namesakes", "data.skip_unusable"),
-    *("preprocess.align.yunet", "launch.workers", "out"),
+    *("preprocess.align.yunet", "launch.workers", "out", "resume"),
 )
 _WITHOUT_EFFECT = "wandb.", "data.cache", "trainer.accelerator"
 
@@ -61,7 +61,8 @@ def evaluate_spotting(model: Path, layers: list[Layer]) -> SpottingRun:
     root = dataset.root(settings.get("data.root"))
     videos = dataset.videos(root, settings.get("data.classes") or ())
     yunet, out = (as_path(settings[key]) if settings.get(key) else None for key in ("preprocess.align.yunet", "out"))
+    resume = bool(loaded(settings.get("resume")))
     process.configure(None)
     # Following the face is nearly all of the work, and a worker that is forked cannot use a GPU.
     predictor = Predictor(model, str(yunet) if yunet else None, torch.device("cpu"))
-    return evaluate(predictor, videos, root, out, workers, bool(skip_unusable), namesakes)
+    return evaluate(predictor, videos, root, out, workers, bool(skip_unusable), namesakes, resume)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -29,7 +28,13 @@ DEMO_FOLDER = "runs/demo"
 
 
 def train(
-    config: Configs = None, settings: Settings | None = None, *, model: Any = None, out: PathLike | None = None
+    config: Configs = None,
+    settings: Settings | None = None,
+    *,
+    model: Any = None,
+    out: PathLike | None = None,
+    resume: bool = False,
+    trust_code: bool = False,
 ) -> Run:
     """Trains and scores all folds of an experiment, or resumes it.
 
@@ -40,6 +45,8 @@ def train(
         model: A `Model` or `nn.Module` class, a function that returns a network, a scikit-learn estimator, or a name
             such as "timm/resnet18".
         out: The run folder; by default one in runs/ that is named after the settings.
+        resume: Whether to reuse the stored folds of your own code, because it is the same experiment.
+        trust_code: Whether to import and run the copy of the code that a run holds.
 
     Returns:
         The run. If it was submitted to SLURM, its `metrics` are None until folds have finished.
@@ -47,7 +54,7 @@ def train(
     Raises:
         BadSetting: If a setting is unknown, or its value is not allowed.
         Leak: If a test subject would reach the training of its fold.
-        OtherRun: If `out` holds another experiment.
+        OtherRun: If `out` holds another experiment, or folds of your own code and `resume` is not set.
         Diverged: If the loss is no longer finite.
         UserError: If the data is missing, or has unusable clips.
 
@@ -59,8 +66,8 @@ def train(
     """
     from mer_lightning.runs.configure import configure
 
-    with computing():
-        return launch(configure(as_layers(config, settings, model, out))).run
+    with computing(trust_code):
+        return launch(configure(as_layers(config, settings, model, out, resume))).run
 
 
 def launch(config: Config) -> Result:
@@ -159,7 +166,14 @@ def demo_layers(out: Path) -> list[Layer]:
     return [Layer.read("demo"), Layer({"launch.threads": 1} | paths)]
 
 
-def evaluate(model: PathLike, settings: Settings | None = None, *, out: PathLike | None = None) -> Run | SpottingRun:
+def evaluate(
+    model: PathLike,
+    settings: Settings | None = None,
+    *,
+    out: PathLike | None = None,
+    resume: bool = False,
+    trust_code: bool = False,
+) -> Run | SpottingRun:
     """Scores a trained model on other data, with the model's own preprocessing. Classes are matched by name.
 
     Args:
@@ -167,6 +181,8 @@ def evaluate(model: PathLike, settings: Settings | None = None, *, out: PathLike
         settings: The data, such as `{"data": "SMIC", "data.root": "/data/SMIC"}`. With `"task": "spotting"`, or a
             dataset of long videos, the model is scored on finding their events.
         out: The folder for the predictions and scores; by default one in runs/.
+        resume: Whether to reuse the stored folds of your own code, because it is the same experiment.
+        trust_code: Whether to import and run the copy of the code that a run holds.
 
     Returns:
         A `Run` or, for long videos, a `SpottingRun`.
@@ -183,8 +199,8 @@ def evaluate(model: PathLike, settings: Settings | None = None, *, out: PathLike
     """
     from mer_lightning.runs.configure import configure
 
-    with computing():
-        given = as_layers(None, settings, out=out)
+    with computing(trust_code):
+        given = as_layers(None, settings, out=out, resume=resume)
         if asks_for_spotting(given):
             return evaluate_spotting(as_path(model), given)
         return launch(configure(evaluation_layers(as_path(model), given))).run
@@ -224,6 +240,8 @@ def sweep(
     model: Any = None,
     count: int | None = None,
     out: PathLike | None = None,
+    resume: bool = False,
+    trust_code: bool = False,
 ) -> pd.DataFrame:
     """Runs or resumes a sweep, which trains one run for each choice of settings.
 
@@ -234,6 +252,8 @@ def sweep(
         model: The model, as for `train`.
         count: The number of trials in all; by default the whole grid, or the file's `run_cap`.
         out: The sweep folder; by default `runs/sweep-<its name>`, with a number if that holds another sweep.
+        resume: Whether to reuse the stored folds of your own code, because it is the same experiment.
+        trust_code: Whether to import and run the copy of the code that a run holds.
 
     Returns:
         A row for each trial, as from `compare`. The best score is optimistic, since it was picked on the test subjects;
@@ -251,9 +271,9 @@ def sweep(
     """
     from mer_lightning.comparison.numbers import as_table
 
-    with computing():
+    with computing(trust_code):
         folder = None if out is None else as_path(out)
-        return as_table(run_sweep(space, as_layers(config, settings, model), count, folder)[1])
+        return as_table(run_sweep(space, as_layers(config, settings, model, resume=resume), count, folder)[1])
 
 
 def run_sweep(
@@ -269,9 +289,7 @@ def run_sweep(
     file = SweepFile.of(space) if isinstance(space, Mapping) else SweepFile.read(space)
     running = Sweep(file, (out or Path("runs", f"sweep-{file.name}")).absolute(), layers, file.trials(count))
     if out is None:
-        # A dictionary has no name of its own, and earlier releases gave it another.
-        names = "sweep-*" if isinstance(space, Mapping) else f"{glob.escape(running.folder.name)}*"
-        running = running.in_default_folder(sorted(running.folder.parent.glob(names)))
+        running = running.in_default_folder()
     page = sweep_page(running.folder)
     running.run()
     require(any(trial.values for trial in running.trials()), f"No trial in {running.folder} has a score.")

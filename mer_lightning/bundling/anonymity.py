@@ -21,13 +21,15 @@ _TOP_FOLDERS = (
 )
 _SYSTEM_FOLDERS = {"bin", "dev", "etc", "lib", "proc", "sys", "usr"}
 _HOME = re.compile(r"[/\\](?:home|Users)[/\\]([^/\\]+)")
+_OUT_OF_THE_PROJECT = r"(?:\.\.[/\\]+)+(?:home|Users)[/\\][^\s'\",)]*"
+_EMAIL = r"\b[\w.+-]+@(?!(?:self|torch|np)\.)[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}\b(?![(\[])"  # and no product of matrices
 _SHORT = 4  # letters; such a name counts only as a whole word
 
 
 class Giveaways:
     """A finder of what no file of a bundle may hold.
 
-    That is any absolute path, and the users and hosts of this machine and of the runs.
+    That is any absolute path or e-mail address, and the users and hosts of this machine and of the runs.
     """
 
     def __init__(self, runs: Sequence[Run], paths: Iterable[str], allowed: Collection[str]) -> None:
@@ -40,7 +42,7 @@ class Giveaways:
         names |= {name for place in places for name in _HOME.findall(place)}
         self._allowed = {word.casefold() for word in allowed}
         kept = {name.casefold() for name in names if len(name) > 1} - _NOBODYS
-        patterns = [_any_path(places), *map(_name, sorted(kept, key=len, reverse=True))]
+        patterns = [_any_path(places), _OUT_OF_THE_PROJECT, _EMAIL, *map(_name, sorted(kept, key=len, reverse=True))]
         self._pattern = re.compile("|".join(patterns), re.IGNORECASE)
 
     def in_text(self, text: str) -> list[str]:

@@ -8,17 +8,18 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from mer_lightning.bundling.anonymity import Giveaways
-from mer_lightning.bundling.definitions import definitions_in
 from mer_lightning.bundling.stand_ins import StandIns
 from mer_lightning.io import layout
 from mer_lightning.io.files import digest, read_csv, write_csv, write_json, write_text
 from mer_lightning.io.settings_files import to_yaml
+from mer_lightning.own_code.copies import read_copy
+from mer_lightning.own_code.definitions import definitions_in
 from mer_lightning.own_code.modules import SourceFile
-from mer_lightning.own_code.script import MAIN, named_from_script
+from mer_lightning.own_code.script import named_from_script
 from mer_lightning.runs.fold_run import FoldRun
 from mer_lightning.runs.pooling import Results, results, store
 from mer_lightning.runs.run import Run
-from mer_lightning.runs.sweep_folder import is_sweep, read_sweep
+from mer_lightning.runs.sweep_folder import is_sweep, read_sweep, scored_trials
 
 RUNS, AGAIN = "runs", "again"  # the bundle's folder of runs, and the one that the reviewer trains into
 _DEVICES = "accelerator", "devices", "num_nodes", "strategy"  # of the trainer; the reviewer has others
@@ -26,19 +27,23 @@ _DEVICES = "accelerator", "devices", "num_nodes", "strategy"  # of the trainer; 
 
 @dataclass(frozen=True)
 class OwnCode:
-    """The user's source files for one run.
+    """The user's source files for one run, and the files of settings that they name.
 
     Attributes:
         files: Their contents, by their paths below the import root.
         script: The file among them that defines the classes of `__main__`.
-        module: The file that has those classes without the rest of the script, if they could be taken out.
+        has_classes: Whether those can be taken out of it, or there are none.
         edited: The files that do something else than those that trained the run.
     """
 
     files: dict[str, bytes]
     script: str | None
-    module: str | None
+    has_classes: bool
     edited: list[str]
+
+    @property
+    def settings_files(self) -> list[str]:
+        return [name for name in self.files if not name.endswith(".py")]
 
 
 @dataclass(frozen=True)
@@ -50,11 +55,6 @@ class Member:
     settings: dict[str, Any]
     results: Results | None
     code: OwnCode
-
-    @property
-    def lacks_classes(self) -> bool:
-        """Whether `mer train` cannot import some of the run's classes."""
-        return bool(named_from_script(self.settings)) and not self.code.module
 
 
 def names_for(folders: Sequence[Path]) -> dict[Path, str]:
@@ -83,19 +83,14 @@ def member(run: Run, name: str, stand_ins: StandIns, given: Sequence[Path]) -> M
 
 
 def _own_code(run: Run, given: Sequence[Path]) -> OwnCode:
-    folder = run.folder / layout.CODE
-    stored = {path.relative_to(folder).as_posix(): path.read_bytes() for path in sorted(folder.rglob("*.py"))}
+    stored = read_copy(run.folder)
     named = {_name_among(stored, path): path.read_bytes() for path in given}
     edited = [name for name, text in named.items() if name in stored and _hash(name, text) != _hash(name, stored[name])]
     files = stored | named
     classes = named_from_script(run.settings)
     scripts = [name for name in (run.record.get("script"), *named) if name in files] if classes else []
-    for script in scripts:
-        if source := definitions_in(files[script], classes):
-            module = PurePosixPath(script).with_name(f"from_script_{digest(source)[:6]}.py").as_posix()
-            text = f'"""The definitions of {script}, without its experiment."""\n\n{source}'
-            return OwnCode(files | {module: text.encode()}, script, module, edited)
-    return OwnCode(files, next(iter(scripts), None), None, edited)
+    usable = [script for script in scripts if definitions_in(files[script], classes)]
+    return OwnCode(files, next(iter(usable + scripts), None), bool(usable) or not classes, edited)
 
 
 def _name_among(stored: Mapping[str, bytes], path: Path) -> str:
@@ -105,14 +100,16 @@ def _name_among(stored: Mapping[str, bytes], path: Path) -> str:
 
 
 def _hash(name: str, text: bytes) -> str:
-    return SourceFile("", Path(name), text).hash
+    return SourceFile("", Path(name), text).hash if name.endswith(".py") else digest(text.hex())
 
 
 def write_run(one: Member, folder: Path, giveaways: Giveaways) -> None:
     """Writes a run folder that opens, scores and compares like the original."""
     run = one.run
-    record = {key: value for key, value in run.record.items() if key != "checksums"} | {"settings": one.settings}
-    write_json(folder / layout.RUN, record)
+    record = {key: value for key, value in run.record.items() if key not in ("checksums", "begun")} | {
+        "settings": one.settings
+    }
+    write_json(folder / layout.RUN, record | ({"script": one.code.script} if one.code.script else {}))
     if one.results:
         store(Run(folder), one.results)
     write_text(folder / layout.CONFIG, _config(one))
@@ -130,15 +127,13 @@ def write_sweep_of(one: Member, folder: Path, stand_ins: StandIns) -> None:
     """Writes the record of a trial's sweep beside the trial's `folder`."""
     if sweep := read_sweep(one.run.folder.parent):
         record = {key: value for key, value in sweep.items() if key != "settings"}  # each trial has its own
-        write_json(folder.parent / layout.SWEEP, stand_ins.replaced(record))
+        scored = scored_trials(one.run.folder.parent)
+        write_json(folder.parent / layout.SWEEP, stand_ins.replaced(record | {"scored": sorted(scored)}))
 
 
 def _config(one: Member) -> str:
     trainer = {name: value for name, value in one.settings["trainer"].items() if name not in _DEVICES}
-    text = to_yaml(one.settings | {"trainer": trainer})
-    if not one.code.module:
-        return text
-    return text.replace(MAIN, one.code.module.removesuffix("py").replace("/", "."))
+    return to_yaml(one.settings | {"trainer": trainer})
 
 
 def _write_problems(run: Run, folder: Path, giveaways: Giveaways) -> None:

@@ -56,7 +56,7 @@ def _refuse(places: Mapping[str, str]) -> None:
     lines = "".join(f"\n  {found} in {place}" for found, place in list(places.items())[:_MOST_NAMED])
     require(
         not places,
-        f"The bundle would hold a path, or the name of a user or a host:{lines}\n"
+        f"The bundle would hold a path, an e-mail address, or the name of a user or a host:{lines}\n"
         "Your code is never altered for you: take these out of a source file, and give it with --code FILE. Rename a "
         "run's folder. If one of them gives nothing away, let it pass with --allow WORD.",
     )

@@ -28,6 +28,12 @@ COMMANDS = {
     "export": "write a trained model as an ONNX file",
     "doctor": "check whether this machine will work",
 }
+TRUST_CODE = "--trust_code"
+
+
+def add_trust_code(parser: argparse.ArgumentParser) -> None:
+    """Lists the flag in a command's help. `main` acts on it, for every command."""
+    parser.add_argument(TRUST_CODE, action="store_true", help="import and run the copy of the code that a run holds")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -50,10 +56,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     scope.is_whole_process = arguments is None
     try:
-        with scope.reading():
+        with scope.reading(trust_code=TRUST_CODE in options):
             with scope.importing():
                 module = importlib.import_module(f"mer_lightning.cli.{command}")
-            module.main(options)
+            module.main([word for word in options if word != TRUST_CODE])
     except UserError as error:
         sys.exit(f"mer {command}: {error}")
     except BrokenPipeError:

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from mer_lightning.api.comparing import create_workspace, write_comparisons
+from mer_lightning.cli import add_trust_code
 from mer_lightning.cli.inspect import add_namesakes
 from mer_lightning.comparison.collecting import Choices
 from mer_lightning.errors import require
@@ -53,6 +54,7 @@ def main(arguments: list[str]) -> None:
     )
     add_namesakes(parser)
     parser.add_argument("--wandb", metavar="ENTITY/PROJECT", help="create the matching workspace in this W&B project")
+    add_trust_code(parser)
     given = parser.parse_intermixed_args(arguments)
 
     require(given.paths or given.candidates or given.wandb, "Name the runs or sweeps to compare.")

@@ -6,6 +6,7 @@ from pathlib import Path
 from mer_lightning.api.scope import importing
 from mer_lightning.api.spotting_evaluation import asks_for_spotting, evaluate_spotting
 from mer_lightning.api.training import evaluation_layers
+from mer_lightning.cli import add_trust_code
 from mer_lightning.config.layers import Layer, from_flags
 
 
@@ -20,6 +21,7 @@ def main(arguments: list[str]) -> None:
         "model", type=Path, metavar="MODEL", help="builtin, a checkpoint, or a run, whose models are averaged"
     )
     parser.add_argument("options", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    add_trust_code(parser)
     if arguments and arguments[0].startswith("--") and arguments[0] != "--help":
         parser.error("name the model first: builtin, a run or a checkpoint")
     given = parser.parse_args(arguments)

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from mer_lightning.api.explaining import CLIPS, explain_run
+from mer_lightning.cli import add_trust_code
 from mer_lightning.io.outputs import DefaultPage, Output
 
 
@@ -20,6 +21,7 @@ def main(arguments: list[str]) -> None:
         help="the most errors to explain, and the most clips in each class's mean (default: %(default)s)",
     )
     parser.add_argument("--data.root", dest="root", type=Path, help="where the run's data lies, if it has moved")
+    add_trust_code(parser)
     given = parser.parse_args(arguments)
     page = Output(given.out, "explain") if given.out else DefaultPage.about(given.run.resolve(), "explain")
 

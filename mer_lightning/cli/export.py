@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from mer_lightning.api.exporting import export
+from mer_lightning.cli import add_trust_code
 from mer_lightning.io.layout import BUILTIN
 
 
@@ -20,6 +21,7 @@ def main(arguments: list[str]) -> None:
         help="a checkpoint, or a run, whose models are averaged (default: %(default)s)",
     )
     parser.add_argument("--out", type=Path, default="model.onnx", help="the file to write (default: %(default)s)")
+    add_trust_code(parser)
     given = parser.parse_args(arguments)
 
     exported = export(given.model, given.out)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mer_lightning.api.inference import classify
+from mer_lightning.cli import add_trust_code
 from mer_lightning.errors import require
 from mer_lightning.io import layout
 from mer_lightning.io.folders import VIDEO_SUFFIXES, images, videos
@@ -22,6 +23,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--fps", type=float, help="the rate at which the frames were taken, if it is not the file's own"
     )
     parser.add_argument("--yunet", metavar="FILE", help="detect faces with this YuNet ONNX file")
+    add_trust_code(parser)
 
 
 def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:

@@ -16,7 +16,9 @@ from mer_lightning.io.files import safe_name
 from mer_lightning.progress import log
 from mer_lightning.report.run_report import print_result
 from mer_lightning.runs.configure import configure
+from mer_lightning.runs.opening import readable_run
 from mer_lightning.runs.sweep_folder import read_sweep, write_sweep
+from mer_lightning.tracking.mirror import destination
 from mer_lightning.training import devices, process
 
 
@@ -35,7 +37,10 @@ def run(layers: list[Layer]) -> None:
 def _trial(layers: list[Layer], folder: Path) -> None:
     """Trains one trial of a sweep, as `wandb agent` starts it."""
     config = configure(layers, parent=folder)
-    config = replace(config, may_move=config.by_default)  # the server may send the same settings after an edit
+    if begun := _find_trial(folder, os.environ.get("WANDB_RUN_ID")):  # W&B hands a pre-empted trial out again
+        config = replace(config.changed(out=str(begun.absolute())), resume=True)
+    else:  # the server may send the same settings after an edit
+        config = replace(config, may_move=config.out.parent == folder.absolute())
     require(not config.launch.slurm, "A trial must finish in its agent. Submit the agents, with sweeps/agent.sbatch.")
     if config.out.parent == folder.absolute() and not read_sweep(folder):
         write_sweep(folder)
@@ -47,3 +52,8 @@ def _trial(layers: list[Layer], folder: Path) -> None:
     except Diverged as error:
         # The W&B run is marked failed. A failing status too would make the agent give up after a few such trials.
         log.error("%s", error)
+
+
+def _find_trial(sweep: Path, trial_id: str | None) -> Path | None:
+    runs = filter(None, map(readable_run, sweep.glob("*/")))
+    return next((run.folder for run in runs if trial_id and destination(run).get("trial") == trial_id), None)

@@ -8,18 +8,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mer_lightning.comparison.ablation import ablation_of, changes_in_words
-from mer_lightning.comparison.compared import Ablation, ComparedRun, Group, give_titles, varied
+from mer_lightning.comparison.compared import Ablation, ComparedRun, Group, give_titles
 from mer_lightning.comparison.outside import adopt_clips, read_predictions, read_quoted
 from mer_lightning.comparison.ranking import ranked
 from mer_lightning.config.defining import defining
-from mer_lightning.errors import require
+from mer_lightning.errors import NotImportable, require
 from mer_lightning.evaluation.leaks import Namesakes
 from mer_lightning.evaluation.predictions import as_predictions
+from mer_lightning.evaluation.tasks import Task
 from mer_lightning.io import layout
 from mer_lightning.io.folders import search
 from mer_lightning.runs import pooling
 from mer_lightning.runs.run import Run, refuse_spotting
-from mer_lightning.runs.sweep_folder import read_sweep
+from mer_lightning.runs.sweep_folder import read_sweep, varied
+from mer_lightning.runs.tuned import AS_A_TRIAL
+
+_NOT_IMPORTED = "stored scores; --trust_code runs its task to rank it"
 
 
 @dataclass(frozen=True)
@@ -106,16 +110,14 @@ def _entries(paths: Sequence[Path], choices: Choices) -> list[ComparedRun]:
     candidates = [found for path in choices.candidates for found in _found_in(path)]
     found = list(dict.fromkeys([*(found for path in paths for found in _found_in(path)), *candidates]))
     common = os.path.commonpath([path.parent for path in found])
-    tasks = [Run(path).task for path in found if not path.is_file()]
-    entries = []
-    for path in found:
-        name = path.relative_to(common).as_posix()
-        if path.is_file():
-            entries.append(read_predictions(path, name, choices.allow_leaks, choices.namesakes, tasks))
-        else:
-            entries.append(_read(Run(path), name))
-        entries[-1].is_candidate = path in candidates
-    return entries
+    names = {path: path.relative_to(common).as_posix() for path in found}
+    entries = {path: _read(Run(path), names[path]) for path in found if not path.is_file()}
+    tasks = [entry.whole_task for entry in entries.values() if _NOT_IMPORTED not in entry.notes]
+    for path in filter(Path.is_file, found):
+        entries[path] = read_predictions(path, names[path], choices.allow_leaks, choices.namesakes, tasks)
+    for path in candidates:
+        entries[path].is_candidate = True
+    return [entries[path] for path in found]
 
 
 def _found_in(path: Path) -> list[Path]:
@@ -164,8 +166,23 @@ def _alike(entries: Sequence[ComparedRun]) -> list[list[ComparedRun]]:
 
 
 def _read(run: Run, name: str) -> ComparedRun:
-    """The entry of a run folder."""
+    """The entry of a run folder. Without its task's code, it has only the scores that the run has stored."""
+    try:
+        _ = run.task
+    except NotImportable:
+        entry = ComparedRun(run.folder, name, notes=[_NOT_IMPORTED], trained_on=run.trained_on)
+        if metrics := pooling.stored_metrics(run):
+            entry.metrics = metrics | {"complete": False}
+            entry.whole_task = _stored_task([score for score in metrics["majority"] if score not in ("class", "n")])
+            entry.notes += filter(None, pooling.caveats(metrics).split("; "))
+        return entry
     return _entry(run, name, pooling.results(run))
+
+
+def _stored_task(scores: list[str]) -> Task:
+    """A task that only names some scores."""
+    names = {"name": "stored", "columns": ("label", "prediction"), "main": scores[0], "__module__": __name__}
+    return type("Stored", (Task,), names | {"titles": {score: score for score in scores}})()
 
 
 def _entry(run: Run, name: str, found: pooling.Results | None) -> ComparedRun:
@@ -174,6 +191,7 @@ def _entry(run: Run, name: str, found: pooling.Results | None) -> ComparedRun:
     data = {"opening": run.record["data_id"], **run.record.get("data", {})}
     entry = ComparedRun(run.folder, name, settings=defining(run.settings) | code, data=data, whole_task=run.task)
     entry.sweep = read_sweep(run.folder.parent)
+    entry.is_users_code = run.record["is_users_code"]
     entry.protocol = run.protocol["title"]
     entry.trained_on = run.trained_on
     if found:
@@ -204,11 +222,12 @@ def _protocol(entry: ComparedRun) -> str:
 def _with_seeds_joined(entries: Sequence[ComparedRun], all_runs: bool) -> list[ComparedRun]:
     """The entries, with runs that differ only in their seed as one: a seed is averaged over, and never chosen.
 
-    This joins the trials of each sweep, and the candidates; with `all_runs`, any other runs too.
+    This joins the trials of each sweep, and the candidates; with `all_runs`, any other runs too. Separate runs of the
+    user's code stay apart, since nobody has said that they are one experiment.
     """
     alike = defaultdict(list)
     for entry in entries:
-        if entry.settings and (entry.sweep or entry.is_candidate or all_runs):
+        if entry.settings and (entry.sweep or ((entry.is_candidate or all_runs) and not entry.is_users_code)):
             others = {key: value for key, value in entry.settings.items() if key != "seed"}
             sweep = entry.path.parent if entry.sweep else None
             alike[sweep, entry.is_candidate, json.dumps([others, entry.data], sort_keys=True)].append(entry)
@@ -217,19 +236,20 @@ def _with_seeds_joined(entries: Sequence[ComparedRun], all_runs: bool) -> list[C
         whole = sorted((entry for entry in runs if entry.is_whole), key=lambda entry: entry.settings["seed"])
         if len({entry.settings["seed"] for entry in whole}) < 2:
             continue
-        joined = _joined(whole)
-        if _are_a_sweep_of_seeds(runs):
-            joined.sweep = None  # nothing is picked, so it is not tuned
+        joined = _joined(whole, is_picked=not _are_a_sweep_of_seeds(runs))
         result = [joined if entry is whole[0] else entry for entry in result if entry not in whole[1:]]
     return result
 
 
-def _joined(entries: Sequence[ComparedRun]) -> ComparedRun:
-    """One entry with all the seeds of these runs."""
+def _joined(entries: Sequence[ComparedRun], is_picked: bool) -> ComparedRun:
+    """One entry with all the seeds of these runs. Unless a sweep `is_picked` from, it counts as no trial."""
     first, *others = entries
     found = pooling.of_seeds([Run(entry.path) for entry in entries])
+    if not is_picked and found.metrics["tuned"] == AS_A_TRIAL:
+        found.metrics["tuned"] = None
     return replace(
         first,
+        sweep=first.sweep if is_picked else None,
         settings={key: value for key, value in first.settings.items() if key != "seed"},
         metrics=found.metrics,
         predictions=as_predictions(found.rows, first.whole_task),

@@ -15,6 +15,7 @@ from mer_lightning.evaluation.predictions import as_predictions
 from mer_lightning.evaluation.selection import Estimate
 from mer_lightning.evaluation.tasks import EMOTION, Table, Task
 from mer_lightning.runs.size import Size
+from mer_lightning.runs.sweep_folder import varied
 
 CLASSES = "data", "source", "model"
 FEW_SETTINGS = 6  # two kinds of model differ in dozens, which no table has room for
@@ -52,6 +53,7 @@ class ComparedRun:
     predictions: pd.DataFrame = field(default_factory=lambda: as_predictions([]))
     curves: list[dict[str, float]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    is_users_code: bool = False
     is_candidate: bool = False
     against_reference: Estimate | None = None
     corrected: Estimate | None = None
@@ -244,12 +246,6 @@ def sweeps(entries: Sequence[ComparedRun]) -> list[list[ComparedRun]]:
         if entry.sweep:
             trials[entry.path.parent].append(entry)
     return list(trials.values())
-
-
-def varied(sweep: dict[str, Any] | None) -> list[str]:
-    """The settings that have several values in a `sweep.json`."""
-    parameters = (sweep or {}).get("parameters") or {}
-    return [key for key, spec in parameters.items() if "min" in spec or len(spec.get("values", ())) > 1]
 
 
 def swept(trials: Sequence[ComparedRun]) -> list[str]:

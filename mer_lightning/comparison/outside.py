@@ -31,6 +31,8 @@ def read_predictions(
         path, name, whole_task=task_of(metrics), metrics={"complete": True} | metrics, predictions=predictions
     )
     entry.notes.append("imported")
+    if metrics.get("tuned"):
+        entry.mark_as_tuned()
     if "warning" in metrics:
         entry.notes.append("leaked")
     if not metrics.get("complete", True):

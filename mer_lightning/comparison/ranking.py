@@ -12,6 +12,7 @@ from mer_lightning.evaluation import paired
 from mer_lightning.evaluation.predictions import counts_by_fold, counts_by_person
 from mer_lightning.evaluation.selection import Estimate, corrected_for_selection
 from mer_lightning.readers import dataset_title
+from mer_lightning.runs.sweep_folder import scored_trials
 
 
 def ranked(entries: list[ComparedRun], protocol: str, reference: ComparedRun | None) -> Group:
@@ -31,8 +32,6 @@ def ranked(entries: list[ComparedRun], protocol: str, reference: ComparedRun | N
             _pair(group, counts, sizes)
         group.findings += _on_selection(group, dict(zip(entries, counts, strict=True)), sizes)
         group.findings += _on_verdicts(group)
-    elif entries[0].sweep and "validation" not in best:
-        entries[0].mark_as_tuned()
     group.findings += dict.fromkeys(filter(None, (entry.known_metrics.get("tuned") for entry in entries)))
     if any(entry.other_seeds for entry in entries):
         group.findings.append("Runs that differ only in their seed are one row, with the mean of their scores.")
@@ -149,9 +148,23 @@ def _on_selection(group: Group, counts: dict[ComparedRun, np.ndarray], sizes: np
     for rivals in filter(None, (candidates, *sweeps(others))):
         for entry in rivals:
             entry.mark_as_tuned()
-        if len(rivals) > 1:
-            rivals[0].corrected = corrected_for_selection(task, [counts[entry] for entry in rivals], sizes)
-            yield from _on_the_best(rivals)
+        if len(rivals) == 1:
+            continue
+        if left_out := _count_other_trials(rivals):
+            yield (
+                f"The best score is tuned, and cannot be corrected for that without all its sweep's trials. Left out "
+                f"here, or scored on other clips: {left_out}. Compare the whole sweep folder."
+            )
+            continue
+        rivals[0].corrected = corrected_for_selection(task, [counts[entry] for entry in rivals], sizes)
+        yield from _on_the_best(rivals)
+
+
+def _count_other_trials(rivals: Sequence[ComparedRun]) -> int:
+    """Counts the trials that the rivals' sweeps have scored, and that are not among them."""
+    folders = {entry.path.parent for entry in rivals if entry.sweep}
+    scored = {folder / name for folder in folders for name in scored_trials(folder)}
+    return len(scored - {path for entry in rivals for path in (entry.path, *entry.other_seeds)})
 
 
 def _on_the_best(rivals: Sequence[ComparedRun]) -> Iterator[str]:
@@ -172,7 +185,7 @@ def _on_the_best(rivals: Sequence[ComparedRun]) -> Iterator[str]:
     if "bayes" in methods:
         yield "The search was Bayesian, so even the corrected figure is somewhat optimistic."
     elif None in methods:
-        yield "If the search was Bayesian, even the corrected figure is somewhat optimistic."
+        yield "If the search was Bayesian, or agents ran trials elsewhere, even the corrected figure is optimistic."
 
 
 def _on_verdicts(group: Group) -> Iterator[str]:

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from torch import nn
 
 from mer_lightning.data import ClipDataModule, Pooled
-from mer_lightning.errors import BadSetting
-from mer_lightning.import_paths import locate, name_of, parameters_of, subclass_named
+from mer_lightning.errors import BadSetting, NotImportable
+from mer_lightning.import_paths import explain_failed_import, locate, name_of, parameters_of, subclass_named
 from mer_lightning.io.layout import BUILTIN
 from mer_lightning.models import Classifier, Estimator, Model, Network
 from mer_lightning.models.adapters import network, zoo
@@ -48,6 +48,8 @@ def kind_of(class_path: str) -> Kind:
         raise BadSetting(
             "builtin is trained already. To start from it, use --config finetune; to score it, mer evaluate builtin."
         )
+    if "." in class_path and found is None:
+        raise NotImportable(f"{class_path} is no model that can be imported here: {explain_failed_import(class_path)}")
     raise BadSetting(
         f"{class_path} is no model that can be imported here. Name a shipped one such as STSTNet, your own as "
         "my_file.MyNet, an estimator as sklearn.svm.SVC, or timm/resnet18 or torchvision/resnet18."

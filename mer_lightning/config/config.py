@@ -25,12 +25,12 @@ class Config:
 
     Attributes:
         settings: What `config.yaml` holds.
-        by_default: Whether the folder was chosen for the run, since the user named none.
+        resume: Whether the user says that stored folds of their code are of this experiment. It is never stored.
         may_move: Whether the run leaves its folder for a new one if other code or data made it.
     """
 
     settings: dict[str, Any]
-    by_default: bool = field(default=False, compare=False)
+    resume: bool = field(default=False, compare=False)
     may_move: bool = field(default=False, compare=False)
 
     def __getitem__(self, name: str) -> Any:

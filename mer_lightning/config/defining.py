@@ -6,8 +6,6 @@ from dataclasses import fields
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from mer_lightning import format_1
-from mer_lightning.format_1 import migrated_recipe
 from mer_lightning.import_paths import locate, parameters_of
 from mer_lightning.io.settings_files import flatten
 
@@ -81,27 +79,17 @@ def _class_of(section: str, flat: Mapping[str, Any]) -> Any:
 
 def defining(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The flat settings on which the results depend. Of a path, only whether there is one counts."""
-    flat = flatten({**format_1.migrated_settings(settings), "preprocess": migrated_recipe(settings["preprocess"])})
-    flat |= {key: value for key, value in format_1.DEFAULTS.items() if key in flat and format_1.is_unused(key, flat)}
     return {
         key: (value and "given") if matches(key, PATHS) else value
-        for key, value in flat.items()
+        for key, value in flatten(settings).items()
         if not matches(key, _EXECUTION)
     }
 
 
 def naming(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the settings that a default folder is named by.
-
-    A setting that format 1 lacks counts only where it changes the results.
-    """
-    added = format_1.ADDED_TO_RECIPES | format_1.ADDED_TO_MODELS | dict.fromkeys(format_1.ADDED_AS_NULL)
+    """Returns the settings that a default folder is named by. A release may add one at its default, and rename none."""
     flat = defining(settings)
-    return {
-        key: value
-        for key, value in flat.items()
-        if (key, value) not in added.items() and not (matches(key, format_1.ADDED_OPTIONS) and is_default(key, flat))
-    }
+    return {key: value for key, value in flat.items() if not is_default(key, flat)}
 
 
 class Difference(NamedTuple):
@@ -119,8 +107,6 @@ def differing(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> Iterator[
     """Yields each defining setting that differs. One that only one side has counts only if it is not at its default."""
     there = defining(stored)
     now = defining(wanted)
-    if there["model"] == now["model"]:
-        there = {key: value for key, value in format_1.ADDED_TO_MODELS.items() if key in now} | there
     for key in sorted(there.keys() | now.keys()):
         if key in there and key in now:
             if there[key] != now[key]:

@@ -11,8 +11,9 @@ import yaml
 from mer_lightning.config.presets import PRESETS, config_file
 from mer_lightning.errors import BadSetting
 from mer_lightning.io.settings_files import load_value, read_yaml
+from mer_lightning.upgrade import upgrade_config
 
-_SWITCHES = "final", "keep_weights", "leak_gauge"  # these flags need no value
+_SWITCHES = "final", "keep_weights", "leak_gauge", "resume"  # these flags need no value
 LISTS_OF_NAMES = "protocol.only", "protocol.test", "data.classes", "data.datasets", "source.classes", "source.datasets"
 
 
@@ -35,7 +36,7 @@ class Layer:
     def read(cls, name: str | os.PathLike[str]) -> "Layer":
         """Reads the settings of a preset, given by its name, or of a file."""
         path = config_file(os.fspath(name))
-        return cls(read_yaml(path), path)
+        return cls(upgrade_config(path, read_yaml(path)), path)
 
     @property
     def preset(self) -> str | None:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from mer_lightning import format_1, format_2
 from mer_lightning.config.classes import accepted_arguments, as_setting
 from mer_lightning.config.defining import PATHS, matches
 from mer_lightning.config.layers import ImportPath, Layer, Word, loaded, plain_key
@@ -50,7 +49,7 @@ class Tree:
     def of(cls, layers: Sequence[Layer]) -> "Tree":
         tree = cls()
         for layer in layers:
-            for key, value in format_2.migrated_settings(format_1.migrated_settings(layer.values)).items():
+            for key, value in layer.values.items():
                 tree.set(str(key), value, layer)
         return tree
 

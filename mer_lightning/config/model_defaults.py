@@ -26,7 +26,6 @@ _FOR_A_PLAIN_NETWORK = {
     "data.batch_size": 32,
     "data.balance": True,
 }
-AS_IN_FORMAT_2 = Layer({})  # marks work in which a subclass of Classifier still gets the constructor's defaults
 
 
 def with_model_defaults(layers: Sequence[Layer]) -> Tree:
@@ -41,8 +40,7 @@ def with_model_defaults(layers: Sequence[Layer]) -> Tree:
     kind = kind_of(class_path)
     below, above = _preprocessing(tree, class_path)
     has_preset = any(layer.preset and "model" in layer.values for layer in layers)
-    keeps_format_2 = any(layer is AS_IN_FORMAT_2 for layer in layers)
-    if not has_preset and (kind == "network" or (is_plain_classifier(class_path) and not keeps_format_2)):
+    if not has_preset and (kind == "network" or is_plain_classifier(class_path)):
         below |= _training(tree, locate(class_path) if kind == "model" else Classifier)
     if kind == "estimator":
         require_setting(

@@ -75,7 +75,7 @@ def resolve(layers: Sequence[Layer]) -> Config:
     settings["model"]["init_args"] |= arguments
     for section in class_paths.keys() - {"model"}:
         _find_roots(settings[section])
-    config = Config({name: settings.get(name) for name in _ORDER}).checked()
+    config = Config({name: settings.get(name) for name in _ORDER}, resume=settings["resume"]).checked()
     if config["keep_weights"] and classes.kind_of(class_paths["model"]) == "estimator":
         estimator_storage.dumps(built(config["model"]))  # what fitting adds to it is tried in the first fold
     return config

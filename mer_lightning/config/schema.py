@@ -46,6 +46,8 @@ def build_parser(classes: Mapping[str, type], **options: Any) -> ArgumentParser:
     """
     parser = ArgumentParser(exit_on_error=False, **options)
     parser.add_argument("--out", type=str | None, help="The run folder; by default one in runs/ named by the settings.")
+    resume = "Reuse the stored folds of your own code, because it is the same experiment. Shipped models need no flag."
+    parser.add_argument("--resume", type=bool, default=False, help=resume)
     parser.add_argument("--seed", type=int, default=0, help="The first seed.")
     parser.add_argument("--repeats", type=int, default=1, help="How many seeds to run.")
     parser.add_argument("--final", type=bool, default=False, help="Fit one model on all subjects, and score nothing.")

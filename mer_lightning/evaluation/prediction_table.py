@@ -17,7 +17,7 @@ from mer_lightning.io.sheets import Row, column_key, frame_rows, read_table
 from mer_lightning.readers.predicted import is_of_run
 
 _WHO = ("subject", "clip")
-_OPTIONAL = ("dataset", "seed", "fold", "split", "person", "duplicate", "collapsed")
+_OPTIONAL = ("dataset", "seed", "fold", "split", "person", "duplicate", "collapsed", "tuned")
 _ALIASES = {name: name for name in _OPTIONAL} | dict.fromkeys(
     ("foldid", "foldidx", "foldindex", "cvfold", "kfold"), "fold"
 )
@@ -65,6 +65,10 @@ def _rows(table: Path | pd.DataFrame, task: Task) -> list[Row]:
         rows = frame_rows(table, required, aliases)
     require(rows, f"{table if isinstance(table, Path) else 'The table'} has a header, but no predictions.")
     return rows
+
+
+def is_marked_as_tuned(rows: Sequence[Row]) -> bool:
+    return any(_is_true(row["tuned"]) for row in rows)
 
 
 def ignored_columns(rows: Sequence[Row], task: Task) -> list[str]:

@@ -1,8 +1,7 @@
 """What a run's models have learned from, in the words of a caption."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from mer_lightning.clip import Clip
 from mer_lightning.evaluation.splitters import Fold
@@ -29,12 +28,6 @@ def datasets_in(words: str) -> frozenset[str]:
     """The datasets that the words of `named_by_folds` name."""
     between = r" \+ |the others of |, with | as the source domain|, from weights trained on "
     return frozenset(re.split(between, words)) - {""}
-
-
-def named_in_settings(settings: Mapping[str, Any]) -> str:
-    """Says in words what a run learns from by its datasets' classes, where no more is known."""
-    data, source = (settings[name] and settings[name]["class_path"].rpartition(".")[2] for name in ("data", "source"))
-    return f"{data}, with {source} as the source domain" if source else data
 
 
 def _names(clips: Iterable[Clip]) -> str:

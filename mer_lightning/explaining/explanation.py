@@ -100,6 +100,8 @@ def explain(run: Run, most: int, root: Path | None = None) -> Explanation:
     cases = [*errors[:most], *(case for of_class in chosen.values() for case in of_class)]
     corpus, data_notes = unchanged_data(run, root, predictions)
     notes += data_notes
+    if tuned := (run.metrics or {}).get("tuned"):
+        notes.append(f"TUNED: {tuned}")
     cache = corpus.cache
     rows = {clip.name: row for row, clip in enumerate(corpus.target_clips)}
     explained = dict.fromkeys(rows[case.prediction.clip] for case in cases)

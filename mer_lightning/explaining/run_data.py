@@ -10,8 +10,6 @@ from mer_lightning.data import ClipDataModule
 from mer_lightning.data.corpus import Corpus
 from mer_lightning.errors import OtherRun, require
 from mer_lightning.explaining.cases import Prediction
-from mer_lightning.io.files import digest, file_hash
-from mer_lightning.runs.earlier_releases import stored_answer
 from mer_lightning.runs.run import Run
 
 _SOURCE = "source clips"  # among `Corpus.aspects`
@@ -34,7 +32,6 @@ def unchanged_data(run: Run, root: Path | None, predictions: Sequence[Prediction
         notes.append("The source domain is no longer where it was, so it was not compared with the run's.")
 
     data = config.datamodule()
-    data.namesakes = stored_answer(run)
     _refuse_other_labels(run, data, predictions)
     corpus = _loaded(run, data, predictions)
     if stored := run.record.get("data"):
@@ -43,18 +40,8 @@ def unchanged_data(run: Run, root: Path | None, predictions: Sequence[Prediction
             del aspects[_SOURCE]
         parts = changed_data(stored, stored | aspects)
         _refuse_if(parts, run, f"its {parts} differ")
-        return corpus, notes
-
-    # Format 1 has one hash of the data, the source domain and these files together.
-    files = [config["model"]["init_args"].get("initial_weights"), config.recipe.align.yunet]
-    paths = [Path(file) for file in files if file]
-    if lacks_source or not all(path.is_file() for path in paths):
-        return corpus, [
-            *notes,
-            "The data was compared with the run's only by its labels and the explained predictions.",
-        ]
-    fingerprint = digest([corpus.fingerprint(), *(file_hash(path).hex() for path in paths)])
-    _refuse_if(fingerprint != run.record["fingerprint"], run, "its clips, labels, marks, frames or weights differ")
+    else:
+        notes.append("The data was compared with the run's only by its labels and the explained predictions.")
     return corpus, notes
 
 

@@ -18,6 +18,8 @@ from mer_lightning.progress import bar, log
 from mer_lightning.readers.long_videos import LongVideo
 from mer_lightning.readers.marked import is_checked
 from mer_lightning.runs import spotting_run
+from mer_lightning.runs.default_folder import numbered
+from mer_lightning.runs.opening import refuse_stored_work
 from mer_lightning.runs.scored_events import score_events
 from mer_lightning.runs.spotting_run import SpottingRun
 
@@ -35,7 +37,8 @@ def evaluate(
     out: Path | None,
     workers: int | None,
     skip_unusable: bool,
-    namesakes: leaks.Namesakes | None = None,
+    namesakes: leaks.Namesakes | None,
+    resume: bool,
 ) -> SpottingRun:
     """Spots the videos, scores their events, and returns the folder of the results.
 
@@ -55,7 +58,9 @@ def evaluate(
         "videos": len(videos),
     }
     folder = out or spotting_run.default_folder(root, record, contents)
-    namesakes = namesakes or _earlier_answer(folder, record)
+    if predictor.model.has_users_code and not resume:
+        folder = folder if out else next(one for one in numbered(folder) if not one.exists())
+        refuse_stored_work(folder)
     subjects = _subjects(predictor, videos, namesakes)
     record |= {"model_path": str(predictor.path), "namesakes": namesakes}
     with spotting_run.opened(folder.absolute(), record, contents) as run:
@@ -84,13 +89,6 @@ def _refuse_seen_people(predictor: Predictor, videos: list[LongVideo]) -> None:
         "The manifest needs a subject column, to tell whether the model has seen its people.",
     )
     seen.refuse_people([video.clip for video in videos])
-
-
-def _earlier_answer(folder: Path, record: Mapping[str, Any]) -> leaks.Namesakes | None:
-    """Returns the rule for namesakes of a folder that was scored on these videos before users were asked about them."""
-    stored = SpottingRun(folder).record if SpottingRun.exists(folder) else {}
-    has_it = stored.get("namesakes", leaks.EARLIER_ANSWER) == leaks.EARLIER_ANSWER
-    return leaks.EARLIER_ANSWER if has_it and stored.get("data") == record["data"] else None
 
 
 def _subjects(predictor: Predictor, videos: list[LongVideo], namesakes: leaks.Namesakes | None) -> _Subjects:

@@ -67,7 +67,7 @@ class Crew:
         if self._lacks and not is_done():
             raise UserError(
                 f"One fold alone does not fit in memory: {self._lacks[-1]}\n"
-                "Free some and run the same command, or lower --data.batch_size or --data.resident_gb."
+                "Free some and repeat the command with --resume, or lower --data.batch_size or --data.resident_gb."
             )
 
     def _on(self, place: int, count: int) -> range:

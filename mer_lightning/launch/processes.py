@@ -184,9 +184,9 @@ def _end_of(child: Any, survives_kills: bool) -> Killed | UserError | None:
     if child.exitcode == _KILLED and survives_kills:
         return Killed()
     if child.exitcode == _KILLED:
-        return UserError("A worker was killed, perhaps for lack of memory. Resume with fewer --launch.workers.")
+        return UserError("A worker was killed, perhaps for lack of memory. Add --resume, with fewer --launch.workers.")
     if child.exitcode:
-        return UserError(f"A worker ended with status {child.exitcode}. The same command resumes.")
+        return UserError(f"A worker ended with status {child.exitcode}. Repeat the command with --resume.")
     return None
 
 

@@ -2,7 +2,8 @@
 
 import math
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,11 +15,12 @@ from mer_lightning.config.execution import Slurm
 from mer_lightning.config.identity import require_importable
 from mer_lightning.data.batches import require_shared
 from mer_lightning.errors import UserError, require
-from mer_lightning.import_paths import fall_back_on, importing_from_here
+from mer_lightning.import_paths import importing_from_here
 from mer_lightning.io import layout
 from mer_lightning.io.files import write_json
 from mer_lightning.launch import sbatch
 from mer_lightning.launch.local import Result, started
+from mer_lightning.own_code.copies import trusted_run, trusting, use_copy
 from mer_lightning.progress import log, show_messages
 from mer_lightning.runs.fold_run import FoldRun
 from mer_lightning.runs.pooling import pool
@@ -37,18 +39,28 @@ class _Task(Checkpointable):
     After a time-out or pre-emption submitit calls it again, and each fold resumes from its own checkpoint.
     """
 
-    def __call__(self, config: Config, fold_runs: list[FoldRun]) -> None:
-        show_messages()
-        with importing_from_here():
-            fall_back_on(config.out / layout.CODE)
-            with started(config, opened=True) as plan:
-                wandb_runs = wandb_runs_for(plan)
-                wandb_runs.connect()
-                train_folds(plan, fold_runs, wandb_runs)
+    def __call__(self, config: Config, fold_runs: list[FoldRun], trusted: Path | None) -> None:
+        with _going_on(trusted), started(config, opened=True) as plan:
+            wandb_runs = wandb_runs_for(plan)
+            wandb_runs.connect()
+            train_folds(plan, fold_runs, wandb_runs)
+
+
+@contextmanager
+def _going_on(trusted: Path | None) -> Iterator[None]:
+    """Sets a job up like the command that submitted it, which may have imported a `trusted` run's copy of the code."""
+    show_messages()
+    with importing_from_here(), trusting(trusted):
+        use_copy(trusted)
+        yield
+
+
+def _call(work: Callable[[], None], trusted: Path | None) -> None:
+    with _going_on(trusted):
+        work()
 
 
 def _pool(config: Config, present: Callable[[Result], None]) -> None:
-    show_messages()
     run = Run(config.out)
     wandb_runs = WandbRuns(run, config.tracking)
     metrics = pool(run)
@@ -60,7 +72,7 @@ def _pool(config: Config, present: Callable[[Result], None]) -> None:
     wandb_runs.finish_summary(metrics, failed=bool(unfinished))
     if metrics or not unfinished:
         present(Result(run, metrics))
-    require(not unfinished, f"These folds did not finish: {', '.join(unfinished)}. The same command resumes them.")
+    require(not unfinished, f"These folds did not finish: {', '.join(unfinished)}. Repeat the command with --resume.")
 
 
 class _Preparation(Checkpointable):
@@ -68,12 +80,12 @@ class _Preparation(Checkpointable):
 
     def __init__(self, config: Config) -> None:
         self.config = config
+        self.trusted = trusted_run()
 
     def __call__(self) -> str | None:
         """Fills the cache, and returns the message of any mistake of the user's."""
-        show_messages()
         try:
-            with importing_from_here():
+            with _going_on(self.trusted):
                 fill_cache(self.config)
         except UserError as error:
             return str(error)
@@ -113,7 +125,7 @@ def submit_after(jobs: Sequence[str], folder: Path, slurm: Slurm, name: str, wor
     """Submits a short job that starts when `jobs` have ended, however they end. Returns its id."""
     dependency = f"afterany:{':'.join(jobs)}"
     return sbatch.submit_for_cpus(
-        folder, slurm, name, work, time=min(15, slurm.minutes + 2), dependency=dependency
+        folder, slurm, name, partial(_call, work, trusted_run()), time=min(15, slurm.minutes + 2), dependency=dependency
     ).job_id
 
 
@@ -138,7 +150,9 @@ def submit(config: Config, present: Callable[[Result], None]) -> Result:
     try:
         pooling = submit_after([array], config.out, slurm, "mer-pool", partial(_pool, config, present))
     except sbatch.Refused as error:
-        raise UserError(f"{submitted}, but none to pool them: run this command again when they end. {error}") from error
+        raise UserError(
+            f"{submitted}, but none to pool them: when they end, repeat this with --resume. {error}"
+        ) from error
     log.info("Follow it with: mer status %s", config.out)
     print(f"{submitted}, and job {pooling} to pool them.")
     return Result(plan.run, None, pooling_job=pooling)
@@ -173,7 +187,9 @@ def _submit_array(config: Config, slurm: Slurm, todo: list[FoldRun]) -> str:
         array_parallelism=slurm.parallel,
         **sbatch.resources(slurm),
     ) as executor:
-        array = executor.map_array(_Task(), [_on_node(config, slurm)] * len(groups), groups)
+        array = executor.map_array(
+            _Task(), [_on_node(config, slurm)] * len(groups), groups, [trusted_run()] * len(groups)
+        )
     logs = {
         fold_run.name: {"job": task.job_id, "log": str(task.paths.stderr.relative_to(config.out.resolve()))}
         for task, group in zip(array, groups, strict=True)

@@ -68,7 +68,6 @@ def _arrive(config: Config, fold_runs: list[FoldRun], threads: int) -> Work:
     """Takes up the run in a new process, which must see the same data and code."""
     process.configure(threads)
     plan = Plan(config, Ranks(config), opened=True)
-    plan.require_same_code(fold_runs[0])
     return partial(_train, plan, wandb_runs_for(plan), fold_runs, threads)
 
 

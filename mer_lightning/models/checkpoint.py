@@ -8,15 +8,14 @@ from typing import Any
 import torch
 from safetensors.torch import load_file
 
-from mer_lightning import format_1, format_2
 from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation.leaks import Seen
 from mer_lightning.evaluation.trained_on import datasets_in
 from mer_lightning.io import layout
 from mer_lightning.io.files import require_format
 from mer_lightning.models.builtin import shipped
+from mer_lightning.upgrade import FORMAT_VERSION, upgrade_checkpoint
 
-FORMAT_VERSION = 3
 KEY = "mer_lightning"  # what we add to Lightning's own keys
 _USUAL_KEYS = "state_dict", "model_state_dict", "model", "net"  # under which other programs keep the weights
 _MAY_BE_OLD = ".pt", ".pth", ".bin", ".tar"  # before version 1.6, torch wrote no zip files
@@ -26,14 +25,14 @@ _HOW_TO_SAVE = "To start from another program's model, save it with torch.save(m
 def read_checkpoint(path: Path) -> dict[str, Any]:
     stored = _read(path)
     require(isinstance(stored, dict) and KEY in stored, f"{path} is not a checkpoint of mer-lightning.")
-    return _migrated(path, stored)
+    return _upgraded(path, stored)
 
 
 def read_weights(path: Path) -> dict[str, Any]:
     """Reads initial weights: a checkpoint of ours, or another program's file, of which it keeps only a `state_dict`."""
     stored = _read(path)
     if isinstance(stored, dict) and KEY in stored:
-        return _migrated(path, stored)
+        return _upgraded(path, stored)
     require(isinstance(stored, Mapping), f"{path} holds no weights. {_HOW_TO_SAVE}")
     tensors = next((stored[key] for key in _USUAL_KEYS if isinstance(stored.get(key), Mapping)), stored)
     state = dict(_tensors_in(tensors))
@@ -61,12 +60,14 @@ def _read(path: Path) -> Any:
         raise UserError(f"{path} is damaged, or holds objects other than tensors and plain data.{way}") from error
 
 
-def _migrated(path: Path, checkpoint: dict[str, Any]) -> dict[str, Any]:
+def _upgraded(path: Path, checkpoint: dict[str, Any]) -> dict[str, Any]:
     require_format(path, checkpoint[KEY], FORMAT_VERSION)
-    version = checkpoint[KEY]["format_version"]
-    if version == 1:
-        return format_1.migrated_checkpoint(checkpoint, KEY)
-    return format_2.migrated_checkpoint(checkpoint) if version == 2 else checkpoint
+    return dict(upgrade_checkpoint(checkpoint, KEY, run_around(path) / layout.CODE))
+
+
+def run_around(checkpoint: Path) -> Path:
+    """Returns the run folder that a checkpoint lies in, if it has not been moved."""
+    return checkpoint.absolute().parent.parent.parent
 
 
 def _tensors_in(stored: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, torch.Tensor]]:
@@ -106,7 +107,7 @@ def the_checkpoint_in(path: Path) -> Path:
 def made_by(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the run and fold that trained a checkpoint, with their settings, data and code.
 
-    It is empty for format 1 or a plain Trainer.
+    It is empty if no run has recorded them, as under a plain Trainer.
     """
     return checkpoint[KEY].get("made_by", {})
 
@@ -122,9 +123,7 @@ def seen_by(checkpoint: Mapping[str, Any]) -> Seen:
     """Returns the people and frames that a checkpoint has learned from. Another program's weights give none."""
     if KEY not in checkpoint:
         return Seen()
-    record = checkpoint[KEY]
-    if record["format_version"] == 1:
-        return Seen.of_groups(record["trained_on"])
+    record = upgrade_checkpoint(checkpoint, KEY)[KEY]  # Lightning reads the file itself
     hashes = {name: frozenset(stored.tolist()) for name, stored in record["seen"].items()}
     return Seen(**hashes, datasets=datasets_in(trained_on(checkpoint)) if hashes else frozenset())
 

@@ -1,19 +1,18 @@
 """Loading models from checkpoints, and checking that they run the code that they were trained with."""
 
 import re
-import shlex
 from pathlib import Path
 from typing import Any
 
 from mer_lightning import own_code
-from mer_lightning.errors import require
-from mer_lightning.import_paths import locate, subclass_named
+from mer_lightning.errors import NotImportable, require
+from mer_lightning.import_paths import explain_failed_import, locate, subclass_named
 from mer_lightning.io import layout
 from mer_lightning.models import probe
 from mer_lightning.models.builtin import actions
-from mer_lightning.models.checkpoint import KEY, checkpoints_in, made_by, read_checkpoint
+from mer_lightning.models.checkpoint import KEY, checkpoints_in, made_by, read_checkpoint, run_around
 from mer_lightning.models.model import Model
-from mer_lightning.own_code import format_2_hashes
+from mer_lightning.own_code.copies import trusted_run, use_copy
 from mer_lightning.preprocess.recipe import input_names
 from mer_lightning.progress import log
 
@@ -40,13 +39,16 @@ def load_models(path: Path) -> list[Model]:
 def _model(path: Path, checkpoint: dict[str, Any], is_probed: bool) -> Model:
     record = checkpoint[KEY]
     arguments = checkpoint["hyper_parameters"]
+    use_copy(run_around(path))
     _require_code(path, record["class_path"], arguments)
     cls = _WITHOUT_LIGHTNING.get(record["class_path"]) or subclass_named(record["class_path"], Model)
-    if "code" in record:  # format 1 recorded none
-        _refuse_other_code(path, _edits(path, record, probe.source_hashes(cls, arguments), warns=is_probed))
-    else:
-        require(not own_code.named_in(arguments).is_users, f"{path} names code of yours, but records none.")
+    # A shipped model's revision may differ, since every release must predict alike from stored weights.
+    hashes = map(own_code.without_revisions, (record["code"], probe.source_hashes(cls, arguments)))
+    _refuse_other_code(path, own_code.changes(*hashes))
+    if is_probed and record.get("unchecked"):
+        log.warning("%s does not show changes to %s.", path, " and ".join(record["unchecked"]))
     model = cls(**arguments)
+    model.built_with = arguments
     try:
         model.load_state_dict(checkpoint["state_dict"])
     except RuntimeError:
@@ -57,8 +59,7 @@ def _model(path: Path, checkpoint: dict[str, Any], is_probed: bool) -> Model:
             f"on a generated input it now gives other {differing[0]}. The code has been edited, or it reads a value, "
             "file, variable or package that has changed, or it keeps what it learns outside its weights and buffers"
         )
-        then = made_by(checkpoint).get("code", {})
-        _refuse_other_code(path, [cause], is_edited=bool(own_code.changes(then, probe.source_hashes(cls, arguments))))
+        _refuse_other_code(path, [cause])
     return model.eval()
 
 
@@ -67,40 +68,12 @@ def _require_code(path: Path, class_path: str, arguments: dict[str, Any]) -> Non
     named = re.findall(r"'(?:class_path|function)': '([^'/]+)'", str(arguments))
     inputs = input_names((arguments.get("recipe") or {}).get("inputs", ()))
     for name in (class_path, *named, *inputs):
-        if name.startswith("__main__."):
-            require(
-                locate(name),
-                f"{path} needs {name.removeprefix('__main__.')}, which the script or notebook that trained it defines. "
-                "Predict from there, or move that class to a file of its own and train again.",
-            )
-        elif "." in name and _copies(path).is_dir():
-            require(locate(name), f"{path} needs {name}, which cannot be imported here. {_with_the_copy(path)}")
+        if "." in name and not locate(name):
+            raise NotImportable(f"{path} needs {name}, which cannot be imported here: {explain_failed_import(name)}")
 
 
-def _edits(path: Path, record: dict[str, Any], now: dict[str, str], warns: bool) -> list[str]:
-    """Lists the edits to the user's code since a checkpoint was trained.
-
-    A shipped model's revision may differ, since every release must predict alike from stored weights.
-    """
-    stored = record["code"]
-    if record["format_version"] == 2:
-        stored, unchecked = format_2_hashes(stored, _copies(path))
-        if unchecked and warns:
-            log.warning("%s is of an earlier release, so changes to %s cannot be seen.", path, " and ".join(unchecked))
-    return own_code.changes(own_code.without_revisions(stored), own_code.without_revisions(now))
-
-
-def _refuse_other_code(path: Path, changes: list[str], is_edited: bool = True) -> None:
+def _refuse_other_code(path: Path, changes: list[str]) -> None:
     way = "Put that back, or train again."
-    if is_edited and _copies(path).is_dir():
-        way += f" {_with_the_copy(path)}"
+    if (run_around(path) / layout.CODE).is_dir() and not trusted_run():
+        way += " If it is one of your files that has changed, --trust_code uses the run's copy of them."
     require(not changes, f"{path} was trained with other code: {'; '.join(changes)}. {way}")
-
-
-def _copies(path: Path) -> Path:
-    """Returns the folder in which a checkpoint's run, if it has one, keeps its copy of the user's files."""
-    return path.absolute().parent.parent.parent / layout.CODE
-
-
-def _with_the_copy(path: Path) -> str:
-    return f"To use the run's copy of its files, set PYTHONPATH={shlex.quote(str(_copies(path)))}"

@@ -15,6 +15,7 @@ from mer_lightning.labels import MEGC2019
 from mer_lightning.models import checkpoint as checkpoints
 from mer_lightning.models.probe import evidence_for
 from mer_lightning.preprocess.recipe import Recipe, Tensors, input_names
+from mer_lightning.upgrade import FORMAT_VERSION
 
 if TYPE_CHECKING:
     from mer_lightning.data import TrainingSide
@@ -219,7 +220,7 @@ class Model(nn.Module):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[checkpoints.KEY] = {
-            "format_version": checkpoints.FORMAT_VERSION,
+            "format_version": FORMAT_VERSION,
             "class_path": name_of(type(self)),
             **evidence_for(self),
             "made_by": self.made_by,

@@ -29,7 +29,7 @@ def evidence_for(model: "Model") -> dict[str, Any]:
     """Returns a checkpoint's `probe`, and as its `code` the hashes of any source that gives no usable probe."""
     probe: Probe = {}
     unprobed = Code()
-    code = _code_of_model(type(model), model.stored_arguments())
+    code = code_of_model(type(model), model.stored_arguments())
     found = [(code, _of_outputs(model))] if code.is_users else []
     found += [(own_code.code_of(type(part)), probe_of_input(part, model.recipe)) for part in own_inputs(model.recipe)]
     for its_code, its_probe in found:
@@ -42,10 +42,10 @@ def evidence_for(model: "Model") -> dict[str, Any]:
 def source_hashes(cls: type, arguments: Mapping[str, Any]) -> dict[str, str]:
     """The hashes of the user's source behind a model's predictions: its class, those that it wraps, and its inputs."""
     names = input_names((arguments.get("recipe") or {}).get("inputs", ()))
-    return (_code_of_model(cls, arguments) | own_code.named(*names)).hashes
+    return (code_of_model(cls, arguments) | own_code.named(*names)).hashes
 
 
-def _code_of_model(cls: type, arguments: Mapping[str, Any]) -> Code:
+def code_of_model(cls: type, arguments: Mapping[str, Any]) -> Code:
     return own_code.code_of(cls) | own_code.named_in(arguments) | own_code.named(arguments.get("task_name", ""))
 
 

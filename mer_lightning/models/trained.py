@@ -12,6 +12,8 @@ from mer_lightning.evaluation.tasks import Head, task_class
 from mer_lightning.labels import NO_EXPRESSION
 from mer_lightning.models.loading import load_models
 from mer_lightning.models.model import Model
+from mer_lightning.models.probe import code_of_model
+from mer_lightning.preprocess.own_inputs import own_inputs
 from mer_lightning.preprocess.recipe import Tensors
 
 if TYPE_CHECKING:
@@ -50,6 +52,12 @@ class Trained(Model):
         self.fps = first.fps
         for member in members:
             self.seen |= member.seen
+
+    @property
+    def has_users_code(self) -> bool:
+        """Whether the stored models or their inputs run any code of the user's."""
+        first = self.members[0]
+        return code_of_model(type(first), first.stored_arguments()).is_users or bool(own_inputs(first.recipe))
 
     def fit(self, data: "TrainingSide") -> None:
         """Does nothing, since the stored models learn no more."""

@@ -1,6 +1,7 @@
 """Which code of an experiment is the user's own, the hashes of its source, and the revisions of shipped classes.
 
-Source cannot tell what code computes, since it may read a config object, a file or a variable. `probes` can.
+Source cannot tell what code computes, since it may read a config object, a file or a variable. So its stored
+folds are reused only if the user says that it is the same experiment.
 """
 
 import os
@@ -130,39 +131,21 @@ def code_in(module_names: set[str], installed: str = "") -> Code:
     return Code({name: file.hash for name, file in files.items()}, files)
 
 
-def changes(stored: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
-    """A line for each part of two `Code.hashes` that differs.
+def changed_parts(stored: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """Names the parts of two `Code.hashes` that differ.
 
     A file that only one side has is no change: it has been installed since, or the file that imports it differs too.
     """
     revised = (stored.keys() | now.keys()) - without_revisions({**stored, **now}).keys()
-    lines = []
-    for name in sorted(revised | (stored.keys() & now.keys())):
-        if stored.get(name) == now.get(name):
-            continue
-        if name in revised:
-            lines.append(f"{name} gives other results in this release of mer-lightning; see its changelog")
-        else:
-            lines.append(f"{name} has been edited")
-    return lines
+    return [name for name in sorted(revised | (stored.keys() & now.keys())) if stored.get(name) != now.get(name)]
+
+
+def changes(stored: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """A line for each of the `changed_parts`."""
+    users = without_revisions({**stored, **now})
+    revised = "gives other results in this release of mer-lightning; see its changelog"
+    return [f"{name} {'has been edited' if name in users else revised}" for name in changed_parts(stored, now)]
 
 
 def without_revisions(hashes: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in hashes.items() if not value.startswith(_REVISION)}
-
-
-def format_2_hashes(stored: Mapping[str, str], copies: Path) -> tuple[dict[str, str], list[str]]:
-    """Returns the hashes of format 2 that can still be compared, and the names of the code that they do not cover.
-
-    Format 2 hashed the bytecode of a notebook's class, and added to a file's hash any values that were set in it
-    from outside. The run's folder of `copies` has that file's own text.
-    """
-    unchecked = [name for name in stored if name.startswith(("class ", "function "))]
-    hashes = {name: value for name, value in stored.items() if name not in unchecked}
-    for name, value in hashes.items():
-        path = copies / name
-        has_copy = name.endswith(".py") and path.is_file()
-        if has_copy and (of_copy := modules.SourceFile("", path, path.read_bytes()).hash) != value:
-            hashes[name] = of_copy
-            unchecked.append(f"the values that were set in {name}")
-    return hashes, unchecked

@@ -1,17 +1,10 @@
 """Probes: a few numbers that the user's code computes, which are stored to tell later whether it is the same code."""
 
-import builtins
-import io
-import os
 import random
-import sys
-import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any, TypedDict
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -47,19 +40,19 @@ def _sketch(values: Any) -> list[float]:
     return [float(f"{number:.8g}") for number in (flat.norm().item(), *folded.numpy() @ _DIRECTIONS)]
 
 
-def differing(stored: Mapping[str, Reading], now: Mapping[str, Reading], slack: float = 1) -> list[str]:
-    """The names of the stored readings that are now missing, or differ by more than `slack` times their tolerance."""
-    return [name for name in stored if name not in now or not _agree(stored[name], now[name], slack)]
+def differing(stored: Mapping[str, Reading], now: Mapping[str, Reading]) -> list[str]:
+    """The names of the stored readings that are now missing, or differ by more than their tolerance."""
+    return [name for name in stored if name not in now or not _agree(stored[name], now[name])]
 
 
-def _agree(stored: Reading, now: Reading, slack: float) -> bool:
+def _agree(stored: Reading, now: Reading) -> bool:
     if len(stored["sketches"]) != len(now["sketches"]):
         return False
     if not stored["sketches"]:
         return True
     before, after = np.array(stored["sketches"]), np.array(now["sketches"])
     sizes = np.linalg.norm(before, axis=1) + _NOISE_FLOOR * np.linalg.norm(before)
-    return bool((np.linalg.norm(after - before, axis=1) <= slack * stored["tolerance"] * sizes).all())
+    return bool((np.linalg.norm(after - before, axis=1) <= stored["tolerance"] * sizes).all())
 
 
 def repeatable(first: Probe, second: Probe) -> Probe:
@@ -78,26 +71,4 @@ def from_a_fixed_seed() -> Iterator[None]:
         random.seed(0)
         np.random.seed(0)
         torch.default_generator.manual_seed(0)
-        yield
-
-
-@contextmanager
-def leaving_no_trace() -> Iterator[None]:
-    """Discards what this thread writes to files that exist, or logs to the user's own W&B run.
-
-    A callback that opens its log as a fold begins would otherwise empty it.
-    """
-    thread = threading.current_thread()
-    real_open = builtins.open
-
-    def guarded_open(file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
-        is_kept = threading.current_thread() is thread and isinstance(file, str | os.PathLike) and Path(file).is_file()
-        return real_open(os.devnull if is_kept and set(mode) & set("wa") else file, mode, *arguments, **options)
-
-    with ExitStack() as stack:
-        for module in (builtins, io):
-            stack.enter_context(patch.object(module, "open", guarded_open))
-        if run := getattr(sys.modules.get("wandb"), "run", None):
-            for logger in (sys.modules["wandb"], type(run)):
-                stack.enter_context(patch.object(logger, "log"))
         yield

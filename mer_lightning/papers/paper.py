@@ -18,8 +18,6 @@ from mer_lightning.import_paths import locate
 from mer_lightning.io.settings_files import read_yaml
 from mer_lightning.readers.summary import summarise
 from mer_lightning.runs.configure import configure
-from mer_lightning.runs.default_folder import has_ended
-from mer_lightning.runs.opening import readable_run
 
 
 def papers() -> list[str]:
@@ -95,14 +93,10 @@ class Paper:
         rows = {str(claim.config.out): claim.row for claim in reversed(self.claims) if claim.config}
         return {folder: row for folder, row in rows.items() if list(rows.values()).count(row) == 1}
 
-    def has_ended_with_users_code(self) -> bool:
-        """Whether all runs have ended, and some use the user's code.
-
-        Those stand for a new command only in a folder that the user names.
-        """
-        runs = [readable_run(config.out) for config in self.runs]
-        has_users_code = any(code_named_by(config.settings).is_users for config in self.runs)
-        return has_users_code and all(run and has_ended(run) for run in runs)
+    def has_work_that_needs_resume(self) -> bool:
+        """Whether its folder has runs of the user's code, which the command may not reuse."""
+        begun = (config for config in self.runs if config.out.exists() and not config.resume)
+        return any(code_named_by(config.settings).is_users for config in begun)
 
     def _claims(self, table: dict[str, Any], row: dict[str, Any], column: str, short: bool) -> Iterator[Claim]:
         preset = row.get("preset", self._presets[column])

@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 from mer_lightning.clip import Clip
 from mer_lightning.errors import require, require_setting
-from mer_lightning.format_1 import migrated_recipe
 from mer_lightning.import_paths import name_of, subclass_named
 from mer_lightning.io.settings_files import flatten
 from mer_lightning.preprocess.faces.align import Align
@@ -24,6 +23,7 @@ from mer_lightning.preprocess.inputs.movement import Movement
 from mer_lightning.preprocess.inputs.streams import Streams
 from mer_lightning.preprocess.motion.flow import Flow
 from mer_lightning.preprocess.motion.magnify import Magnify
+from mer_lightning.upgrade import upgrade_recipe
 
 __all__ = ["INPUTS", "Recipe", "Tensors", "input_class", "input_names"]
 
@@ -153,7 +153,7 @@ class Recipe:
         Returns:
             The recipe that was stored.
         """
-        values = _with_tuples(migrated_recipe(plain))
+        values = _with_tuples(upgrade_recipe(plain))
         for name, section in (_STEPS | INPUTS).items():
             if values.get(name) is not None:
                 values[name] = section(**_with_tuples(values[name]))

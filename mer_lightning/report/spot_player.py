@@ -63,7 +63,7 @@ def _file(video: Path, home: Path, steps: list[int], sources: list[str]) -> dict
     """
     with av.open(str(video), options={"protocol_whitelist": "file"}) as container:
         stream = container.streams.best("video")
-        assert stream is not None
+        assert stream and stream.codec_context
         codec = stream.codec_context.codec.canonical_name
         is_playable = codec in _CODECS and not _CONTAINERS.isdisjoint(container.format.name.split(","))
         duration = (container.duration or 0) / av.time_base

@@ -1,4 +1,4 @@
-"""Choosing a run's folder without `--out`: the same command finds its folder again, and any change gets a new one."""
+"""Choosing a run's folder without `--out`: that of the same experiment if it may be reused, or else a new one."""
 
 import glob
 from collections.abc import Iterator, Sequence
@@ -15,8 +15,9 @@ from mer_lightning.io import layout
 from mer_lightning.io.files import digest
 from mer_lightning.io.settings_files import flatten
 from mer_lightning.progress import log
-from mer_lightning.runs.opening import check, comparable_record, readable_run, unchecked_code
+from mer_lightning.runs.opening import check, readable_run
 from mer_lightning.runs.run import Run
+from mer_lightning.upgrade import is_current
 
 _DIGITS = 8
 
@@ -30,7 +31,7 @@ def folder_for(settings: dict[str, Any], parent: Path, preset: str) -> Path:
     found = {}
     for folder in siblings(named):
         run = readable_run(folder)
-        if run and not any(differing(run.settings, settings)):
+        if run and is_current(run.record) and not any(differing(run.settings, settings)):
             pairs = list(zip(_given_paths(run.settings), wanted, strict=False))
             if all(stored == now or _has_moved(stored, now) for stored, now in pairs):
                 found[folder] = sum(_shared_end(stored, now) for stored, now in pairs)
@@ -71,38 +72,21 @@ def numbered(folder: Path) -> Iterator[Path]:
     yield from (folder.with_name(f"{folder.name}-{number}") for number in count(2))
 
 
-def free_folder(named: Path, identity: Identity, asked: Sequence[tuple[int, str]]) -> Path:
-    """The default folder that holds this very experiment, or else a new one. `asked` are the seeds and folds to train.
-
-    A run of the user's code is taken up only while it is unfinished, since no probe shows all that code can do.
-    """
-    is_users = identity.code.is_users
-    finished = None
-    for folder in sorted(siblings(named, "*"), key=lambda folder: not folder.name.startswith(named.name)):
-        run = readable_run(folder)
-        if not run or "code" not in run.record or identity.changes(comparable_record(run), probing=False):
-            continue
-        if is_users and has_ended(run, asked):
-            finished = folder
-        elif not unchecked_code(run) and not identity.changes(comparable_record(run)):
-            return folder  # any fault of its folds is for the run to name, and no reason to start again
-    if finished:
-        log.info("Your own code may have changed since %s finished, so it is trained again.", finished)
-    return next(folder for folder in numbered(named) if _is_free(folder, identity))
+def free_folder(named: Path, identity: Identity, may_reuse: bool) -> Path:
+    """The latest default folder of this very experiment, if that `may_reuse` it, or else a new one."""
+    runs = [run for run in map(readable_run, siblings(named, "*")) if run and is_current(run.record)]
+    alike = [run for run in runs if not identity.changes(run.record)]
+    if alike:
+        latest = max(alike, key=lambda run: (run.folder.name.startswith(named.name), run.record.get("begun", 0)))
+        if may_reuse:
+            return latest.folder  # any fault of its folds is for the run to name, and no reason to start again
+        log.info("Your own code is trained anew. If it is the experiment in %s, --resume goes on there.", latest.folder)
+    return next(folder for folder in numbered(named) if _is_free(folder, identity, may_reuse))
 
 
-def has_ended(run: Run, asked: Sequence[tuple[int, str]] = ()) -> bool:
-    """Whether the run, or the part of it that is `asked` for, is trained and pooled."""
-    if not run.settings["final"] and not (run.folder / layout.METRICS).exists():
-        return False
-    parts = [run.fold_runs, [run.fold_run(seed, fold) for seed, fold in asked]]
-    return any(fold_runs and all(fold_run.finished for fold_run in fold_runs) for fold_runs in parts)
-
-
-def _is_free(folder: Path, identity: Identity) -> bool:
-    """Whether the folder is new, or holds this experiment in a form that names no code: format 1, or bare folds."""
-    run = readable_run(folder)
-    if (run and "code" in run.record) or (identity.code.is_users and (folder / layout.METRICS).exists()):
+def _is_free(folder: Path, identity: Identity, may_reuse: bool) -> bool:
+    """Whether the folder is new, or has only folds of this experiment that have lost their `run.json`."""
+    if readable_run(folder) or (folder.exists() and not may_reuse):
         return False
     try:
         check(folder, identity)

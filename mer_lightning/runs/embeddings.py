@@ -37,7 +37,7 @@ def has_embeddings(fold_run: FoldRun) -> bool:
 
 def read_embeddings(fold_run: FoldRun) -> FoldEmbeddings:
     path = fold_run.folder / layout.EMBEDDINGS
-    again = "Delete the fold's folder and run the same command, which trains it again."
+    again = "Delete the fold's folder and repeat its command with --resume, which trains it again."
     require(
         fold_run.finished,
         f"{fold_run.folder} is damaged or missing, so its embeddings cannot be read. {again}",

@@ -14,12 +14,12 @@ from mer_lightning.io.files import (
     digest,
     file_hash,
     is_intact,
-    read_csv,
     read_json,
     stamp,
     try_lock,
     write_json,
 )
+from mer_lightning.upgrade import upgrade_fold
 
 CLIP_COLUMNS = ("dataset", "subject", "clip")
 _TABLES = (layout.CLIPS["test"], layout.PREDICTIONS, layout.CURVES, *layout.OTHER_PREDICTIONS.values())
@@ -54,7 +54,7 @@ class FoldRun:
     def record(self) -> dict[str, Any]:
         """Returns what `fold.json` holds, or nothing if that is missing or damaged."""
         try:
-            return read_json(self.folder / layout.FOLD)
+            return upgrade_fold(read_json(self.folder / layout.FOLD), self.folder, self.identity, self.run_format)
         except (OSError, UserError):
             return {}
 
@@ -82,15 +82,11 @@ class FoldRun:
     def _binaries(self) -> dict[str, Path]:
         return {key: self.folder / name for key, name in _BINARIES.items() if (self.folder / name).exists()}
 
-    def owns(self, identity: str | None) -> bool:
-        """Whether a fold or checkpoint that records this identity is this one. Format 1 recorded none."""
-        return identity == self.identity or (identity is None and self.run_format == 1)
-
     @property
     def foreign(self) -> bool:
         """Whether the folder holds a fold of another run, seed or name."""
         record = self.record()
-        return bool(record) and not self.owns(record.get("identity"))
+        return bool(record) and record.get("identity") != self.identity
 
     @property
     def finished(self) -> bool:
@@ -99,24 +95,11 @@ class FoldRun:
         Its weights or embeddings may be deleted, but not damaged.
         """
         record = self.record()
-        if not record or not self.owns(record.get("identity")):
+        if record.get("identity") != self.identity:
             return False
         if not all(_is_intact(path, record.get(key)) for key, path in self._binaries().items()):
             return False
-        if "identity" not in record:
-            return self._is_whole_without_checksums(record)
         return "checksums" in record and is_intact(self.folder, record["checksums"])
-
-    def _is_whole_without_checksums(self, record: dict[str, Any]) -> bool:
-        try:
-            tables = {name: read_csv(self.folder / name) for name in _TABLES if (self.folder / name).exists()}
-            listed, expected = (
-                [[row[name] for name in CLIP_COLUMNS] for row in tables[table]]
-                for table in (layout.PREDICTIONS, layout.CLIPS["test"])
-            )
-            return listed == expected and len(tables[layout.CURVES]) >= record["epoch"]
-        except (UserError, KeyError):
-            return False
 
     def try_lock(self) -> AbstractContextManager[bool]:
         """Yields whether this process now has the fold to itself."""

@@ -18,7 +18,7 @@ from mer_lightning.runs.fold_run import CLIP_COLUMNS, FoldRun
 from mer_lightning.runs.run import Run
 from mer_lightning.runs.size import size_of
 from mer_lightning.runs.stored_folds import clips_hash
-from mer_lightning.runs.tuned import why_tuned
+from mer_lightning.runs.tuned import why_trial_is_tuned, why_tuned
 
 _POOLED = (layout.METRICS, layout.PREDICTIONS, layout.CURVES)
 
@@ -40,9 +40,9 @@ def about_run(run: Run, fold_runs: Sequence[FoldRun], rows: Sequence[Mapping[str
         "trained_on": run.trained_on,
         "tuned": why_tuned(run, as_predictions(rows, run.task)),
     }
-    if (size := size_of(run)).classes:  # folds of earlier releases have none
+    if (size := size_of(run)).classes:
         result |= {"parameters": size.parameters, "flops": size.flops}
-    if alphas := run.record.get("applied_alpha", {}).get("data"):  # nor have their runs this
+    if alphas := run.record.get("applied_alpha", {}).get("data"):
         result["applied_alpha"] = summarised(alphas.values())
     others = {"leaked": _other_rows("leaked", fold_runs)}
     # The validation clips of subject folds overlap, so only a protocol's own are pooled.
@@ -74,7 +74,7 @@ def mean_curves(fold_runs: Sequence[FoldRun]) -> list[dict[str, float]]:
 
 def _mean_by_epoch(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, float]]:
     means = pd.DataFrame(rows).apply(pd.to_numeric).astype(float).groupby("epoch", as_index=False).mean()
-    # A fold that an earlier release trained may have logged other values.
+    # A value that only some folds have logged has no mean.
     return means.dropna(axis="columns").to_dict("records")
 
 
@@ -85,6 +85,10 @@ class Results:
     metrics: dict[str, Any]
     rows: list[dict[str, str]]
     curves: list[dict[str, float]]
+
+    def __post_init__(self) -> None:
+        for row in self.rows if self.metrics["tuned"] else ():
+            row["tuned"] = "True"  # so that the mark goes wherever the table is copied
 
 
 def results(run: Run) -> Results | None:
@@ -113,27 +117,30 @@ def is_complete(run: Run) -> bool:
     return found is not None and found.metrics["complete"]
 
 
+def stored_metrics(run: Run) -> dict[str, Any] | None:
+    """Returns a finished run's `metrics.json`, if that is whole. It needs none of the user's code."""
+    is_whole = "checksums" in run.record and is_intact(run.folder, run.record["checksums"])
+    metrics = read_json(run.folder / layout.METRICS) if is_whole else {}
+    return metrics if metrics.get("folds", {}).get("scored") == len(run.fold_runs) else None
+
+
 def _stored(run: Run) -> Results | None:
-    if not is_intact(run.folder, run.record.get("checksums", {})):
-        return None
     try:
-        metrics = read_json(run.folder / layout.METRICS)
+        if not (metrics := stored_metrics(run)):
+            return None
         rows = read_csv(run.folder / layout.PREDICTIONS)
         curves = [{name: float(row[name]) for name in row} for row in read_csv(run.folder / layout.CURVES)]
-        # Format 1 has no checksums, so its files can only be counted.
-        is_whole = len(rows) == metrics["n"] * len(run.record["seeds"]) and metrics["folds"]["scored"] == len(
-            run.fold_runs
-        )
-    except (FileNotFoundError, Damaged, KeyError, ValueError):
+    except (FileNotFoundError, Damaged, ValueError):
         return None
-    if not is_whole or ("checksums" not in run.record and run.record["format_version"] > 1):
+    if len(rows) != metrics["n"] * len(run.record["seeds"]):
         return None
     _require_each_clip_once(run, rows, is_whole=True)
     if "unlearnable" not in metrics:
         metrics |= unlearnable_scores(run.task, as_predictions(rows))
     if "tuned" not in metrics:
         metrics["tuned"] = why_tuned(run, as_predictions(rows, run.task))
-    metrics.setdefault("trained_on", run.trained_on)
+    metrics["tuned"] = metrics["tuned"] or why_trial_is_tuned(run)
+    metrics = {"trained_on": run.trained_on, "collapsed": []} | metrics
     return Results(metrics, rows, curves)
 
 
@@ -179,7 +186,7 @@ def store(run: Run, pooled: Results) -> None:
 
 
 def caveats(metrics: Mapping[str, Any]) -> str:
-    """Returns the warnings that go beside a run's score, if any. Runs of format 1 did not check for a collapse."""
+    """Returns the warnings that go beside a run's score, if any."""
     found = ["tuned"] if metrics.get("tuned") else []
     if count := len(metrics.get("collapsed", ())):
         found.append("1 fold collapsed" if count == 1 else f"{count} folds collapsed")
@@ -207,8 +214,8 @@ def metrics_of_table(path: Path) -> dict[str, Any] | None:
         return None
     if found is None or _sorted(run, found.rows) != _sorted(run, read_csv(path)):
         raise Damaged(
-            f"{path} is not what its run's folds predicted: it is damaged, edited or out of date. The run's mer train "
-            "command writes it again; to score it as it is, copy it out of the run folder."
+            f"{path} is not what its run's folds predicted: it is damaged, edited or out of date. Its command with "
+            "--resume writes it again; to score it as it is, copy it out of the run folder."
         )
     return found.metrics
 

@@ -10,18 +10,17 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from mer_lightning.errors import require
-from mer_lightning.evaluation.folds import Protocol
 from mer_lightning.evaluation.tasks import Task, task_of_settings
-from mer_lightning.evaluation.trained_on import named_in_settings
 from mer_lightning.io import layout
 from mer_lightning.io.files import read_csv, read_json, require_format
+from mer_lightning.own_code.copies import use_copy
 from mer_lightning.runs.embeddings import embeddings_table
 from mer_lightning.runs.fold_run import CLIP_COLUMNS, FoldRun
+from mer_lightning.upgrade import FORMAT_VERSION, upgrade_run
 
 if TYPE_CHECKING:
     from mer_lightning.runs.pooling import Results
 
-FORMAT_VERSION = 3
 _KEYS = {"id", "fingerprint", "seeds", "folds", "classes", "data_id", "settings"}
 _PACKAGES = (
     "mer-lightning",
@@ -64,8 +63,9 @@ class Run:
         self.folder = folder = Path(folder).expanduser().absolute()
         refuse_spotting(folder)
         require(self.exists(folder), f"{folder} is not a run folder: it has no run.json.")
-        self.record = read_json(folder / layout.RUN)
-        require_format(folder / layout.RUN, self.record, FORMAT_VERSION, _KEYS)
+        stored = read_json(folder / layout.RUN)
+        require_format(folder / layout.RUN, stored, FORMAT_VERSION, _KEYS)
+        self.record = upgrade_run(stored)
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -89,7 +89,7 @@ class Run:
         table = pd.DataFrame(found.rows if found else {name: [] for name in (*CLIP_COLUMNS, *self.task.columns)})
         numbers = [name for name in table if name == "seed" or name.startswith("p_")]
         table[numbers] = table[numbers].apply(pd.to_numeric)
-        for name in table.columns.intersection(["duplicate", "collapsed"]):
+        for name in table.columns.intersection(["duplicate", "collapsed", "tuned"]):
             table[name] = table[name] == "True"
         return table
 
@@ -129,21 +129,19 @@ class Run:
 
     @property
     def protocol(self) -> dict[str, Any]:
-        """The protocol's `title`, and whether it `has_own_validation`. Format 1 stored neither."""
-        if "protocol" in self.record:
-            return self.record["protocol"]
-        splitter = Protocol(**self.settings["protocol"]).splitter()
-        return {"title": splitter.title, "has_own_validation": splitter.has_own_validation}
+        """The protocol's `title`, and whether it `has_own_validation`."""
+        return self.record["protocol"]
 
     @property
     def task(self) -> Task:
         """The task that the run predicts and is scored by."""
+        use_copy(self.folder)
         return task_of_settings(self.settings)
 
     @property
     def trained_on(self) -> str:
-        """The data that the run's models learned from, in words. Format 1 stored only the settings."""
-        return self.record.get("trained_on") or named_in_settings(self.settings)
+        """The data that the run's models learned from, in words."""
+        return self.record["trained_on"]
 
     @staticmethod
     def exists(folder: Path) -> bool:
@@ -160,11 +158,8 @@ class Run:
 
     @property
     def identity(self) -> str:
-        """The hash of the run's settings, data and code.
-
-        A run of format 1 has only its random id, which ties its new folds to it.
-        """
-        return self.record.get("identity", self.record["id"])
+        """The hash of the run's settings, data and code."""
+        return self.record["identity"]
 
     def fold_run(self, seed: int, fold: str) -> FoldRun:
         """Returns the folder of one fold of one seed, which need not exist yet."""

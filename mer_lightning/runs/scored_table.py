@@ -12,6 +12,7 @@ from mer_lightning.evaluation.leaks import Namesakes
 from mer_lightning.evaluation.tasks import TASKS, Task, task_class, task_of
 from mer_lightning.progress import log
 from mer_lightning.runs.pooling import metrics_of_table
+from mer_lightning.runs.tuned import AS_MARKED
 
 _ABOUT_THE_RUN = "complete", "folds", "tuned"
 
@@ -51,6 +52,8 @@ def score_table(
         result = of_run
     else:
         result = metrics.score(predictions, scored) | {key: of_run[key] for key in _ABOUT_THE_RUN if of_run}
+    if not result.get("tuned") and prediction_table.is_marked_as_tuned(rows):
+        result["tuned"] = AS_MARKED
     if rows[0]["leakedepoch"]:
         leaks.append("each fold's epoch was chosen on these test clips")
     if leaks:

@@ -30,7 +30,7 @@ def size_of(run: Run) -> Size:
     size = Size()
     for fold_run in run.fold_runs:
         record = fold_run.record()
-        if "size" in record and fold_run.owns(record.get("identity")):
+        if "size" in record and record.get("identity") == fold_run.identity:
             size = max(size, Size(**record["size"]), key=lambda one: one.classes)
         if size.classes >= len(run.record["classes"]):
             break

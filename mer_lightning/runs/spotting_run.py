@@ -84,7 +84,7 @@ class SpottingRun:
     def _table(self, name: str) -> "pd.DataFrame":
         import pandas as pd
 
-        require((self.folder / name).exists(), f"{self.folder} is not finished. The same command resumes it.")
+        require((self.folder / name).exists(), f"{self.folder} is not finished. Repeat its command with --resume.")
         table = pd.DataFrame(read_csv(self.folder / name))
         numbers = [column for column in table if column in _NUMBERS or column.startswith("p_")]
         table[numbers] = table[numbers].apply(pd.to_numeric)

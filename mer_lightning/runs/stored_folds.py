@@ -32,7 +32,7 @@ def store_folds(folder: Path, record: Mapping[str, Any], folds: Sequence[Fold]) 
 def stored_folds(folder: Path, record: Mapping[str, Any]) -> list[Fold]:
     plain = _read(folder, record)
     if plain is None:
-        raise Damaged(f"{folder / layout.FOLDS} is damaged or missing. Run the run's mer train command again.")
+        raise Damaged(f"{folder / layout.FOLDS} is damaged or missing. Repeat its command with --resume.")
     return [Fold(name, **{side: tuple(rows) for side, rows in sides.items()}) for name, sides in plain.items()]
 
 

@@ -1,7 +1,7 @@
-"""Which of our shipped settings and weights were tuned on which data, so that their scores there are marked.
+"""Which scores are marked as tuned: those of a sweep's trials, and those of settings and weights that we have tuned.
 
-All were tuned on the 442 clips of MEGC2019, as flow maps or with their motions written into footage. Their subjects
-are those of SAMM, SMIC and CASME II, whose own videos therefore count too. docs/results.md tells how.
+Ours were tuned on the 442 clips of MEGC2019, as flow maps or with their motions written into footage. Their
+subjects are those of SAMM, SMIC and CASME II, whose own videos therefore count too. docs/results.md tells how.
 """
 
 import re
@@ -18,6 +18,7 @@ from mer_lightning.config.presets import PRESETS
 from mer_lightning.errors import UserError
 from mer_lightning.evaluation.leaks import dataset_key
 from mer_lightning.runs.run import Run
+from mer_lightning.runs.sweep_folder import read_sweep, varied
 
 _DATA = "the clips of MEGC2019 (SAMM, SMIC and CASME II)"
 _DATASETS = {"samm", "smic", "casme2"}
@@ -32,9 +33,23 @@ _TUNED_SETTINGS: dict[str, tuple[str, dict[str, Any]]] = {
 # What was tuned, with the words in which those weights, and all that start from them, name their training data.
 _TUNED_WEIGHTS = {"The built-in model's weights": r"(.*weights trained on )?generated motion( and FER2013)?"}
 
+AS_A_TRIAL = "A sweep picks among its trials on the subjects that score them, so a trial's score is optimistic."
+AS_MARKED = "The table says that its settings were picked on these same subjects, so its score is optimistic."
+
 
 def why_tuned(run: Run, predictions: pd.DataFrame) -> str | None:
     """Says in a sentence what the run owes to tuning on the clips that it is scored on, if anything."""
+    return _why_shipped_is_tuned(run, predictions) or why_trial_is_tuned(run)
+
+
+def why_trial_is_tuned(run: Run) -> str | None:
+    """Gives the sentence for a trial, unless its sweep varies only the seed, or picks on validation clips."""
+    sweep = read_sweep(run.folder.resolve().parent)
+    is_picked = sweep and varied(sweep) != ["seed"] and not run.protocol["has_own_validation"]
+    return AS_A_TRIAL if is_picked else None
+
+
+def _why_shipped_is_tuned(run: Run, predictions: pd.DataFrame) -> str | None:
     settings = defining(run.settings)
     what = _tuned_part(settings, run.trained_on)
     weights = run.settings["model"].get("init_args", {}).get("initial_weights")

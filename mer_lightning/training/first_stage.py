@@ -71,7 +71,7 @@ class FirstStage:
         fold_run = self._fold_run_for(self.run, seed, subjects)
         require(
             fold_run.finished and (fold_run.folder / layout.WEIGHTS).exists(),
-            f"{fold_run.folder} is unfinished, or has no weights. Run the first stage's mer train command again.",
+            f"{fold_run.folder} is unfinished, or has no weights. Repeat the first stage's command with --resume.",
         )
         return [fold_run.folder / layout.WEIGHTS]
 

@@ -62,7 +62,7 @@ def resume_point(fold_run: FoldRun) -> ResumePoint:
     except UserError:
         log.warning("%s is damaged, so this fold starts again.", path)
         return ResumePoint()
-    if not fold_run.owns(checkpoint.made_by(stored).get("fold")) or "epoch" not in stored:
+    if checkpoint.made_by(stored).get("fold") != fold_run.identity or "epoch" not in stored:
         log.warning("%s is not this fold's own, so it starts again.", path)
         return ResumePoint()
     epochs = stored["epoch"] + 1

@@ -109,7 +109,6 @@ def _record(error: Exception, fold_run: FoldRun, ranks: Ranks) -> None:
 
 def _train_fold(plan: Plan, fold_run: FoldRun, wandb_runs: WandbRuns) -> None:
     ranks = plan.ranks
-    plan.require_same_code(fold_run)
     side = plan.data.for_fold(plan.folds[fold_run.fold], fold_run.seed, plan.data.store(ranks.device))
     if ranks.first:
         _begin(plan, fold_run, side)

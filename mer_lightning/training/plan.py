@@ -1,17 +1,16 @@
 """All that is checked and decided before a run's first fold: its data, folds, identity and folder."""
 
-import glob
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from itertools import product
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from lightning import Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 
-from mer_lightning import format_2, own_code
+from mer_lightning import own_code
 from mer_lightning.config.config import Config
 from mer_lightning.config.identity import Identity, code_named_by
 from mer_lightning.errors import BadSetting, OtherRun, require, require_setting
@@ -20,24 +19,23 @@ from mer_lightning.evaluation.trained_on import named_by_folds
 from mer_lightning.io import layout
 from mer_lightning.io.files import digest, file_hash, wait_until_visible, write_csv
 from mer_lightning.labels import needs_grouping
-from mer_lightning.models import Classifier, Model
+from mer_lightning.models import Classifier, Model, Trained
 from mer_lightning.models.checkpoint import read_weights, seen_by
 from mer_lightning.models.initial_weights import start_for
 from mer_lightning.models.model import refuse_shared_weights
 from mer_lightning.own_code import Code
+from mer_lightning.own_code.probes import Probe
 from mer_lightning.progress import log
 from mer_lightning.runs.applied_alpha import applied_in_words, summarised
 from mer_lightning.runs.default_folder import free_folder
-from mer_lightning.runs.fold_run import FoldRun
-from mer_lightning.runs.opening import check, check_early, open_run, readable_run, unchecked_code
+from mer_lightning.runs.opening import check, check_early, open_run, refuse_stored_work
 from mer_lightning.runs.pooling import pool
 from mer_lightning.runs.run import Run
 from mer_lightning.runs.stored_folds import clips_hash, stored_folds
 from mer_lightning.training import devices
 from mer_lightning.training.first_stage import FirstStage
 from mer_lightning.training.fold_rows import names_of
-from mer_lightning.training.preparing import fetch_weights, has_much_to_prepare, trial_model
-from mer_lightning.training.probe import Prober
+from mer_lightning.training.preparing import fetch_weights, has_much_to_prepare, probe_new_model, trial_model
 from mer_lightning.training.ranks import Ranks
 from mer_lightning.training.user_callbacks import named_callbacks
 
@@ -75,32 +73,28 @@ class Plan:
             check_early(config.out, config.settings, code)
         self.first_stage = FirstStage(config)
         model = None if opened else self._check_without_pixels(has_own_code=code.is_users)
+        if isinstance(model, Trained):  # the settings name only its files
+            code |= Code(is_users=model.has_users_code)
+        self._may_reuse = config.resume or not code.is_users
+        if ranks.first and not (opened or config.may_move or self._may_reuse):
+            refuse_stored_work(config.out)
         pretrained = fetch_weights(config, self.data, model)
+        first_outputs = probe_new_model(config, self.data)
         if delegate and has_much_to_prepare(self.data):
             delegate(config)
         self.data.load(devices.CPU if delegate else devices.usable(ranks.device))
+        identity = self._identity(code, pretrained, first_outputs)
         if model is None:
-            check(config.out, self._with_weights(self._identity(code), pretrained))
+            check(config.out, identity)
         else:
-            self._take_folder(self._with_weights(self._identity(code), pretrained), model)
+            self._take_folder(identity, model)
         self.run = Run(self.config.out)
         folds = stored_folds(self.run.folder, self.run.record)
         self.folds = {fold.name: fold for fold in folds}
         self.fold_runs = [self.run.fold_run(seed, fold.name) for seed in config.seeds for fold in self._chosen(folds)]
-        self._prober = Prober(config, self.data, folds[0])
 
     def _chosen(self, folds: Sequence[Fold]) -> list[Fold]:
         return select(folds, self.data.load().clips, None if self.config["final"] else self.config.protocol.only)
-
-    def require_same_code(self, fold_run: FoldRun) -> None:
-        """Refuses a fold if the user's code has come to compute something else, or does so in this process."""
-        if "probe" not in self.run.record:
-            return
-        for line in self._prober.changes_since_the_start(self.run.record["probe"]):
-            raise OtherRun(
-                f"{fold_run.name} would not be trained like the other folds of {self.run.folder}: {line}. "
-                "Put it back and run the same command, or use another --out."
-            )
 
     def _check_without_pixels(self, has_own_code: bool) -> Model:
         """Finds what mistakes it can before minutes go into preprocessing. Returns the model that it has tried."""
@@ -147,15 +141,7 @@ class Plan:
         for file, rows in tested.items():
             self.data.load().refuse_seen(seen_by(read_weights(file)), sorted(rows))
 
-    def _keeps_shared_classes(self, model: Model, folds: Sequence[Fold]) -> bool:
-        """Whether some fold's class layer starts partly from one for other classes."""
-        if not isinstance(model, Classifier) or len(self.first_stage.files) != 1:
-            return False
-        kinds = {tuple(self.data.classes_of(fold)) for fold in folds}
-        models = (self.config.model(list(classes), self.data.recipe) for classes in kinds if len(classes) > 1)
-        return any(start_for(self.first_stage.files[0], cast(Classifier, one)).keeps_shared_classes for one in models)
-
-    def _identity(self, code: Code) -> Identity:
+    def _identity(self, code: Code, pretrained: list[str], first_outputs: Probe) -> Identity:
         corpus = self.data.load()
         weights = self.first_stage.hashes()
         if detector := self.config.recipe.align.yunet:
@@ -165,39 +151,26 @@ class Plan:
         if own_code.named(self.config["task"]).is_users:  # its labels may come from anywhere
             data["task's labels"] = digest([self.data.task.label(clip) for clip in corpus.clips])
             hashes.append(data["task's labels"])
-        return Identity(self.config.settings, code, digest(hashes), data)
-
-    def _with_weights(self, identity: Identity, pretrained: list[str]) -> Identity:
-        """Adds the pretrained weights to an identity.
-
-        A run that was begun before they counted keeps the identity that it has.
-        """
-        if not pretrained:
-            return identity
-        out = self.config.out
-        moved = out.parent.glob(f"{glob.escape(out.name)}-*") if self.config.may_move else ()
-        if any(run and not identity.changes(run.record) for run in map(readable_run, (out, *moved))):
-            return identity
-        data = identity.data | {"pretrained weights": digest(pretrained)}
-        return replace(identity, fingerprint=digest([identity.fingerprint, *pretrained]), data=data)
+        fingerprint = digest(hashes)
+        if pretrained:
+            data["pretrained weights"] = digest(pretrained)
+            fingerprint = digest([fingerprint, *pretrained])
+        return Identity(self.config.settings, code, fingerprint, data, first_outputs)
 
     def _take_folder(self, identity: Identity, model: Model) -> None:
         """Creates the run's folder or takes it up, on the first rank."""
         corpus = self.data.load()
         folds = self.data.folds(self.config.protocol, self.config["final"])
-        chosen = self._chosen(folds)
-        self._refuse_seen_weights(chosen)
-        prober = Prober(self.config, self.data, folds[0]) if identity.code.is_users else None
-        keeps_shared = self._keeps_shared_classes(model, folds)
-        identity = replace(identity, folds=folds, prober=prober, keeps_shared_classes=keeps_shared)
-        record = identity.record() | self._record(model, folds)  # on all ranks, which the user's code may wait for
+        self._refuse_seen_weights(self._chosen(folds))
+        identity = replace(identity, folds=folds)
+        record = self._record(model, folds)  # on all ranks, which the user's code may wait for
         if own_code.named(self.config.protocol.name).is_users and self._always_tests_on_the_same(folds):
             identity = replace(identity, test_clips=record["test_clips"])
         folder = None
         if self.ranks.first:
-            run = self._open(identity, record, [(seed, fold.name) for seed in self.config.seeds for fold in chosen])
+            run = self._open(identity, record)
             folder = run.folder
-            _warn_of_doubts(run, folds)
+            _warn_of_other_folds(run, folds)
             if (folder / layout.METRICS).exists() and not all(fold_run.finished for fold_run in run.fold_runs):
                 pool(run)  # more seeds, or damage, make a finished run partial again
             write_csv(folder / layout.PROBLEMS, map(asdict, corpus.problems), ("clip", "kind", "message"))
@@ -205,7 +178,7 @@ class Plan:
         self.config = replace(self.config.changed(out=str(folder)), may_move=False)
         wait_until_visible(folder / layout.RUN)
         if not self.ranks.first:  # its node may see other data
-            check(folder, replace(identity, prober=None))
+            check(folder, identity)
 
     def _always_tests_on_the_same(self, folds: Sequence[Fold]) -> bool:
         """Whether other test clips than a run's own would mean another protocol, and not another draw."""
@@ -213,14 +186,14 @@ class Plan:
         tested = {row for fold in folds for row in fold.test}
         return all({row for fold in others for row in fold.test} == tested for others in again)
 
-    def _open(self, identity: Identity, record: dict[str, Any], asked: Sequence[tuple[int, str]]) -> Run:
+    def _open(self, identity: Identity, record: dict[str, Any]) -> Run:
         if not self.config.may_move:
-            return open_run(self.config.out, identity, record)
+            return open_run(self.config.out, identity, record, self._may_reuse)
         while True:
-            folder = free_folder(self.config.out, identity, asked)
+            folder = free_folder(self.config.out, identity, self._may_reuse)
             was_run = Run.exists(folder)
             try:
-                return open_run(folder, identity, record)
+                return open_run(folder, identity, record, self._may_reuse)
             except OtherRun:
                 if was_run or not Run.exists(folder):  # or else another command has just taken it
                     raise
@@ -256,9 +229,6 @@ class Plan:
         left = sum(not fold_run.finished for fold_run in self.fold_runs)
         place = "SLURM" if self.config.launch.slurm else self.ranks.device.type
         log.info("%s: %s; %d of %d folds to train, on %s.", self.run.folder, data, left, len(self.run.fold_runs), place)
-        version = self.run.record["format_version"]
-        if version == 1 or (version == 2 and format_2.kept_preprocessing(self.config["preprocess"])):
-            log.info("An earlier release began this run, so it keeps its defaults. A new --out gets today's.")
         if alphas := corpus.applied_alpha().get("data"):
             log.info("%s", applied_in_words(self.config["preprocess"]["magnify"]["alpha"], summarised(alphas.values())))
         for key in self.config.without_effect():
@@ -270,20 +240,10 @@ class Plan:
             log.info("%s lists: %s.", layout.PROBLEMS, ", ".join(f"{count} {kind}" for kind, count in kinds.items()))
 
 
-def _warn_of_doubts(run: Run, folds: Sequence[Fold]) -> None:
-    """Says what could not be checked, or differs, where earlier work is taken up."""
-    if not any(fold_run.record() for fold_run in run.fold_runs):
-        return
+def _warn_of_other_folds(run: Run, folds: Sequence[Fold]) -> None:
     stored = stored_folds(run.folder, run.record)
     if {frozenset(fold.test) for fold in folds} != {frozenset(fold.test) for fold in stored}:
         log.warning("The protocol now gives other folds, but this run keeps its own. Another --out gets new ones.")
-    if "probe" in run.record:
-        log.info("Your code takes its first steps as before, so stored folds are kept. A new --out trains them again.")
-    unchecked = unchecked_code(run)
-    if not run.record.get("probe", {"is_whole": True})["is_whole"]:
-        unchecked.append("code that has a random generator of its own, or fails on the CPU")
-    if unchecked:
-        log.warning("Changes to %s cannot be seen. If there are any, use another --out.", " and ".join(unchecked))
 
 
 def _require_comparable(classes: list[str], labels: list[str]) -> None:

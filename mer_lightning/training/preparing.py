@@ -6,10 +6,14 @@ from contextlib import suppress
 from mer_lightning.clip import Clip
 from mer_lightning.config.classes import model_class_and_arguments
 from mer_lightning.config.config import Config
+from mer_lightning.config.identity import code_named_by
 from mer_lightning.data import ClipDataModule
 from mer_lightning.errors import UnusableClip
 from mer_lightning.models import Classifier, Model
 from mer_lightning.models.pretrained import used_by
+from mer_lightning.models.probe import evidence_for
+from mer_lightning.own_code import probes
+from mer_lightning.own_code.probes import Probe
 from mer_lightning.preprocess.cache import Cache
 from mer_lightning.preprocess.compute import ready_made
 from mer_lightning.preprocess.faces.jitter import variants_of
@@ -24,6 +28,16 @@ def trial_model(config: Config, data: ClipDataModule) -> Model:
     """Builds the model before any pixel is read, so that mistakes show early."""
     labels = data.fixed_classes or sorted({str(clip.emotion) for clip in data.listings[0].clips})
     return config.model(list(labels), data.recipe)
+
+
+def probe_new_model(config: Config, data: ClipDataModule) -> Probe:
+    """Probes a newly seeded model, and the user's inputs. It is empty for shipped classes, and for what is random."""
+
+    def probe() -> Probe:
+        with probes.from_a_fixed_seed():
+            return evidence_for(trial_model(config, data))["probe"]
+
+    return probes.repeatable(probe(), probe()) if code_named_by(config.settings).is_users else {}
 
 
 def fetch_weights(config: Config, data: ClipDataModule, model: Model | None = None) -> list[str]:

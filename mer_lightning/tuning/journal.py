@@ -38,7 +38,7 @@ def locked_study(folder: Path) -> Iterator[optuna.Study]:
             storage = JournalStorage(journal)
             study = optuna.create_study(storage=storage, study_name="sweep", direction="maximize", load_if_exists=True)
         except (ValueError, KeyError, TypeError, AssertionError) as error:
-            raise Damaged(f"{path} is damaged. Delete it, and the same command finds the trials again.") from error
+            raise Damaged(f"{path} is damaged. Delete it, and --resume finds the trials again.") from error
         yield study
 
 

@@ -1,9 +1,10 @@
 """Running a sweep file on Optuna. Any number of processes may share a sweep folder, and a killed trial resumes."""
 
+import glob
 import json
 import logging
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -14,34 +15,35 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from mer_lightning import format_2
 from mer_lightning.clip import Clip
 from mer_lightning.config.config import Config
 from mer_lightning.config.defining import differing
-from mer_lightning.config.identity import code_named_by
+from mer_lightning.config.identity import changed_outputs, code_named_by
 from mer_lightning.config.layers import Layer
 from mer_lightning.errors import Diverged, OtherRun, UserError, require
 from mer_lightning.evaluation.folds import Protocol, make_folds
+from mer_lightning.io import layout
 from mer_lightning.io.files import try_lock
 from mer_lightning.launch import crew
 from mer_lightning.launch.local import started, train
 from mer_lightning.launch.processes import Work
 from mer_lightning.launch.spread import Machine, has_one_thread, spread_of_trials
+from mer_lightning.own_code.copies import use_copy
 from mer_lightning.progress import log
 from mer_lightning.report.run_report import write_report
 from mer_lightning.runs.configure import configure
 from mer_lightning.runs.default_folder import numbered
-from mer_lightning.runs.opening import check_early, readable_run
+from mer_lightning.runs.opening import check_early, readable_run, refuse_stored_work
 from mer_lightning.runs.pooling import caveats, is_complete
 from mer_lightning.runs.run import Run
-from mer_lightning.runs.sweep_folder import is_sweep, read_sweep, write_sweep
+from mer_lightning.runs.sweep_folder import is_sweep, note_scored_trial, read_sweep, write_sweep
 from mer_lightning.training import devices
-from mer_lightning.training.preparing import fill_cache
-from mer_lightning.training.probe import Prober
+from mer_lightning.training.preparing import probe_new_model
 from mer_lightning.training.ranks import Ranks
 from mer_lightning.tuning.alike_inputs import alike_inputs
 from mer_lightning.tuning.journal import locked_study
 from mer_lightning.tuning.sweep_file import SweepFile
+from mer_lightning.upgrade import is_current
 
 
 @dataclass(frozen=True)
@@ -57,15 +59,25 @@ class Sweep:
     count: int
 
     def config(self, settings: Mapping[str, Any]) -> Config:
-        """Returns the configuration of the trial with these swept settings."""
+        """Returns the configuration of the trial with these swept settings.
+
+        Any trial that the folder holds is of this command, or `_open` has let it go on.
+        """
+        return replace(self._as_given(settings), resume=True)
+
+    def _as_given(self, settings: Mapping[str, Any]) -> Config:
         classes_first = dict(sorted(settings.items(), key=lambda item: "." in item[0]))
-        return configure([*self.file.layers, Layer(self._kept), *self.layers, Layer(classes_first)], self.folder)
+        return configure([*self.file.layers, *self.layers, Layer(classes_first)], self.folder)
 
     @cached_property
-    def _kept(self) -> dict[str, Any]:
-        """The settings that a shipped file had when an earlier release began this folder, where they differ today."""
-        stored = read_sweep(self.folder) if self.file.is_shipped else None
-        return format_2.kept_in_shipped_sweep(self.file.name, stored) if stored else {}
+    def _with_users_code(self) -> list[Config]:
+        """A trial for each of the user's models, or for each model that runs with other code of theirs."""
+        configs = (self.config(self._first_classes | settings) for settings in self.file.extremes())
+        return [*{one["model"]["class_path"]: one for one in configs if code_named_by(one.settings).is_users}.values()]
+
+    @property
+    def _may_reuse(self) -> bool:
+        return self._as_given(self._first_classes).resume or not self._with_users_code
 
     def _checked(self, settings: Mapping[str, Any]) -> Config:
         """Returns a trial's configuration, after building its model, which checks its own settings."""
@@ -93,6 +105,7 @@ class Sweep:
             return [trial for trial in study.trials if trial.state.is_finished()]
 
     def run(self) -> None:
+        use_copy(next((run.folder for run in self._runs()), None))
         base = self._open()
         self._refuse_other_trials()
         self._warn_before_training()
@@ -101,8 +114,6 @@ class Sweep:
         self._work(lambda: True, {"workers": base.launch.workers and 1})
 
     def _warn_before_training(self) -> None:
-        if self._kept:
-            log.warning("An earlier release began this sweep, so its α stays bounded. A new --out applies α in full.")
         if len(self.trials()) < self.count:
             for line in alike_inputs(self.file, lambda swept: self.config(self._first_classes | swept), self._clips):
                 log.warning("%s", line)
@@ -120,32 +131,26 @@ class Sweep:
         launch = {"workers": 1}
         if not has_one_thread(machine, folds):  # or else the worker keeps all the cores for its preprocessing
             launch["threads"] = chosen.threads
-        configs = [self.config(settings) for settings in self.file.extremes()]
-        of_users = {one["model"]["class_path"]: one for one in configs if code_named_by(one.settings).is_users}
-        probes = [(config, self._prober(config).record) for config in of_users.values()]
+        configs = [self.config(self._first_classes | settings) for settings in self.file.extremes()]
+        probes = [(config, probe_new_model(config, config.datamodule())) for config in self._with_users_code]
         with crew.fresh(chosen, partial(self._arrive, probes, launch), [one.settings for one in configs]) as workers:
             list(workers.news(lambda: len(self.trials()) >= self.count))
 
-    def in_default_folder(self, earlier: Iterable[Path]) -> "Sweep":
-        """Returns this sweep in the one of the `earlier` folders where it can go on, or else in a new one."""
-        for folder in filter(is_sweep, earlier):
-            if (other := replace(self, folder=folder))._can_go_on():
+    def in_default_folder(self) -> "Sweep":
+        """Returns this sweep in the latest default folder where it can go on, or else in a new one."""
+        earlier = filter(is_sweep, self.folder.parent.glob(f"{glob.escape(self.folder.name)}*"))
+        for folder in sorted(earlier, key=lambda folder: -(folder / layout.SWEEP).stat().st_mtime):
+            if self._may_reuse and (other := replace(self, folder=folder))._can_go_on():
                 return other
         return replace(self, folder=next(folder for folder in numbered(self.folder) if not is_sweep(folder)))
 
     def _can_go_on(self) -> bool:
-        """Whether this sweep can go on in its folder.
-
-        As with a run, a finished sweep of the user's code never stands for a new command.
-        """
         try:
             stored = read_sweep(self.folder) or {}
         except UserError:  # it is damaged or of a later release, and perhaps has nothing to do with this one
             return False
         try:
             self._refuse_other_sweep(stored, self.config(self._first_classes))
-            if self._has_users_code() and len(self.trials()) >= self.count:
-                return False
             self._refuse_other_trials()
         except OtherRun:
             return False
@@ -153,9 +158,6 @@ class Sweep:
 
     def _runs(self) -> list[Run]:
         return [run for folder in self.folder.glob("*/") if (run := readable_run(folder))]
-
-    def _has_users_code(self) -> bool:
-        return any(code_named_by(run.settings).is_users for run in self._runs())
 
     def _begun(self) -> Iterator[tuple[FrozenTrial, Config]]:
         """The trials that have or are getting a score, with their settings; one for each point of the space."""
@@ -173,9 +175,10 @@ class Sweep:
         The user's code may have changed for any trial, so then all are reopened.
         """
         for run in self._runs():
+            use_copy(run.folder)
             check_early(run.folder, run.settings, code_named_by(run.settings))
         begun = (config for _, config in self._begun() if readable_run(config.out))
-        for config in islice(begun, None if self._has_users_code() else 1):
+        for config in islice(begun, None if self._with_users_code else 1):
             with started(config):
                 pass
 
@@ -190,6 +193,8 @@ class Sweep:
                 write_report(train(config).run)
 
     def _refuse_other_sweep(self, stored: Mapping[str, Any], base: Config) -> None:
+        is_old = f"{self.folder} is of an earlier release, and does not resume. Repeat the sweep with another --out."
+        require(is_current(stored), is_old, OtherRun)
         changes = [f"other {key}" for key, value in self._defining(base).items() if stored.get(key) != value]
         if not changes and stored.get("data") != self._data_id:
             changes.append("other data")
@@ -225,12 +230,12 @@ class Sweep:
         wanted = self._defining(base) | {"data": self._data_id, "settings": base.settings}
         self.folder.mkdir(parents=True, exist_ok=True)
         with self.study() as study:
-            if (study.trials or self._runs()) and (stored := read_sweep(self.folder)):
+            stored = read_sweep(self.folder) or {}
+            if stored and (study.trials or self._runs()):
                 self._refuse_other_sweep(stored, base)
-                wanted["format_version"] = stored["format_version"]  # which tells what defaults its trials have
-            if self._kept and (stored := read_sweep(self.folder)):
-                wanted["settings"] = stored["settings"]  # which tell that an earlier release began it
-            write_sweep(self.folder, **wanted)
+            if not self._may_reuse:
+                refuse_stored_work(self.folder)
+            write_sweep(self.folder, **wanted, scored=stored.get("scored", []))
         return base
 
     def _arrive(self, probes: list[tuple[Config, dict[str, Any]]], launch: dict[str, Any]) -> Work:
@@ -238,13 +243,9 @@ class Sweep:
         log.setLevel(logging.WARNING)  # a line a trial
         devices.usable(Ranks(self.config(self._first_classes)).device)
         for config, probe in probes:
-            for line in self._prober(config).changes_since_the_start(probe):
+            for line in changed_outputs(probe, probe_new_model(config, config.datamodule())):
                 raise OtherRun(f"{line}.")
         return lambda parent: self._work(parent.go_on, launch)
-
-    def _prober(self, config: Config) -> Prober:
-        data = fill_cache(config)
-        return Prober(config, data, data.folds(self._first_protocol, False)[0])
 
     @property
     def _first_protocol(self) -> Protocol:
@@ -275,6 +276,8 @@ class Sweep:
         except Diverged:
             return None, "diverged, and is marked failed."
         assert result.metrics
+        with self.study():
+            note_scored_trial(result.run.folder)
         write_report(result.run)
         value = config.task.objective(result.metrics)
         caveat = caveats(result.metrics)

@@ -3,7 +3,6 @@
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import lru_cache
 from itertools import chain, dropwhile
 from pathlib import Path
@@ -208,7 +207,7 @@ def has_false_stamps(container: InputContainer, stream: VideoStream) -> bool:
     return is_reordered and container.format.name == "avi"
 
 
-def as_shown(frame: VideoFrame, aspect: Fraction | None, converter: VideoReformatter, colour: bool) -> np.ndarray:
+def as_shown(frame: VideoFrame, aspect: av.AVRational | None, converter: VideoReformatter, colour: bool) -> np.ndarray:
     """Converts a decoded frame to the picture that a player shows, as (H, W) uint8 or (H, W, 3) in RGB.
 
     `aspect` is a pixel's width over its height.

@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from mer_lightning.io import files
 from tests.helpers import rows, write_rows
 
-OUTS = st.sampled_from([(), ("--out=runs/named",)])
+OUTS = st.sampled_from([(), ("--resume",), ("--out=runs/named", "--resume"), ("--out=runs/named",)])
 HIDDEN = "config", "file", "variable"  # what changes the model and leaves its source alone
 SCALING = """\
 import json, os, pathlib, types
@@ -88,7 +88,9 @@ def test_a_complete_score_is_that_of_a_fresh_run(project, own_faces, mer, monkey
             try:
                 printed = mer(*self.command(), *out, *only)
             except SystemExit as refused:
-                assert "folds of another run" in refused.code or (out and "Use another --out" in refused.code)
+                assert "folds of another run" in refused.code or (
+                    "--out=runs/named" in out and "se another --out" in refused.code
+                )
                 return
             if "PARTIAL" not in printed:
                 scores, _, rest = printed.partition("Run folder: ")
@@ -140,5 +142,5 @@ def test_a_complete_score_is_that_of_a_fresh_run(project, own_faces, mer, monkey
     )
     run_state_machine_as_test(seed(0)(Researcher), settings=quick)
     assert len(complete) >= 12
-    assert len(set(complete)) == 2
+    assert len(set(complete)) >= 3
     assert any(2 in state[-len(HIDDEN) :] for state in fresh)

@@ -1,8 +1,8 @@
 """A reviewer unzips a bundle elsewhere, gets the same numbers and trains again, and learns nothing of the author."""
 
 import getpass
+import os
 import re
-import shlex
 import shutil
 import socket
 import sys
@@ -15,10 +15,11 @@ import pandas as pd
 import pytest
 
 import mer_lightning as mer
-from mer_lightning.bundling.definitions import definitions_in
 from mer_lightning.cli import main
 from mer_lightning.errors import UserError
-from tests.helpers import ROOT, write_rows
+from mer_lightning.own_code.definitions import definitions_in
+from tests.helpers import MER, ROOT, rows, run, write_rows
+from tests.runs.test_own_code import TASK
 
 USER, HOST, ENTITY = "quillfeather", "larkspur7.example.edu", "wrenlab"
 SCRIPT = """
@@ -42,6 +43,17 @@ class Net(nn.Module):
 settings = {"data.root": "data/clips.csv", "trainer.max_epochs": 2, "launch.workers": 1}
 run = mer.train(settings=settings, model=Net, out="runs/net")
 """
+READS_FILES = """
+import json
+from pathlib import Path
+from torch import nn
+
+
+class Net(nn.Sequential):
+    def __init__(self, num_classes):
+        width = json.loads((Path(__file__).parent / "conf" / "width.json").read_text()) * int(open("gain.txt").read())
+        super().__init__(nn.Linear(6, width), nn.Linear(width, num_classes))
+"""
 LAYERS = "from torch import nn\n\n\ndef hidden(width):\n    return nn.Linear(6, width)\n"
 
 
@@ -60,7 +72,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setattr(getpass, "getuser", lambda: USER)
     monkeypatch.setattr(socket, "gethostname", lambda: HOST)
     yield home
-    for name in [name for name in sys.modules if name.startswith(("bundled_", "from_script_"))]:
+    for name in [name for name in sys.modules if name.startswith("bundled_")]:
         del sys.modules[name]
 
 
@@ -93,9 +105,11 @@ def as_reviewer(bundle, home, monkeypatch):
 
 
 def follow_the_readme(manifest):
-    for block in re.findall(r"```sh\n(.*?)```", Path("README.md").read_text(), re.DOTALL):
-        for line in block.splitlines():
-            main(shlex.split(line.replace("$DATA_ROOT", manifest))[1:])
+    """Gives all its commands to a real shell, but for the install, which test_install.py tries."""
+    install, *blocks = re.findall(r"```sh\n(.*?)```", Path("README.md").read_text(), re.DOTALL)
+    assert 'pip install "$MER_LIGHTNING"' in install
+    variables = {"DATA_ROOT": manifest, "PATH": f"{Path(MER[0]).parent}{os.pathsep}{os.environ['PATH']}"}
+    return run("bash", "-ec", "".join(blocks), env=os.environ | variables).stdout
 
 
 def test_a_run_and_a_sweep_score_compare_and_train_alike_and_name_nobody(home, monkeypatch):
@@ -132,6 +146,55 @@ def test_a_class_of_the_training_script_is_trained_again_without_running_the_scr
     assert Path("runs/net/code/train.py").read_text() == SCRIPT
     follow_the_readme("my copy/clips.csv")
     pd.testing.assert_frame_equal(mer.Run("again/net").predictions, predictions)
+
+
+def test_a_task_and_the_files_that_the_code_reads_go_along(home, monkeypatch):
+    write_rows(
+        home / "data/valence.csv", [row | {"valence": n % 5} for n, row in enumerate(rows(home / "data/clips.csv"))]
+    )
+    Path("bundled_task.py").write_text(TASK)
+    Path("bundled_net.py").write_text(READS_FILES)
+    Path("conf").mkdir()
+    Path("conf/width.json").write_text("5")
+    Path("gain.txt").write_text("2")
+    Path("private.json").write_text("{}")
+    settings = {"data.root": "data/valence.csv", "task": "bundled_task.Valence", "trainer.max_epochs": 2}
+    predictions = mer.train(settings=settings, model="bundled_net.Net", out="runs/net").predictions
+    as_reviewer(mer.bundle("runs", out=home.parent / "bundle.zip"), home, monkeypatch)
+    assert not list(Path().rglob("private.json"))
+    assert "MAE" in follow_the_readme("my copy/valence.csv")
+    pd.testing.assert_frame_equal(mer.Run("again/net").predictions, predictions)
+
+
+@pytest.mark.parametrize("giveaway", ["ada.l@example.org", "../../home/ada/data", "..\\Users\\ada"])
+def test_an_address_and_a_relative_path_to_a_home_are_refused_but_no_product_of_matrices(giveaway):
+    run = svm("runs/svm")
+    Path("notes.py").write_text("@torch.compile\ndef f(x):\n    return x@self.weight + x@w.t()\n")
+    mer.bundle(run, out="a.zip", code="notes.py")
+    Path("notes.py").write_text(f"# {giveaway}\n")
+    with pytest.raises(UserError, match=re.escape(giveaway)):
+        mer.bundle(run, out="a.zip", code="notes.py")
+
+
+def test_only_all_of_a_sweeps_trials_give_a_corrected_score_and_the_mark_travels():
+    settings = {"data.root": "data/clips.csv", "launch.workers": 1}
+    whole = mer.sweep({"model.C": [0.01, 1, 100]}, settings, model="sklearn.svm.SVC", out="costs")
+    best, second, last = (Path("costs", name) for name in whole["run"])
+    assert whole["corrected"].count() == 1
+    shutil.unpack_archive(mer.bundle(best, second, out="a.zip"), "desk")
+    copy = shutil.copy(best / "predictions.csv", "copy.csv")
+    assert "TUNED" in " ".join(mer.explain(best).notes)
+    assert mer.score(copy)["tuned"]
+    assert mer.score(mer.Run(best).predictions)["tuned"]
+    assert "tuned" in mer.compare(copy)["note"][0]
+    parts = [mer.compare(best, second), mer.compare(best, second, candidates=True), mer.compare("desk")]
+    shutil.move(last, "elsewhere")
+    for part in (*parts, mer.compare("costs")):
+        assert part["corrected"].count() == 0
+        assert "other clips: 1." in " ".join(part.attrs["findings"])
+    assert mer.score("elsewhere/predictions.csv")["tuned"]
+    shutil.move("elsewhere", last)
+    assert mer.compare("costs")["corrected"].equals(whole["corrected"])
 
 
 def test_a_path_in_the_source_is_refused_until_the_author_takes_it_out(home, monkeypatch, refusal):

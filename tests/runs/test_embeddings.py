@@ -103,7 +103,7 @@ def test_damaged_embeddings_are_refused_and_trained_again(run, folder, tmp_path)
     assert copy.fold_runs[1].state() == "damaged"
     with pytest.raises(Damaged, match="trains it again"):
         _ = copy.embeddings
-    assert train(folder, copy.folder).embeddings.equals(run.embeddings)
+    assert train(folder, copy.folder, resume=True).embeddings.equals(run.embeddings)
 
 
 def test_deleting_the_embeddings_leaves_a_fold_finished(run, tmp_path):

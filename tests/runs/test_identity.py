@@ -1,4 +1,4 @@
-"""After an edit, no score or prediction of the earlier code, data or settings passes for the new one's."""
+"""Even with --resume, after an edit no score or prediction of the earlier code, data or settings passes for the new one's."""
 
 import importlib
 import json
@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from mer_lightning.models import Linear
-from tests.helpers import MER, rows, run, write_rows
+from tests.helpers import rows, write_rows
 from tests.own_model import MODEL, metrics
 
 FOLD = "seed_0/held_out_drawn_s1"
@@ -20,6 +20,11 @@ EDITS = {
     "my_models.py": ('scaled(batch["map"])', 'scaled(batch["map"]) * 0'),
     "my_parts/scaling.py": ("* 1", "* 0"),
 }
+
+
+@pytest.fixture(autouse=True)
+def resuming(project):
+    project.flags.append("--resume")
 
 
 @pytest.mark.parametrize("file", EDITS)
@@ -43,9 +48,8 @@ def test_a_named_folder_and_its_weights_refuse_an_edit_and_keep_the_old_code(fil
     project.edit(file, *EDITS[file])
     assert f"{file} has been edited" in refusal("train", *project.flags, "--out=run")
     assert "was trained with other code" in refusal(*predict)
-    if file == "my_models.py":
-        assert "PYTHONPATH=" in refusal(*predict)
-        assert run(*MER, *predict, env=os.environ | {"PYTHONPATH": "run/code"}).stdout == before
+    assert "--trust_code" in refusal(*predict)
+    assert mer(*predict, "--trust_code") == before
 
 
 def test_comments_docstrings_layout_and_other_files_change_nothing(project, mer):

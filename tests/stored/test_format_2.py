@@ -1,4 +1,4 @@
-"""What release 7b3ba32 stored must open, resume and predict as it did there. make_format_2.py wrote the archive."""
+"""What release 7b3ba32 stored must open, score and predict as it did there. make_format_2.py wrote the archive."""
 
 import json
 import os
@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import mer_lightning as api
-from tests.helpers import parse, run
-from tests.stored.test_format_1 import assert_same_rows
+from tests.helpers import run
+from tests.stored.test_format_1 import assert_same_rows, repeat_as_advised
 
 DATA = "--data=Manifest", "--data.root=micro.csv", "--trainer.accelerator=cpu"
 SMALL = *DATA, "--preprocess.align.size=[48,40]", "--preprocess.map.size=[8,8]", "--trainer.max_epochs=3"
@@ -74,21 +74,11 @@ def test_a_partial_run_opens(expected, mer):
     assert api.Run("run").predictions["subject"].tolist() == ["s1"] * 3
 
 
-@pytest.mark.parametrize("command", [RUN, ("--config=run/config.yaml", "--data.root=micro.csv")])
-def test_a_partial_run_resumes_to_the_same_predictions(command, expected, mer, predict):
-    finished = written_at("run/seed_0/held_out_drawn_s1/model.ckpt")
-    mer("train", *command)
-    assert finished.items() < written_at("run/seed_0/*/model.ckpt").items()
-    assert "resumes after epoch 1" in Path("run/seed_0/held_out_drawn_s2/log.txt").read_text()
-    assert_same_rows(Path("run/predictions.csv"), expected["run"]["rows"])
-    assert "pooled" in mer("train", *command)
-    assert predict("run") == as_then(expected["run"]["prediction"])
-
-
-def test_a_partial_run_is_not_resumed_once_its_helper_computes_something_else(expected, mer, refusal):
-    edit_the_helper()
-    assert "stored_helper.py" in refusal("train", *RUN)
+def test_a_partial_run_is_left_alone_and_repeated_to_the_same_predictions(expected, mer, refusal, predict):
+    repeat_as_advised(refusal("train", *RUN, "--resume"))
     assert states(mer, "run") == ["done", "interrupted", "waiting"]
+    assert_same_rows(Path("run-again/predictions.csv"), expected["run"]["rows"])
+    assert predict("run-again") == as_then(expected["run"]["prediction"])
 
 
 def test_a_finished_run_opens_and_predicts(expected, mer, predict):
@@ -98,33 +88,15 @@ def test_a_finished_run_opens_and_predicts(expected, mer, predict):
     assert predict("finished") == as_then(expected["finished"]["prediction"])
 
 
-def test_a_finished_run_is_not_trained_again(expected, mer):
-    before = written_at("finished/seed_0/*/model.ckpt")
-    mer("train", "--config=maps_linear", *SMALL, "--out=finished")
-    assert written_at("finished/seed_0/*/model.ckpt") == before
-    assert_same_rows(Path("finished/predictions.csv"), expected["finished"]["rows"])
-
-
 def test_a_runs_own_settings_repeat_it_in_a_new_folder(expected, mer):
     mer("train", "--config=finished/config.yaml", "--data.root=micro.csv", "--out=again")
     assert_same_rows(Path("again/predictions.csv"), expected["finished"]["rows"])
 
 
-@pytest.mark.parametrize("name", ["maps_best-ef8336c0", "maps_linear-9b00f7e9", "ds3dcnn_samm-d84b9b42"])
-def test_a_default_folder_keeps_its_name(name, tmp_path, monkeypatch):
-    """The names are those that 7b3ba32 gives."""
-    monkeypatch.chdir(tmp_path)
-    assert parse([f"--config={name.rpartition('-')[0]}", "--data.root=/data"]).out.name == name
-
-
-def test_a_sweep_resumes_with_its_last_trial(expected, mer):
-    before = written_at("sweep/*/seed_0/*/predictions.csv")
+def test_a_sweep_opens_and_does_not_resume(expected, refusal):
     trials = set(Path("sweep").glob("*/predictions.csv"))
     assert set(api.compare("sweep")["run"].map(os.path.basename)) == {path.parent.name for path in trials}
-    mer(*SWEEP)
-    assert before.items() < written_at("sweep/*/seed_0/*/predictions.csv").items()
-    (last,) = set(Path("sweep").glob("*/predictions.csv")) - trials
-    assert_same_rows(last, expected["sweep"])
+    assert "does not resume" in refusal(*SWEEP)
 
 
 def test_a_spotting_folder_opens(expected, mer):
@@ -135,4 +107,4 @@ def test_a_spotting_folder_opens(expected, mer):
 
 
 def test_a_spotting_folder_is_not_pooled_with_the_events_of_todays_spotter(expected, refusal):
-    assert "another version of the spotter" in refusal(*SPOTTING, "--out=spotting_partial")
+    assert "another version of the spotter" in refusal(*SPOTTING, "--out=spotting_partial", "--resume")

@@ -43,7 +43,7 @@ def test_a_finished_run_opens_and_predicts(expected):
 def test_a_partial_run_of_the_users_code_resumes_to_the_same_predictions(expected, mer):
     assert states(mer, "run") == ["done", "interrupted", "waiting"]
     finished = written_at("run/seed_0/held_out_drawn_s1/model.ckpt")
-    mer("train", *RUN)
+    mer("train", *RUN, "--resume")
     assert finished.items() < written_at("run/seed_0/*/model.ckpt").items()
     assert "resumes after epoch 1" in Path("run/seed_0/held_out_drawn_s2/log.txt").read_text()
     assert_same_rows(Path("run/predictions.csv"), expected["run"]["rows"])

@@ -4,7 +4,6 @@ from mer_lightning.evaluation.leaks.coincidences import coincidences
 from mer_lightning.evaluation.leaks.copies import refuse_copies, refuse_shared_files, repeated_clips
 from mer_lightning.evaluation.leaks.names import dataset_key, name_key
 from mer_lightning.evaluation.leaks.namesakes import (
-    EARLIER_ANSWER,
     Namesakes,
     UnclearNamesakes,
     check_answer,
@@ -22,7 +21,6 @@ from mer_lightning.evaluation.leaks.people import (
 from mer_lightning.evaluation.leaks.seen import Seen
 
 __all__ = [
-    "EARLIER_ANSWER",
     "Namesakes",
     "Seen",
     "UnclearNamesakes",

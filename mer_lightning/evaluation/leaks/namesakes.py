@@ -9,9 +9,6 @@ from mer_lightning.evaluation.leaks.names import UNNAMED, Name, keys_of, name_ke
 
 Namesakes = Literal["same", "different", "same_in_manifest"]
 
-# What held before the user was asked, and so for all the work that was stored then.
-EARLIER_ANSWER: Namesakes = "same_in_manifest"
-
 
 class UnclearNamesakes(Leak):
     """Two subjects have one name, and the user has not said whether they are one person."""

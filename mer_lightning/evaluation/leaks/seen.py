@@ -21,7 +21,7 @@ class Seen:
     Attributes:
         people: The hashes of people, or of an official split where they are unknown.
         frames: The hashes of frames.
-        datasets: The datasets that it was trained on, as far as its checkpoint's caption names them. Format 2 hashed a
+        datasets: The datasets that it was trained on, as far as its checkpoint's caption names them. Some hash a
             numbered subject only together with the dataset, so a namesake is found there only by these.
     """
 
@@ -35,7 +35,7 @@ class Seen:
 
     @classmethod
     def of_groups(cls, groups: Iterable[str]) -> "Seen":
-        """Makes the record from values of `Clip.group`, which are all that a checkpoint of format 1 holds."""
+        """Makes the record from values of `Clip.group`."""
         keys = set()
         for dataset, subject in (group.split("/", 1) for group in groups):
             keys |= {person_key(dataset, subject)} if subject in _SPLITS else keys_of(dataset, subject)

@@ -41,8 +41,8 @@ def task_class(name: str) -> type[Task]:
 
 
 def task_of_settings(settings: Mapping[str, Any]) -> Task:
-    """The task of a run. One of format 1 names none."""
-    return task_class(settings.get("task") or EMOTION.name).of_settings(settings.get("units"))
+    """The task of a run."""
+    return task_class(settings["task"]).of_settings(settings["units"])
 
 
 def task_of(metrics: Mapping[str, Any]) -> Task:
