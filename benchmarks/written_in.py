@@ -26,6 +26,10 @@ from mer_lightning.video.footage import open_footage
 _COLUMNS = "path", "subject", "onset", "apex", "offset", "kind", "label", "size", "mouth", "map", "original"
 _SIZES = 0.02, 0.05  # the largest displacement at the apex, in eye distances
 _SECONDS = 0.27, 0.5
+# For --varied. The datasets' micro-expressions last from about 0.15 s to half a second, most of them near the top.
+_VARIED_SECONDS = 0.15, 0.4, 0.5  # the least, the commonest and the most
+_MACRO_SECONDS, _MACRO_SIZES = (0.6, 2.0), (0.05, 0.1)
+_VIDEO_KINDS = {"micro": 0.6, "macro": 0.2, "none": 0.2}
 _SLOT = 1.5  # seconds of video for each motion
 _MARGIN = 0.25  # seconds at each end of a slot that are left as they are
 # For each dataset's crop, in the 28 pixels of a map: the distance between the eyes, and their height.
@@ -35,12 +39,18 @@ _CROP_EYES = 32  # the pixels between the eyes in a `face_crop`
 _SPEAKING = 0.03  # eye distances that the mouth moves against the nose
 
 
-def _slots(frames: int, fps: float, rng: np.random.Generator) -> Iterator[tuple[int, int, int]]:
-    """An onset, apex and offset in each of the equal parts of a video."""
-    edges = np.linspace(0, frames, int(frames / fps / _SLOT) + 1).astype(int)
+def _slots(frames: int, fps: float, rng: np.random.Generator, kind: str | None) -> Iterator[tuple[int, int, int]]:
+    """An onset, apex and offset in each of the equal parts of a video. A `kind` of video is one of --varied."""
+    parts = int(frames / fps / _SLOT)
     margin = round(_MARGIN * fps)
+    edges = np.linspace(0, frames, {"macro": min(parts, 1), "none": 0}.get(kind, parts) + 1).astype(int)
     for start, end in pairwise(edges):
-        length = int(rng.integers(round(_SECONDS[0] * fps), int(_SECONDS[1] * fps), endpoint=True))
+        if kind == "macro":
+            length = min(round(rng.uniform(*_MACRO_SECONDS) * fps), end - start - 2 * margin)
+        elif kind:
+            length = round(rng.triangular(*_VARIED_SECONDS) * fps)
+        else:
+            length = int(rng.integers(round(_SECONDS[0] * fps), int(_SECONDS[1] * fps), endpoint=True))
         onset = int(rng.integers(start + margin, end - margin - length, endpoint=True))
         yield onset, onset + round(rng.uniform(0.35, 0.6) * (length - 1)), onset + length - 1
 
@@ -124,14 +134,15 @@ def encode(path: Path, frames: list[np.ndarray], fps: float) -> None:
         file.mux(stream.encode())
 
 
-def _write_video(original: Path, path: Path, flow_maps: list[Clip], yunet: str, seed: int) -> list[dict[str, Any]]:
+def _write_video(original: Path, path: Path, flow_maps: list[Clip], yunet: str, seed: int, varied: bool) -> list[dict[str, Any]]:
     """Its events. Nothing is written if it has no face to write them into."""
     rng = np.random.default_rng(derived_seed(seed, original.name))
     footage = open_footage(Clip("", None, original.name, None, original))
     frames = list(map(footage.colours(), range(len(footage.times))))
-    events = []
-    for onset, apex, offset in _slots(len(frames), footage.fps, rng):
-        flow_map, size = flow_maps[rng.integers(len(flow_maps))], rng.uniform(*_SIZES)
+    kind = rng.choice(list(_VIDEO_KINDS), p=list(_VIDEO_KINDS.values())) if varied else None
+    events = [{"original": original.absolute()}] if kind == "none" else []
+    for onset, apex, offset in _slots(len(frames), footage.fps, rng, kind):
+        flow_map, size = flow_maps[rng.integers(len(flow_maps))], rng.uniform(*(_MACRO_SIZES if kind == "macro" else _SIZES))
         greys = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in frames[onset : offset + 1]]
         to_face = _follow(greys, yunet)
         if to_face is None:
@@ -140,7 +151,7 @@ def _write_video(original: Path, path: Path, flow_maps: list[Clip], yunet: str, 
         for i, share in enumerate(pulse(len(greys), apex - onset)):
             frames[onset + i] = moved(frames[onset + i], to_face[i], share * motion, flow_map.dataset)
         events.append(
-            {"onset": onset, "apex": apex, "offset": offset, "kind": "micro", "label": flow_map.emotion}
+            {"onset": onset, "apex": apex, "offset": offset, "kind": kind or "micro", "label": flow_map.emotion}
             | {"size": round(size, 4), "mouth": "moving" if _mouth_moves(greys, to_face) else "quiet"}
             | {"map": flow_map.name, "original": original.absolute()}
         )
@@ -157,17 +168,17 @@ def videos_by_actor(video_folders: list[Path]) -> dict[str, list[Path]]:
     return by_actor
 
 
-def write(out: Path, maps_root: Path, videos: list[Path], yunet: str, seed: int, per_actor: int) -> None:
+def write(out: Path, maps_root: Path, videos: list[Path], yunet: str, seed: int, per_actor: int, varied: bool = False) -> None:
     out.mkdir(parents=True)
     flow_maps = Maps().read(maps_root).clips
     rows = []
     for actor, own in videos_by_actor(videos).items():
         for original in sorted(sorted(own, key=lambda video: derived_seed(seed, "choice", video.name))[:per_actor]):
             name = f"{original.stem}.mp4"
-            events = _write_video(original, out / name, flow_maps, yunet, seed)
+            events = _write_video(original, out / name, flow_maps, yunet, seed, varied)
             rows += [{"path": name, "subject": actor} | event for event in events]
     write_csv(out / "manifest.csv", rows, _COLUMNS)
-    print(f"{len(rows)} motions in {len({row['path'] for row in rows})} videos: {out / 'manifest.csv'}")
+    print(f"{sum('onset' in row for row in rows)} motions in {len({row['path'] for row in rows})} videos: {out / 'manifest.csv'}")
 
 
 if __name__ == "__main__":
@@ -178,5 +189,6 @@ if __name__ == "__main__":
     parser.add_argument("--yunet", required=True, help="YuNet's ONNX file")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--per_actor", type=int, default=8, help="at most so many videos of each actor")
+    parser.add_argument("--varied", action="store_true", help="spread the lengths, and add macro and empty videos")
     given = parser.parse_args()
-    write(given.out, given.maps, given.videos, given.yunet, given.seed, given.per_actor)
+    write(given.out, given.maps, given.videos, given.yunet, given.seed, given.per_actor, given.varied)

@@ -1,4 +1,4 @@
-"""Even with --resume, after an edit no score or prediction of the earlier code, data or settings passes for the new one's."""
+"""Even with --resume, no score or prediction of earlier code, data or settings passes for that of the edited ones."""
 
 import importlib
 import json

@@ -42,7 +42,7 @@ def task_class(name: str) -> type[Task]:
 
 def task_of_settings(settings: Mapping[str, Any]) -> Task:
     """The task of a run."""
-    return task_class(settings["task"]).of_settings(settings["units"])
+    return task_class(settings["task"] or EMOTION.name).of_settings(settings.get("units"))
 
 
 def task_of(metrics: Mapping[str, Any]) -> Task:
