@@ -5,7 +5,9 @@ import sys
 from jsonargparse import ArgumentParser
 
 from mer_lightning.config import classes, schema
-from mer_lightning.config.layers import Layer, from_flags
+from mer_lightning.config.layers import Layer, from_flags, loaded
+from mer_lightning.config.merge import Tree
+from mer_lightning.config.model_defaults import with_model_defaults
 from mer_lightning.config.presets import presets
 from mer_lightning.config.resolve import resolve
 from mer_lightning.errors import require
@@ -21,6 +23,7 @@ _DESCRIPTION = """\
 model: a shipped one, your own as my_file.MyNet, an estimator as sklearn.svm.SVC, or timm/NAME or torchvision/NAME.
 --data.help DATASET and --model.help MODEL list their settings, and --print_config shows what a command resolves to.
 """
+_DEFAULTS = "The defaults follow any --config and --model that you also give. Your own network changes the data's."
 
 
 def read_settings(command: str, arguments: list[str]) -> list[Layer]:
@@ -37,7 +40,7 @@ def read_settings(command: str, arguments: list[str]) -> list[Layer]:
             sys.exit(0)
         if word in ("--model.help", "--data.help", "--source.help"):
             require(words[place + 1 :], f"Name the class, as in {word} NAME.")
-            _print_class_help(word[2:].removesuffix(".help"), words[place + 1])
+            _print_class_help(word[2:].removesuffix(".help"), words[place + 1], words[:place] + words[place + 2 :])
             sys.exit(0)
     layers = from_flags([word for word in words if word != "--print_config"])
     if "--print_config" in words:
@@ -46,16 +49,20 @@ def read_settings(command: str, arguments: list[str]) -> list[Layer]:
     return layers
 
 
-def _print_class_help(section: str, name: str) -> None:
-    class_path = classes.as_setting(section, name)["class_path"]
-    kind = classes.kind_of(class_path) if section == "model" else "model"
-    parser = ArgumentParser(usage=f"--{section} {name} [options]", add_help=False)
-    if kind != "model":
-        for argument, parameter in classes.constructor_parameters(class_path).items():
-            default = "required" if parameter.default is parameter.empty else f"by default {parameter.default!r}"
-            parser.add_argument(f"--model.{argument}", help=default.replace("%", "%%"))
-        parser.print_help()
-        parser = ArgumentParser(usage="and, for its training:", add_help=False)
+def _print_class_help(section: str, name: str, flags: list[str]) -> None:
+    """Lists a class's settings, with the values that a run with the other `flags` would give them."""
+    layers = from_flags([*flags, f"--{section}={name}"])
+    tree = with_model_defaults(layers) if "model" in Tree.of(layers).values else Tree.of(layers)
+    values = {key: loaded(value) for key, value in tree.values[section].items()}
+    class_path = values["class_path"]
+    is_adapted = section == "model" and classes.kind_of(class_path) != "model"
+    own = classes.constructor_parameters(class_path) if is_adapted else {}
+    parser = ArgumentParser(usage=f"--{section} {name} [options]", description=_DEFAULTS, add_help=False)
+    for argument, parameter in own.items():
+        default = {"required": True} if parameter.default is parameter.empty else {"default": parameter.default}
+        parser.add_argument(f"--model.{argument}", help="Its own argument.", **default)
     if cls := classes.schema_class(section, class_path):
-        schema.add_class(parser, section, cls)
-        parser.print_help()
+        parser.add_class_arguments(cls, section, skip={*classes.SET_BY_THE_RUN[section], *own}, fail_untyped=False)
+    for action in parser._actions:
+        action.default = values.get(action.dest.removeprefix(f"{section}."), action.default)
+    parser.print_help()

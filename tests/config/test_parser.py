@@ -1,8 +1,11 @@
 import json
+import re
 
 import pytest
 import torch
+import yaml
 
+from mer_lightning.cli import main
 from mer_lightning.config.presets import presets
 from mer_lightning.errors import UserError
 from mer_lightning.io.settings_files import flatten, to_yaml
@@ -101,3 +104,47 @@ def test_a_step_that_cannot_be_turned_off_says_so(tmp_path):
     (tmp_path / "c.yaml").write_text("preprocess: {align: null}")
     with pytest.raises(UserError, match="align"):
         parse(["--config=demo", f"--config={tmp_path / 'c.yaml'}"])
+
+
+class WithItsOwnRate(torch.nn.Linear):
+    def __init__(self, num_classes, lr=0.5):
+        super().__init__(12, num_classes)
+
+
+def defaults_in(text):
+    """The defaults that a help text gives, each of which must be there once."""
+    found = {}
+    for entry in re.split(r"\n  --", text)[1:]:
+        if match := re.search(r"default: (\S+)\)$", " ".join(entry.split())):
+            assert entry.split()[0] not in found
+            found[entry.split()[0]] = yaml.safe_load(match[1])
+    return found
+
+
+@pytest.mark.parametrize("section", ["model", "data"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--model=tests.models.test_methods.Plain"],
+        ["--model=tests.models.test_methods.Subclass"],
+        ["--model=tests.config.test_parser.WithItsOwnRate"],
+        ["--model=timm/resnet18"],
+        ["--model=STSTNet"],
+        ["--config=maps_linear", "--model=Linear"],
+        ["--model=sklearn.svm.SVC"],
+    ],
+    ids=" ".join,
+)
+def test_help_gives_the_defaults_that_a_run_gets(section, flags, capsys):
+    def printed(*words):
+        with pytest.raises(SystemExit):
+            main(["train", *words])
+        return capsys.readouterr().out
+
+    given = flatten(yaml.safe_load(printed(*flags, "--data=Manifest", "--print_config")))
+    if section == "model":
+        shown = defaults_in(printed(*flags[:-1], flags[-1].replace("--model", "--model.help")))
+    else:
+        shown = defaults_in(printed(*flags, "--data.help=Manifest"))
+    assert len(shown) > 5
+    assert {key: str(value) for key, value in shown.items()} == {key: str(given[key]) for key in shown}
