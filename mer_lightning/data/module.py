@@ -22,6 +22,7 @@ from mer_lightning.evaluation.tasks import EMOTION, Task
 from mer_lightning.io.files import default_cache, digest
 from mer_lightning.labels import Scheme, fixed_classes, with_neutral_frames
 from mer_lightning.preprocess.cache import REVISION, Cache
+from mer_lightning.preprocess.inputs.faces import Still
 from mer_lightning.preprocess.recipe import INPUTS, Recipe
 from mer_lightning.readers import subsets
 from mer_lightning.readers.dataset import Dataset, list_clips, root_of, root_variable
@@ -272,6 +273,17 @@ class ClipDataModule(Dataset, LightningDataModule):
         unlabelled = ", ".join(clip.name for clip in clips if self.task.label(clip) is None)
         require(not unlabelled, f"Training needs a label for every clip, and these have none: {unlabelled}.")
 
+    def refuse_enlarging(self) -> None:
+        """Refuses a chosen size of `onset` or `still` that the aligned face would only be stretched to."""
+        aligned = self.recipe.align.size
+        are_aligned = not all(clip.still and clip.cropped for listing in self.listings for clip in listing.clips)
+        for name in sorted({"onset", "still"} & set(self.recipe.names)):
+            size = getattr(self.recipe, name).size
+            factor = max(size[0] / aligned[0], size[1] / aligned[1])
+            if are_aligned and factor > 1 and tuple(size) != Still.size:
+                enough = [min(round(side * factor), 512) for side in aligned]
+                raise BadSetting(f"{name}.size would only enlarge the face. Set --preprocess.align.size '{enough}'.")
+
     def clips(self, rows: Sequence[int]) -> list[Clip]:
         """Returns the clips in these rows."""
         clips = self.load().clips
@@ -305,6 +317,8 @@ class ClipDataModule(Dataset, LightningDataModule):
         Raises:
             Leak: If a person is on both sides of the fold.
         """
+        if fold.train:  # a stored model is still evaluated as it was trained
+            self.refuse_enlarging()
         fold = self._with_source(fold)
         rows = TrainingRows(fold.name, fold.train, fold.validation)
         settings = self.task, self.recipe, self.batch_size, self.balance, self.cache, seed

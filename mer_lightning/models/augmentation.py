@@ -1,5 +1,7 @@
-"""kornia augmentations that the settings name, applied to each training batch."""
+"""The augmentations that the settings name, applied to each training batch."""
 
+import copy
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +12,9 @@ from mer_lightning.errors import BadSetting, require_setting
 from mer_lightning.import_paths import class_and_arguments
 from mer_lightning.preprocess.recipe import Recipe, Tensors
 
+_FLIPS = r"(kornia|torchvision)\S*[Ff]lip\b"
+_MOVES = r"kornia\S*GeometricAug|torchvision\S*(Flip|Affine|Rotation|Perspective|Crop|Elastic|Augment|AugMix)"
+
 
 class Augmentations:
     """A model's augmentations, which make the same random choices for all of a clip's inputs and frames.
@@ -19,6 +24,7 @@ class Augmentations:
 
     def __init__(self, settings: Sequence[Any], recipe: Recipe) -> None:
         self._steps = nn.Sequential(*(_built(setting, recipe) for setting in settings))
+        self._recipe = recipe
         self._ranges: dict[str, tuple[float, float]] = {}
         if not settings:
             return
@@ -36,6 +42,13 @@ class Augmentations:
         except Exception as error:  # kornia has errors of its own for shapes
             raise BadSetting(f"model.augmentations must keep the inputs' shapes {recipe.shapes()}: {error}") from error
 
+    def refuse_misapplied(self) -> None:
+        """Refuses to train with a step, however deep in others, that would spoil an input."""
+        parts: dict[int, Any] = {}
+        copy.deepcopy(self._steps, parts)  # unlike modules(), it reaches the plain lists of torchvision's containers
+        for part in parts.values():
+            _refuse_misapplied(type(part), self._recipe)
+
     def applied_to(self, batch: Tensors) -> Tensors:
         if not self._ranges:
             return batch
@@ -52,23 +65,21 @@ class Augmentations:
             return self._steps(values.reshape(len(values), -1, *values.shape[-2:])).reshape(values.shape)
 
 
-def _built(setting: Any, recipe: Recipe) -> nn.Module:
-    from kornia import augmentation
+def _refuse_misapplied(cls: type, recipe: Recipe) -> None:
+    bases = " ".join(f"{base.__module__}.{base.__name__}" for base in cls.__mro__)
+    name = cls.__name__
+    if "MixAugmentationBase" in bases:
+        raise BadSetting(f"{name} mixes clips, but would leave their labels as they are. Use it in your own terms().")
+    if re.search(_FLIPS, bases) and any(part.has_direction for part in recipe.parts):
+        raise BadSetting(f"{name} would move the flow without reversing it. Use --model.mirror true.")
+    if re.search(_MOVES, bases) and any(part.is_points for part in recipe.parts):
+        raise BadSetting(f"{name} would move the pictures, and leave the landmarks where they are. Leave it out.")
 
+
+def _built(setting: Any, recipe: Recipe) -> nn.Module:
     cls, arguments = class_and_arguments(setting, nn.Module, "kornia.augmentation")
-    require_setting(
-        not issubclass(cls, augmentation.MixAugmentationBaseV2),
-        f"{cls.__name__} mixes clips, but would leave their labels as they are. Use it in your model's own terms().",
-    )
-    is_flip = issubclass(cls, augmentation.RandomHorizontalFlip | augmentation.RandomVerticalFlip)
-    require_setting(
-        not (is_flip and any(part.has_direction for part in recipe.parts)),
-        f"{cls.__name__} would move the flow without reversing it. Use --model.mirror true.",
-    )
-    require_setting(
-        not (issubclass(cls, augmentation.GeometricAugmentationBase2D) and any(one.is_points for one in recipe.parts)),
-        f"{cls.__name__} would move the pictures, and leave the landmarks where they are. Leave it out.",
-    )
+    if cls.__module__.startswith("kornia."):  # a stored model may have any other step, and must still load
+        _refuse_misapplied(cls, recipe)
     try:
         return cls(**arguments)
     except (TypeError, ValueError) as error:

@@ -129,6 +129,8 @@ class Classifier(Model, LightningModule):
         self.starts_from = Path(initial_weights) if initial_weights else None  # a run names each fold's own file
         self._has_loaded_weights = False
         self._training_metrics = TrainingMetrics()
+        self._held_out_metrics = HeldOutMetrics(self.task, len(self.classes))
+        self.ended_epoch: int | None = None
 
     # What a subclass may override.
 
@@ -274,6 +276,7 @@ class Classifier(Model, LightningModule):
             data.recipe.shapes() == self.recipe.shapes(),
             "The model was built for other inputs than the data's. Pass it recipe=data.recipe.to_dict().",
         )
+        self._augmentations.refuse_misapplied()
         self._is_balanced = data.balance
         self._resamples = None
         self.recipe = data.recipe
@@ -315,14 +318,13 @@ class Classifier(Model, LightningModule):
 
     def training_step(self, batch: Tensors, index: int) -> Tensor:
         batch = self.varied(Batch.of(batch))
-        with allowing_one_clip(self) if len(batch["label"]) == 1 else nullcontext():
-            if self._resamples is None:
-                self._resamples = self._needs_resampling(batch)
-            if self._resamples:
-                terms = self._reduced_terms(resampled(batch))
-                terms["loss"] = terms["loss"] * batch["weight"].sum()  # this rank's part of the global batch
-            else:
-                terms = self._reduced_terms(batch)
+        if self._resamples is None:
+            self._resamples = self._needs_resampling(batch)
+        if self._resamples:
+            terms = self._reduced_terms(resampled(batch, may_have_copies=self.trainer.world_size > 1))
+            terms["loss"] = terms["loss"] * batch["weight"].sum()  # this rank's part of the global batch
+        else:
+            terms = self._reduced_terms(batch)
         if not self._training_metrics.steps:
             self._refuse_unused_settings(terms)
         self._training_metrics.add(terms, self.trainer)
@@ -330,10 +332,11 @@ class Classifier(Model, LightningModule):
 
     def _reduced_terms(self, batch: Batch) -> Tensors:
         """Returns the batch's `terms`, each reduced to one number."""
-        return {
-            name: (batch["weight" if name == "loss" else "share"] * term).sum() if term.ndim == 1 else term
-            for name, term in self.terms(batch).items()
-        }
+        with allowing_one_clip(self) if len(batch["label"]) == 1 else nullcontext():
+            return {
+                name: (batch["weight" if name == "loss" else "share"] * term).sum() if term.ndim == 1 else term
+                for name, term in self.terms(batch).items()
+            }
 
     def _needs_resampling(self, batch: Batch) -> bool:
         """Whether a subclass's own `terms` ignores weights that matter, as a plain mean over the clips does."""
@@ -361,6 +364,7 @@ class Classifier(Model, LightningModule):
             )
 
     def on_train_epoch_end(self) -> None:
+        self.ended_epoch = self.current_epoch
         loader = self.trainer.train_dataloader
         if isinstance(loader, Batches) and getattr(self.trainer, "datamodule", None) is None:
             self.seen |= loader.corpus.seen_in(loader.rows, whole=False)
@@ -390,20 +394,18 @@ class Classifier(Model, LightningModule):
             return {"probabilities": self.probabilities(batch)}
         return self._predicted(batch)
 
-    def on_validation_epoch_start(self) -> None:
-        self._held_out_metrics = HeldOutMetrics(self.task, len(self.classes))
-
     def validation_step(self, batch: Tensors, index: int) -> None:
         self._held_out_metrics.add(self.predict_step(batch)["probabilities"], batch["label"])
 
     def on_validation_epoch_end(self) -> None:
         side = "test" if self.trainer.testing else "validation"
-        self.log_dict({f"{side}/{name}": value for name, value in self._held_out_metrics.scores().items()})
+        if self._held_out_metrics.batches:  # a subclass's own step may have added none
+            self.log_dict({f"{side}/{name}": value for name, value in self._held_out_metrics.scores().items()})
+        self._held_out_metrics.batches.clear()
 
     def on_test_epoch_start(self) -> None:
         if isinstance(loader := self.trainer.test_dataloaders, Batches):  # also if it came without its DataModule
             loader.corpus.refuse_seen(self.seen, loader.rows)
-        self.on_validation_epoch_start()
 
     def test_step(self, batch: Tensors, index: int) -> None:
         self.validation_step(batch, index)

@@ -22,14 +22,14 @@ def ignores(key: str, loss_of: Callable[[Batch], Tensor], model: nn.Module, batc
     return bool(torch.isclose(losses[0], losses[1], rtol=1e-5))
 
 
-def resampled(batch: Batch) -> Batch:
+def resampled(batch: Batch, may_have_copies: bool = False) -> Batch:
     """Draws a batch's clips again by their weights, so that a plain mean over them is the weighted one on average.
 
-    The draws are evenly spaced, so that clips of equal weight are all kept.
+    The draws are evenly spaced, so that clips of equal weight are each kept once. A rank's filling copy gets no draw.
     """
     weights = batch["weight"]
-    count = len(weights)
+    count = max(1, int(batch["share"].count_nonzero())) if may_have_copies else len(weights)
     points = (torch.arange(count, device=weights.device) + torch.rand((), device=weights.device)) / count
     places = torch.searchsorted(weights.cumsum(0), points * weights.sum()).clamp(max=count - 1)
-    even = torch.full_like(weights, 1 / count)
+    even = weights.new_full((count,), 1 / count)
     return batch.taken(places) | {"weight": even, "share": even}

@@ -12,14 +12,16 @@ from typing import Any
 import numpy as np
 import torch
 from lightning import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.callbacks import Checkpoint, WeightAveraging
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from mer_lightning.data import TrainingSide
+from mer_lightning.errors import require
 from mer_lightning.evaluation.tasks import Task
 from mer_lightning.io.files import derived_seed, replacing
 from mer_lightning.models import Classifier
 from mer_lightning.models.layers import undisturbed
+from mer_lightning.training.fold_rows import Rows
 
 
 def save(checkpoint: dict[str, Any], path: Path) -> None:
@@ -54,14 +56,18 @@ def seed_generators(seed: int, is_on_cpu: bool = False) -> None:
 
 
 class Begin(Callback):
-    """Begins the model's fold before any other callback runs."""
+    """Begins the model's fold before any other callback runs, and undoes what Lightning does to SIGTERM."""
 
     def __init__(self, side: TrainingSide) -> None:
         self.side = side
+        self.handler = signal.getsignal(signal.SIGTERM)  # Lightning's exits with status 0, and can hang DDP
 
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        assert isinstance(pl_module, Classifier)
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
         pl_module.begin(self.side)
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self.handler)
 
 
 class Reseed(Callback):
@@ -74,78 +80,82 @@ class Reseed(Callback):
         self.seed = seed
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        seed_generators(
-            derived_seed(self.seed, trainer.current_epoch, trainer.global_rank), pl_module.device.type == "cpu"
-        )
+        seed = derived_seed(self.seed, trainer.current_epoch, trainer.global_rank)
+        seed_generators(seed, pl_module.device.type == "cpu")
 
 
-class KeepSigterm(Callback):
-    """Puts back the process's own SIGTERM handler. Lightning's exits with status 0, and can hang DDP."""
+class _Remembering(Callback):
+    """A callback whose `state` is stored with the fold's, so that it outlasts an interruption."""
 
-    def __init__(self) -> None:
-        self.handler = signal.getsignal(signal.SIGTERM)
+    state: dict[str, Any]
 
-    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, self.handler)
+    def state_dict(self) -> dict[str, Any]:
+        return self.state
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.state = state_dict
 
 
-class BestEpoch(Callback):
-    """Ends training on the weights of the epoch with the best score on the validation clips."""
+class BestEpoch(_Remembering):
+    """Ends training on the weights that scored best on the validation clips. Later hooks build on those."""
 
     def __init__(self, metric: str, sign: int) -> None:
         self.metric = metric
         self.sign = sign
-        self.best: dict[str, Any] = {"score": -math.inf}
+        self.state = {"score": -math.inf}
+
+    def on_validation_batch_start(self, trainer: Trainer, model: Any, batch: Any, index: int, loader: int = 0) -> None:
+        if index == 0:  # by the time that the score is known, an average has been swapped out again
+            self.validated = {name: tensor.to("cpu", copy=True) for name, tensor in model.state_dict().items()}
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        score = self.sign * float(trainer.callback_metrics[f"validation/{self.metric}"])
-        if score >= self.best["score"]:
-            weights = {name: tensor.to("cpu", copy=True) for name, tensor in pl_module.state_dict().items()}
-            self.best = {"score": score, "epoch": trainer.current_epoch + 1, "weights": weights}
+        key = f"validation/{self.metric}"
+        require(key in trainer.callback_metrics, f"There is no {key}. Call super() in your model's validation hooks.")
+        score = self.sign * float(trainer.callback_metrics[key])
+        if score >= self.state["score"]:
+            self.state = {"score": score, "epoch": trainer.current_epoch + 1, "weights": self.validated}
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if "weights" in self.best:
-            pl_module.load_state_dict(self.best["weights"])
+        if "weights" in self.state:
+            pl_module.load_state_dict(self.state["weights"])
 
-    def state_dict(self) -> dict[str, Any]:
-        return self.best
+    def is_changed_in(self, model: LightningModule) -> bool:
+        """Whether the model has other weights than the chosen epoch's, by more than rounding."""
+        now = model.state_dict()
+        chosen = self.state.get("weights", {})
+        return not all(name in now and one.allclose(now[name].to(one), atol=1e-6) for name, one in chosen.items())
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.best = state_dict
 
-
-class LeakGauge(Callback):
+class LeakGauge(_Remembering):
     """Keeps the test predictions of the epoch in which most were right, as much published code does.
 
     They are only written to a file of their own: no weights are kept or chosen, and nothing is logged.
     """
 
-    def __init__(self, task: Task, predict: Callable[[], list[dict[str, Any]]]) -> None:
+    def __init__(self, task: Task, predict: Callable[[], Rows], averaging: WeightAveraging | None) -> None:
         self.task = task
+        self.averaging = averaging
         self.predict = predict
-        self.best: dict[str, Any] = {"right": -math.inf}
+        self.state = {"right": -math.inf}
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.averaging:  # the average is what would be tested if training ended here
+            self.averaging.on_validation_epoch_start(trainer, pl_module)
         with trainer.precision_plugin.forward_context(), undisturbed(pl_module):
             rows = self.predict()
+        if self.averaging:
+            self.averaging.on_validation_epoch_end(trainer, pl_module)
         epoch = trainer.current_epoch + 1
         labels, predicted = ([row[column] for row in rows] for column in self.task.columns)
-        if (right := self.task.selection_score(labels, predicted)) > self.best["right"]:
-            self.best = {"right": right, "rows": [row | {"leaked_epoch": epoch} for row in rows]}
-
-    def state_dict(self) -> dict[str, Any]:
-        return self.best
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.best = state_dict
+        if (right := self.task.selection_score(labels, predicted)) > self.state["right"]:
+            self.state = {"right": right, "rows": [row | {"leaked_epoch": epoch} for row in rows]}
 
 
-class Curves(Checkpoint):
+class Curves(_Remembering, Checkpoint):
     """Collects each epoch's logged values. As a Checkpoint it runs after the model has logged them."""
 
     def __init__(self, report: Callable[[dict[str, float]], None]) -> None:
-        self.rows: list[dict[str, float]] = []
+        self.state = {"rows": []}
         self.report = report
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -153,16 +163,13 @@ class Curves(Checkpoint):
         self.lr = trainer.optimizers[0].param_groups[0]["lr"]
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if isinstance(pl_module, Classifier) and pl_module.ended_epoch != trainer.current_epoch:
+            Classifier.on_train_epoch_end(pl_module)  # a subclass's own hook has not called it
         row = {"epoch": trainer.current_epoch + 1, "steps": trainer.global_step, "lr": self.lr}
         row |= {name: float(value) for name, value in trainer.callback_metrics.items()}
-        self.rows.append(row | {"seconds": time.perf_counter() - self.started})
-        self.report(self.rows[-1])
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"rows": self.rows}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.rows = state_dict["rows"]
+        row["seconds"] = time.perf_counter() - self.started
+        self.state["rows"].append(row)
+        self.report(row)
 
 
 class Resumable(Checkpoint):

@@ -9,6 +9,7 @@ from typing import Any
 
 from lightning import Callback, Trainer
 from lightning.fabric.utilities import registry
+from lightning.pytorch.callbacks import WeightAveraging
 
 from mer_lightning.data import TrainingSide
 from mer_lightning.data.training_side import FoldModule
@@ -21,7 +22,7 @@ from mer_lightning.runs.fold_run import FoldRun
 from mer_lightning.training import callbacks
 from mer_lightning.training.fold_rows import Rows
 from mer_lightning.training.plan import Plan
-from mer_lightning.training.user_callbacks import ResumeCheck, named_callbacks
+from mer_lightning.training.user_callbacks import ResumeCheck, named_callbacks, refuse_ignored_hooks
 
 # Each new Trainer would search all installed packages for plug-ins, which takes as long as a small model's epoch.
 registry.entry_points = cache(registry.entry_points)  # type: ignore[assignment]
@@ -68,8 +69,7 @@ def resume_point(fold_run: FoldRun) -> ResumePoint:
     epochs = stored["epoch"] + 1
     log.info("%s resumes after epoch %d.", fold_run.name, epochs)
     fold_run.note(f"resumes after epoch {epochs}")
-    curves = stored.get("callbacks", {}).get(callbacks.Curves.__qualname__, {}).get("rows", [])
-    return ResumePoint(path, epochs, curves)
+    return ResumePoint(path, epochs, stored["callbacks"][callbacks.Curves.__qualname__]["rows"])
 
 
 def fit_network(
@@ -85,31 +85,38 @@ def fit_network(
 
     `predict` gives its predictions for rows of the data, and `report` takes each epoch's values.
     """
+    refuse_ignored_hooks(model)
+    refuse_ignored_hooks(plan.data)
     config = plan.config
     fold = plan.folds[fold_run.fold]
-    has_own_validation = config.protocol.splitter().has_own_validation
-    score = config.task.validation_score if has_own_validation else config.task.main
+    score = config.task.validation_score if config.protocol.splitter().has_own_validation else config.task.main
     best = callbacks.BestEpoch(score, config.task.sign(score))
 
     def as_if_finished() -> Rows:
         model.fit_thresholds(side)
         return predict(fold.test)
 
-    gauge = callbacks.LeakGauge(config.task, as_if_finished)
-    curves = callbacks.Curves(report)
     named = named_callbacks(config, has_validation=bool(fold.validation))
-    resumable = callbacks.Resumable(
-        fold_run.folder / layout.RESUME, config.launch.checkpoint_seconds, ResumeCheck(named)
-    )
+    averaging = next((one for one in named if isinstance(one, WeightAveraging)), None)
+    gauge = callbacks.LeakGauge(config.task, as_if_finished, averaging)
+    curves = callbacks.Curves(report)
+    seconds = config.launch.checkpoint_seconds
+    resumable = callbacks.Resumable(fold_run.folder / layout.RESUME, seconds, ResumeCheck(named))
     chosen: list[Callback] = [callbacks.Begin(side), callbacks.Reseed(derived_seed(fold_run.seed, fold_run.fold))]
-    chosen += [callbacks.KeepSigterm(), *named, best]
+    place = named.index(averaging) + 1 if averaging else 0  # the best epoch's average replaces the last epoch's
+    chosen += [*named[:place], best, *named[place:]]
     if config["leak_gauge"]:
         chosen.append(gauge)
     trainer = _trainer(plan, fold_run, [*chosen, curves, resumable])
     trainer.fit(model, datamodule=FoldModule(side), ckpt_path=resume, weights_only=True)
     require(trainer.global_step, "The trainer's settings allowed no step, so there is nothing to score.")
-    epoch = best.best.get("epoch", len(curves.rows))
-    return Fitted(curves.rows, epoch, gauge.best.get("rows", []), trainer.precision_plugin.forward_context)
+    if averaging and averaging._average_model:  # it would have put back the untrained weights
+        require(averaging._average_model.n_averaged, "The average of the weights never began. Start it earlier.")
+    if best.is_changed_in(model) and plan.ranks.first:
+        log.warning("%s is scored as a hook such as on_train_end has changed its best epoch's weights.", fold_run.name)
+        fold_run.note("a hook has changed the best epoch's weights")
+    epoch = best.state.get("epoch", len(curves.state["rows"]))
+    return Fitted(curves.state["rows"], epoch, gauge.state.get("rows", []), trainer.precision_plugin.forward_context)
 
 
 def _trainer(plan: Plan, fold_run: FoldRun, chosen: list[Callback]) -> Trainer:

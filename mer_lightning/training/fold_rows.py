@@ -72,7 +72,8 @@ def prediction_rows(
             by_class = dict(zip(given[head.key].classes, output[head.key].tolist(), strict=True))
             values = [by_class.get(name, 0) for name in head.classes]  # a fold may lack some
             result |= {f"p_{name}": f"{p:.9g}" for name, p in head.task.probabilities(values, head.classes).items()}
-        result |= {name: _as_cell(value) for name, value in model.details(clip, output).items()}
+        for name, value in model.details(clip, output).items():
+            result[name] = " ".join(map(str, value)) if isinstance(value, list) else value
         if not (model.recipe.needs_window or clip.is_array):
             result["duplicate"] = corpus.prepared[row].content in trained_on
         if clip.person and (clip.same_as or data.namesakes):  # so that the table can be scored without the answer
@@ -84,10 +85,6 @@ def prediction_rows(
 def _first_names(clips: Iterable[Clip]) -> dict[str | None, str]:
     """Names each person by the subject who is not declared to be the same as another."""
     return {clip.person: f"{clip.dataset}/{clip.subject}" for clip in clips if not clip.same_as}
-
-
-def _as_cell(value: Any) -> Any:
-    return " ".join(map(str, value)) if isinstance(value, list) else value
 
 
 @torch.no_grad()

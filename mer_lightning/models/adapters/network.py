@@ -1,6 +1,7 @@
 """A plain nn.Module, trained as a `Classifier`."""
 
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -58,7 +59,7 @@ class Network(Classifier):
         self._name = network["class_path"]
         self._keys = self.recipe.model_keys()
         self.network = self._built(network["init_args"])
-        self._refuse_own_training()
+        self._refuse_hooks("training_step|configure_optimizers")
         self._arguments = forward_names(type(self.network))
         self._by_name = self._keys_by_name()
         self._try_out()
@@ -78,14 +79,17 @@ class Network(Classifier):
         require_setting(isinstance(network, nn.Module), f"{self._name} returns no nn.Module.")
         return network
 
-    def _refuse_own_training(self) -> None:
-        for hook in ("training_step", "configure_optimizers"):
+    def _refuse_hooks(self, pattern: str) -> None:
+        for hook in filter(re.compile(pattern).fullmatch, dir(LightningModule)):
             default = getattr(LightningModule, hook)
             require_setting(
                 getattr(type(self.network), hook, default) is default,
                 f"{self._name} has its own {hook}, which would never be called. Give the module that it wraps; for "
-                "a loss of your own, use --model.loss.",
+                "a loss of your own, use --model.loss, and for a hook, subclass Classifier.",
             )
+
+    def on_fit_start(self) -> None:  # not in the constructor, since a stored model must still load
+        self._refuse_hooks("on_.*|configure_.*|.*_(step|dataloader|to_device)|prepare_data")
 
     def _keys_by_name(self) -> list[str]:
         """Returns the batch keys that the module's `forward` names, if they cover all that it requires."""

@@ -58,7 +58,7 @@ def build(name: str, recipe: Recipe, num_classes: int, **arguments: Any) -> "Zoo
 class ZooNetwork(nn.Module):
     """A library's network on one picture, which is scaled as those of its weights were. Grey counts as RGB."""
 
-    revision = 2  # see `format_2.trained_otherwise`
+    revision = 2
     mean: Tensor
     std: Tensor
 

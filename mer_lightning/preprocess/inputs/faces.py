@@ -87,7 +87,7 @@ class Onset(_OneFace):
     """The input `onset` (1 or 3, H, W): the face in the window's first frame.
 
     Args:
-        size: Height and width in pixels. Raise `preprocess.align.size` to match.
+        size: Height and width in pixels. To train on more than `preprocess.align.size`, raise that too.
         colour: RGB, and not grey.
     """
 
@@ -101,7 +101,7 @@ class Still(_OneFace):
 
     Args:
         size: Height and width in pixels. The default is FER2013's, so that faces pooled with it cannot be told apart
-            by their sharpness.
+            by their sharpness. To train on more than `preprocess.align.size`, raise that too.
         colour: RGB, and not grey.
         paired: Beside `onset`, it is the window's apex, in that face's alignment and exposure. Otherwise its face is
             found anew, and keeps the recording's exposure.
