@@ -183,5 +183,4 @@ def test_two_ranks_take_the_steps_of_one_process_with_a_plain_mean(table, tmp_pa
         more = f"--trainer.devices={count}", f"--out={tmp_path / str(count)}"
         run(*MER, "train", *flags, *more, env=os.environ | {"PYTHONPATH": str(ROOT)})
     one, two = (weights(next(tmp_path.glob(f"{count}/seed_0/held_out*"))) for count in (1, 2))
-    print("difference", (one["layer.weight"] - two["layer.weight"]).abs().max())
     torch.testing.assert_close(two, one, atol=1e-6, rtol=0)
