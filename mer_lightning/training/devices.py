@@ -4,7 +4,7 @@ import itertools
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 
 import torch
@@ -88,28 +88,28 @@ def only(device: torch.device) -> Iterator[None]:
 
 def visible_gpus() -> list[str]:
     """Returns the visible GPUs, by the names that CUDA_VISIBLE_DEVICES uses."""
+    named = [name.strip() for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name]
+    if named and named[0].startswith("MIG-"):  # CUDA shows a process only the first slice, and starts to count them
+        return named
     count = torch.cuda.device_count()
-    named = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return [name.strip() for name in named.split(",")[:count]] if named else list(map(str, range(count)))
+    return named[:count] or list(map(str, range(count)))
 
 
 @contextmanager
 def own_gpu() -> Iterator[None]:
     """Leaves visible only the GPU that the fewest other processes have taken so. CUDA must not have started yet."""
-    with ExitStack() as held:
-        if len(visible := visible_gpus()) > 1:
-            os.environ["CUDA_VISIBLE_DEVICES"] = _take_one(visible, held)
+    visible = visible_gpus()
+    if len(visible) < 2:
         yield
-
-
-def _take_one(visible: list[str], held: ExitStack) -> str:
+        return
     folder = default_cache() / "gpus"
     folder.mkdir(parents=True, exist_ok=True)
     # Containers on one machine differ in their host names, and machines that share a cache in their GPUs' UUIDs.
     uuids = {name: gpu.uuid for gpu in gpus.listed() for name in (gpu.index, gpu.uuid)}
-    places = ((name, turn) for turn in itertools.count() for name in visible)
-    while True:
-        name, turn = next(places)
+    for turn, name in ((turn, name) for turn in itertools.count() for name in visible):
         lock = safe_name(uuids.get(name, f"{socket.gethostname()}-{name}"))
-        if held.enter_context(try_lock(folder / f"{lock}-{turn}.lock")):
-            return name
+        with try_lock(folder / f"{lock}-{turn}.lock") as is_ours:
+            if is_ours:
+                os.environ["CUDA_VISIBLE_DEVICES"] = name
+                yield
+                return

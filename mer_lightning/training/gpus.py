@@ -42,8 +42,9 @@ def mismatch(gpus: Sequence[GPU]) -> str | None:
     needed = _DRIVER_FOR_CUDA.get(int(float(torch.version.cuda)), 0)
     if _driver(gpus) < needed:
         return f"{wheel} needs NVIDIA's driver {needed} or later, and this one is {gpus[0].driver}. {_remedy(gpus)}"
-    if lacking := [gpu for gpu in gpus if not _has_kernels_for(gpu.capability)]:
-        return f"{wheel} has no kernels for the {lacking[0].name} (capability {lacking[0].capability}). {_remedy(gpus)}"
+    # An old card beside one that fits may be hidden, and CUDA does not number the cards as nvidia-smi does.
+    if not any(_has_kernels_for(gpu.capability) for gpu in gpus):
+        return f"{wheel} has no kernels for the {gpus[0].name} (capability {gpus[0].capability}). {_remedy(gpus)}"
     return None
 
 

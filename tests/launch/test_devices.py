@@ -66,6 +66,30 @@ def test_the_wheel_that_fits_is_named(driver, capability, expected, monkeypatch)
     assert re.search(expected, found) if expected else found is None
 
 
+def test_an_old_display_card_is_not_blamed_for_another_cards_failure(monkeypatch):
+    def run_out(*arguments, **options):
+        raise RuntimeError("CUDA error: out of memory")
+
+    cards = [gpus.GPU("0", "GPU-0", "Display card", "580.65", 6.1), gpus.GPU("1", "GPU-1", "New card", "580.65", 8.0)]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+    monkeypatch.setattr(gpus, "listed", lambda: cards)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_80"])
+    monkeypatch.setattr(torch, "ones", run_out)
+    with pytest.raises(UserError, match="out of memory"):
+        devices.usable.__wrapped__(torch.device("cuda"))
+
+
+def test_workers_and_agents_get_every_mig_slice(tiny, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-a,MIG-b")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)  # as CUDA counts slices
+    assert Machine.of(parse(tiny), torch.device("cuda")).gpus == ("MIG-a", "MIG-b")
+    with devices.own_gpu():
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-a,MIG-b")
+        with devices.own_gpu():
+            assert os.environ["CUDA_VISIBLE_DEVICES"] == "MIG-b"
+
+
 @without_gpu
 @pytest.mark.parametrize(("asked", "variables"), [("gpu", {}), ("auto", {"SLURM_JOB_ID": "7", "SLURM_JOB_GPUS": "0"})])
 def test_asking_for_a_gpu_and_getting_none_is_an_error(asked, variables, tiny, tmp_path, refusal, monkeypatch):
