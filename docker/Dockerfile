@@ -7,7 +7,9 @@ ARG BASE=python:3.11.14-slim-bookworm
 FROM ${BASE}
 
 ARG TORCH_INDEX=""
-ENV PATH=/opt/venv/bin:$PATH
+# The base has no C compiler, with which torch would build some of its GPU kernels on their first use.
+ENV PATH=/opt/venv/bin:$PATH \
+    TORCH_DISABLE_NATIVE_JIT=1
 WORKDIR /opt/mer-lightning
 
 # torch has its own layer, so that a change to the code does not download it again.

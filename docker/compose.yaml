@@ -12,7 +12,14 @@ x-mer: &mer
     MER_SAMM_ROOT: /data/SAMM
     MER_SMIC_ROOT: /data/SMIC_all_cropped
     MER_CKPLUS_ROOT: /data/CK+
+    MER_MAPS_ROOT: /data/megc2019
+    # These are passed on from your shell, where they are set.
     WANDB_API_KEY:
+    WANDB_BASE_URL:
+    WANDB_ENTITY:
+    WANDB_MODE:
+    WANDB_PROJECT:
+    WANDB_TAGS:
 
 services:
   train:
@@ -21,4 +28,5 @@ services:
   agent:
     <<: *mer
     profiles: [sweep]
+    stop_grace_period: 1m  # for the trial to hand itself back to the sweep
     command: [wandb, agent, --forward-signals, "${SWEEP:-}"]
