@@ -50,10 +50,8 @@ class SweepFile:
         Without a `name` it is named by a hash of what it searches. Errors name `path`.
         """
         if "parameters" not in spec:
-            require(
-                spec and not any(isinstance(one, str | int | float) for one in spec.values()),
-                "List each swept setting's values.",
-            )
+            has_single_value = any(isinstance(one, str | int | float) for one in spec.values())
+            require(spec and not has_single_value, "List each swept setting's values.")
             spec = {"method": "grid", "parameters": {key: {"values": list(values)} for key, values in spec.items()}}
         spec = json.loads(json.dumps(spec, default=partial(_plain, named={})))
         require(spec.get("method") in ("grid", "random", "bayes"), f"{path}: the method must be grid, random or bayes.")
@@ -85,18 +83,19 @@ class SweepFile:
 
     def space(self) -> dict[str, BaseDistribution]:
         """Returns Optuna's search space. A list of values is searched by index, since Optuna stores only scalars."""
-        return {name: _distribution(name, spec) for name, spec in self.parameters.items()}
+        return {name: _distribution(name, spec, self.method) for name, spec in self.parameters.items()}
 
     def grid(self) -> list[dict[str, Any]]:
-        axes = []
-        for name, distribution in self.space().items():
+        """Returns the grid's points in W&B's order, by the parameters' names, so that a cap keeps the same ones."""
+        axes = {}
+        for name, distribution in sorted(self.space().items()):
             if isinstance(distribution, IntDistribution):
-                axes.append(range(distribution.low, distribution.high + 1, distribution.step))
+                axes[name] = range(distribution.low, distribution.high + 1, distribution.step)
             elif isinstance(distribution, CategoricalDistribution):
-                axes.append(range(len(distribution.choices)))
+                axes[name] = range(len(distribution.choices))
             else:
                 raise UserError(f"A grid needs a list of values for {name}.")
-        return [dict(zip(self.parameters, point, strict=True)) for point in product(*axes)]
+        return [dict(zip(axes, point, strict=True)) for point in product(*axes.values())]
 
     def extremes(self) -> Iterator[dict[str, Any]]:
         """Yields each listed value, and each end of a range, as a setting on its own."""
@@ -134,27 +133,38 @@ def _values(spec: Mapping[str, Any]) -> list[Any]:
     return [spec["value"]] if "value" in spec else list(spec.get("values") or [])
 
 
-def _distribution(name: str, spec: Mapping[str, Any]) -> BaseDistribution:
+def _distribution(name: str, spec: Mapping[str, Any], method: str) -> BaseDistribution:
     require("probabilities" not in spec, f"The sweep's {name} has probabilities, which only W&B's own agents use.")
     require(isinstance(spec.get("values", []), list), f"The sweep's {name} must have a list as its values.")
+    require("q" not in spec or spec.get("distribution") == "q_uniform", f"The sweep's {name} has q without q_uniform.")
     if values := _values(spec):
         return CategoricalDistribution(range(len(values)))
     try:
         low, high = float(spec["min"]), float(spec["max"])  # YAML reads 1e-4 as text
         whole = all(isinstance(spec[key], int) for key in ("min", "max", "q") if key in spec)
         match spec.get("distribution", "int_uniform" if whole else "uniform"), whole:
-            case ("int_uniform", _) | ("q_uniform", True):
-                return IntDistribution(int(low), int(high), step=spec.get("q", 1))
+            case "int_uniform", True:
+                return IntDistribution(int(low), int(high))
+            case "q_uniform", True if method == "grid":  # W&B's grid counts up from min, and stops short of max
+                steps = range(int(low), int(high), spec.get("q", 1))
+                return IntDistribution(steps[0], steps[-1], step=steps.step)
             case "q_uniform", _:
-                return FloatDistribution(low, high, step=float(spec.get("q", 1)))
+                return _multiples(low, high, spec.get("q", 1))
             case "uniform" | "log_uniform_values" as kind, _:
                 return FloatDistribution(low, high, log=kind != "uniform")
-    except (KeyError, TypeError, ValueError):
+    except (LookupError, TypeError, ValueError, ZeroDivisionError):
         pass
     raise UserError(
         f"The sweep's {name} is {dict(spec)}. Give a value, values, or a rising min and max with the distribution "
-        "uniform, int_uniform, q_uniform or log_uniform_values."
+        "uniform, int_uniform (of whole numbers), q_uniform or log_uniform_values."
     )
+
+
+def _multiples(low: float, high: float, q: Any) -> BaseDistribution:
+    """Returns the multiples of `q` to which a number between `low` and `high` can round, as W&B draws them."""
+    first = round(math.floor(round(low / q, 9) + 0.5) * q, 12)
+    last = round(math.ceil(round(high / q, 9) - 0.5) * q, 12)
+    return IntDistribution(first, last, step=q) if isinstance(q, int) else FloatDistribution(first, last, step=q)
 
 
 def _plain(value: Any, named: dict[str, Any]) -> Any:
