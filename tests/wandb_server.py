@@ -14,6 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import yaml
 
 KEY = "0" * 40
+MOST_TRIALS = 5
 LONGEST = {"project": 128, "name": 64, "groupName": 128, "displayName": 128, "jobType": 64}
 FORBIDDEN = {"project": "/\\#?%:", "name": ":;,#?/'"}
 
@@ -32,16 +33,18 @@ def project(name="project"):
 
 
 class Server(ThreadingHTTPServer):
-    """Hands out `trials` (flat settings) to an agent, and keeps what each run sends.
+    """A server that hands out trials to an agent, and keeps what each run sends, and every request's text.
 
-    While `rate_limited`, it answers 429 to everything.
+    W&B's own search chooses the trials, unless `trials` lists their settings. It gets no more than `MOST_TRIALS`, so
+    that a search that repeats itself ends. While `rate_limited`, it answers 429 to everything.
     """
 
-    def __init__(self, trials=()):
+    def __init__(self, trials=None):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.trials, self.given, self.sweep, self.views, self.files = list(trials), 0, None, [], []
-        self.runs = defaultdict(lambda: {"history": [], "summary": {}})
+        self.listed, self.sweep, self.views, self.files, self.requests = trials, None, [], [], []
+        self.trials = {}  # the settings that were handed out, by run id
+        self.runs = defaultdict(lambda: {"history": [], "summary": {}, "state": "running"})
         self.deleted, self.rate_limited, self.lock = set(), False, threading.Lock()
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
@@ -64,7 +67,7 @@ class Server(ThreadingHTTPServer):
             case "UpsertSweep":
                 self.sweep = variables["config"]
                 return {"upsertSweep": {"sweep": {"name": "abc", "project": project()}, "configValidationWarnings": []}}
-            case "SweepWithRuns":
+            case "SweepWithRuns" | "GetSweep":
                 sweep = {"id": "s", "name": "abc", "state": "RUNNING", "config": self.sweep, "runs": {"edges": []}}
                 return {"project": {"sweep": sweep}}
             case "CreateAgent":
@@ -73,6 +76,8 @@ class Server(ThreadingHTTPServer):
                 return {"agentHeartbeat": {"agent": {"id": "agent"}, "commands": json.dumps(self.commands(variables))}}
             case "RunResumeStatus":
                 return {"model": project(variables["project"]) | {"bucket": self.resume_status(variables["name"])}}
+            case "Runs":
+                return {"project": self.find_runs(variables)}
             case "UpsertBucket":
                 return {"upsertBucket": self.upsert(variables)}
             case "CreateRunFiles":
@@ -96,6 +101,7 @@ class Server(ThreadingHTTPServer):
         if name not in self.runs:
             return None
         run = self.runs[name]
+        run["state"] = "running"
         config = json.loads(run.get("config", "{}"))
         counts = {"historyLineCount": len(run["history"]), "eventsLineCount": 0, "logLineCount": 0}
         texts = {
@@ -107,6 +113,22 @@ class Server(ThreadingHTTPServer):
         }
         texts = {key: json.dumps(value) for key, value in texts.items()}
         return {"id": name, "name": name, "tags": run.get("tags", []), **counts, **texts}
+
+    def find_runs(self, variables):
+        in_project = {name: run for name, run in self.runs.items() if run.get("project") == variables["project"]}
+        if variables["entity"] != "team" or not in_project:
+            return None
+        group = json.loads(variables["filters"])["group"]
+        nodes = [
+            {"id": name, "name": name, "state": run["state"], "tags": run.get("tags", []), "config": run["config"]}
+            | {"summaryMetrics": json.dumps(run["summary"])}
+            for name, run in in_project.items()
+            if run.get("groupName") == group
+        ]
+        start = int(variables.get("cursor") or 0)
+        end = start + variables["perPage"]
+        edges = [{"node": node, "cursor": str(number)} for number, node in enumerate(nodes[start:end], start + 1)]
+        return {"runCount": len(nodes), "runs": {"edges": edges, "pageInfo": {"hasNextPage": end < len(nodes)}}}
 
     def upsert(self, variables):
         given = {key: value for key, value in variables.items() if value is not None}
@@ -140,12 +162,42 @@ class Server(ThreadingHTTPServer):
     def commands(self, variables):
         if json.loads(variables.get("runState") or "{}"):
             return []
-        if self.given == len(self.trials):
+        spec = yaml.safe_load(self.sweep)
+        name = self.requeued_trial() or self.new_trial(spec)
+        if name is None:
             return [{"type": "exit"}]
-        self.given += 1
-        arguments = {key: {"value": value} for key, value in self.trials[self.given - 1].items()}
-        program = yaml.safe_load(self.sweep)["program"]
-        return [{"type": "run", "run_id": f"trial{self.given}", "program": program, "args": arguments}]
+        return [{"type": "run", "run_id": name, "program": spec["program"], "args": self.trials[name]}]
+
+    def requeued_trial(self):
+        for name in self.trials:
+            if self.runs.get(name, {}).get("state") == "preempted":
+                self.runs[name]["state"] = "pending"
+                return name
+        return None
+
+    def new_trial(self, spec):
+        if self.listed is None:
+            config = self.search(spec)
+        else:
+            left = self.listed[len(self.trials) :]
+            config = left and {key: {"value": value} for key, value in left[0].items()}
+        if not config or len(self.trials) == MOST_TRIALS:
+            return None
+        name = f"trial{len(self.trials) + 1}"
+        self.trials[name] = config
+        return name
+
+    def search(self, spec):
+        """Asks W&B's search for the next config. What a run has sent replaces what it was handed."""
+        import sweeps
+
+        tried = []
+        for name, handed in self.trials.items():
+            run = self.runs.get(name, {"config": json.dumps(handed), "state": "pending", "summary": {}})
+            config = json.loads(run["config"])
+            tried.append(sweeps.SweepRun(name=name, config=config, state=run["state"], summaryMetrics=run["summary"]))
+        chosen = sweeps.next_run(spec, tried)
+        return chosen and json.loads(json.dumps(chosen.config, default=lambda number: number.item()))
 
     def stream(self, name, body):
         check(name in self.runs, 404, "run not found")
@@ -156,8 +208,12 @@ class Server(ThreadingHTTPServer):
             run["history"][start : start + len(lines)] = map(json.loads, lines)  # lines are replaced, not added
         for line in files.get("wandb-summary.json", {}).get("content", []):
             run["summary"] = json.loads(line)
+        if body.get("preempting"):
+            run["state"] = "preempting"
         if "exitcode" in body:
             run["exitcode"] = body["exitcode"]
+            unfinished = "preempted" if run["state"] == "preempting" else "failed"
+            run["state"] = unfinished if body["exitcode"] else "finished"
         return {"exitcode": None, "limits": {}}
 
 
@@ -165,6 +221,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         body = json.loads(gzip.decompress(raw) if self.headers.get("Content-Encoding") == "gzip" else raw)
+        self.server.requests.append(json.dumps(body))
         try:
             with self.server.lock:
                 answer = self.answer(body)
@@ -184,7 +241,8 @@ class Handler(BaseHTTPRequestHandler):
         return {"data": self.server.answer(operation and operation[1], body.get("variables") or {})}
 
     def do_PUT(self):
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.requests.append(raw.decode(errors="replace"))
         self.reply({})
 
     def reply(self, value, status=200):
