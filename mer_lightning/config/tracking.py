@@ -20,12 +20,14 @@ class Tracking:
         project: By default WANDB_PROJECT, or mer-lightning.
         entity: By default WANDB_ENTITY, or your own.
         tags: Tags for the summary run and the folds, beside those of WANDB_TAGS.
+        folds: Whether each fold gets a W&B run of its own. By default it does, except in a sweep's trial.
     """
 
     mode: Literal["online", "offline", "disabled"] | None = None
     project: str | None = None
     entity: str | None = None
     tags: list[str] = field(default_factory=list)
+    folds: bool | None = None
 
     def resolved(self) -> "Tracking":
         """Returns these settings with W&B's own variables filled in. Names that W&B would refuse are refused here."""
@@ -39,22 +41,16 @@ class Tracking:
             tags=list(dict.fromkeys([*self.tags, *tags])),
         )
         if whole.mode != "disabled":
-            _check_project(whole.project or "")
-            for tag in whole.tags:
-                _check_tag(tag)
+            _check_names(whole.project or "", whole.tags)
         return whole
 
 
-def _check_project(name: str) -> None:
+def _check_names(project: str, tags: list[str]) -> None:
     require_setting(
-        len(name) <= _LONGEST_PROJECT and not set(name) & set(_NOT_IN_PROJECT),
-        f"The W&B project (wandb.project or WANDB_PROJECT) is '{name}', but may have at most {_LONGEST_PROJECT} "
+        len(project) <= _LONGEST_PROJECT and not set(project) & set(_NOT_IN_PROJECT),
+        f"The W&B project (wandb.project or WANDB_PROJECT) is '{project}', but may have at most {_LONGEST_PROJECT} "
         f"characters, and none of {' '.join(_NOT_IN_PROJECT)}. A team's name goes in wandb.entity.",
     )
-
-
-def _check_tag(tag: str) -> None:
-    require_setting(
-        1 <= len(tag) <= _LONGEST_TAG,
-        f"The W&B tag '{tag}' (wandb.tags or WANDB_TAGS) has {len(tag)} characters, but must have 1 to {_LONGEST_TAG}.",
-    )
+    for tag in tags:
+        fault = f"The W&B tag '{tag}' (wandb.tags or WANDB_TAGS) has {len(tag)} characters"
+        require_setting(1 <= len(tag) <= _LONGEST_TAG, f"{fault}, but must have 1 to {_LONGEST_TAG}.")

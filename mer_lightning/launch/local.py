@@ -16,7 +16,7 @@ from mer_lightning.runs.run import Run
 from mer_lightning.training import process
 from mer_lightning.training.plan import Plan
 from mer_lightning.training.ranks import Ranks, cores
-from mer_lightning.training.tracking import wandb_runs_for
+from mer_lightning.training.tracking import handing_back, wandb_runs_for
 
 _SECONDS_FOR_FIRST_RANK = 10
 
@@ -62,6 +62,7 @@ def started(config: Config, opened: bool = False) -> Iterator[Plan]:
         raise
 
 
+@handing_back()
 def train(config: Config, may_diverge: bool = False) -> Result:
     """Runs or resumes the experiment on this machine.
 
@@ -80,7 +81,8 @@ def train(config: Config, may_diverge: bool = False) -> Result:
             if is_first and isinstance(error, Exception):  # Ctrl-C does not wait for the pooling
                 with suppress(OSError):
                     pool(plan.run)
-            wandb_runs.finish_summary(None, failed=True)
+            if not (wandb_runs.sweep and isinstance(error, SystemExit)):  # such a trial is handed back
+                wandb_runs.finish_summary(None, failed=True)
             if not (may_diverge and isinstance(error, Diverged)):
                 raise
             log.warning("%s", error)

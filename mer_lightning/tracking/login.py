@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 CONNECT_SECONDS = 20
 
@@ -17,34 +18,52 @@ def prepare_environment() -> None:
         del os.environ["WANDB_TAGS"]
 
 
+@contextmanager
+def leaving_no_variables() -> Iterator[None]:
+    """Prepares the environment for the client, and afterwards puts it back as it was."""
+    before = dict(os.environ)
+    prepare_environment()
+    try:
+        yield
+    finally:
+        if "WANDB_SERVICE" in os.environ.keys() - before.keys():  # it is new, so the user has no run open in it
+            sys.modules["wandb"].teardown()
+        os.environ.pop("WANDB_ERROR_REPORTING", None)
+        os.environ.update(before)
+
+
+@leaving_no_variables()
 def login_state() -> tuple[bool, str]:
     """Whether W&B has a login that its server accepts, and a sentence on it."""
     try:
-        entity = _entity()
+        if _is_set_up() and _has_key():
+            return True, f"W&B is logged in as {api().default_entity}."
     except Exception as error:  # the client raises its transport's errors as well as its own
         return False, f"W&B cannot be reached, or refuses the login ({error})."
-    if entity is None:
-        return False, "W&B has no login: run wandb login."
-    return True, f"W&B is logged in as {entity}."
+    return False, "W&B has no login: run wandb login."
+
+
+def api(seconds: float | None = None) -> Any:
+    import wandb
+
+    return wandb.Api(timeout=math.ceil(seconds or CONNECT_SECONDS))
 
 
 def default_mode() -> str | None:
     """Returns the mode that `wandb offline` or `wandb disabled` chose; else online with a login, and None without."""
     if not _is_set_up():
         return None
-    import wandb
-
-    mode = wandb.setup().settings.mode
+    mode = session().settings.mode
     if mode != "online":
         return mode
     return "online" if _has_key() else None
 
 
-def start_service() -> None:
-    """Starts the client's background process. Each worker then makes its own connection to that one."""
+def session() -> Any:
+    """Returns the client's session, and starts its background process. Each worker makes its own connection to it."""
     import wandb
 
-    wandb.setup()
+    return wandb.setup()
 
 
 def is_scripts_own_run(id: str | None) -> bool:
@@ -55,19 +74,17 @@ def is_scripts_own_run(id: str | None) -> bool:
 
 @contextmanager
 def outside_the_trial() -> Iterator[None]:
-    """Hides an agent's trial from the client, which would give its id to every new run.
+    """Hides an agent's trial, and W&B Launch, from the client, which would give their id to every new run.
 
     The client has read the agent's variables if the script used it before they were removed.
     """
-    import wandb
-
-    settings = wandb.setup().settings
-    before = settings.run_id, settings.sweep_id, settings.sweep_param_path
-    settings.run_id = settings.sweep_id = settings.sweep_param_path = None
+    settings = session().settings
+    before = settings.run_id, settings.sweep_id, settings.sweep_param_path, settings.launch
+    settings.run_id, settings.sweep_id, settings.sweep_param_path, settings.launch = None, None, None, False
     try:
         yield
     finally:
-        settings.run_id, settings.sweep_id, settings.sweep_param_path = before
+        settings.run_id, settings.sweep_id, settings.sweep_param_path, settings.launch = before
 
 
 def drop_import_hooks() -> None:
@@ -83,11 +100,9 @@ def keep_login_after_fork(seconds: float) -> None:
 
     It believes that it is logged in, but has lost a key that came from a file.
     """
-    import wandb
-
-    settings = wandb.setup().settings
+    settings = session().settings
     if not (settings.api_key or settings.identity_token_file):
-        settings.api_key = wandb.Api(timeout=math.ceil(seconds)).api_key
+        settings.api_key = api(seconds).api_key
 
 
 def _is_set_up() -> bool:
@@ -118,12 +133,3 @@ def _has_key() -> bool:
         return wandb.login(prompt=False, verify=False)
     finally:
         settings.mode, settings.silent = before
-
-
-def _entity() -> str | None:
-    prepare_environment()
-    if not _is_set_up():
-        return None
-    import wandb
-
-    return str(wandb.Api(timeout=CONNECT_SECONDS).default_entity) if _has_key() else None

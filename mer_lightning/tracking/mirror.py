@@ -1,9 +1,9 @@
-"""The W&B runs that mirror a run folder: one summary run, and a run for each fold in its group."""
+"""The W&B runs that mirror a run folder: one summary run, and any runs of its folds in its group."""
 
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +12,25 @@ from mer_lightning.io.files import digest, read_json, write_json
 from mer_lightning.io.settings_files import flatten
 from mer_lightning.runs.fold_run import FoldRun
 from mer_lightning.runs.run import Run
+from mer_lightning.runs.sweep_folder import is_sweep
 from mer_lightning.tracking import login
-from mer_lightning.tracking.summary import summary_tables, summary_values
+from mer_lightning.tracking.summary import summary_curves, summary_tables, summary_values
 
 SUMMARY, FOLD = "summary", "fold"
 # The settings that the workspace plots. Its panels take a dot for nesting, so these are also logged without dots.
 SWEPT = ("preprocess.magnify.alpha", "preprocess.magnify.bound", "model.domain_weight")
 COLONY = ("model.colony_size", "model.limit", "model.cycles", "model.frames", "model.feedback")
 
+TERMINATED = 143  # the exit status after SIGTERM
+
 _FIRST_TRY_SECONDS = 3
 _FINISH_SECONDS = 60
 _LONGEST_NAME = 128
 _MOST_IDS = 20
+_PROJECT = "mer-lightning"
 _DESTINATION = "wandb/destination.json"
+_PRIVATE: dict[str, Any] = {"silent": True, "console": "off", "save_code": False, "disable_git": True}
+_PRIVATE |= {"x_disable_stats": True, "x_disable_meta": True, "x_save_requirements": False}
 
 
 def undotted(setting: str) -> str:
@@ -32,32 +38,49 @@ def undotted(setting: str) -> str:
 
 
 def destination(run: Run) -> dict[str, Any]:
-    """The `project`, `entity` and `tags` that the run was trained with, and under an agent its `trial`'s id."""
+    """The W&B settings that the run was trained with, and under an agent its `trial`'s id and `swept` values."""
     path = run.folder / _DESTINATION
     return run.settings.get("wandb", {}) | (read_json(path) if path.exists() else {})
 
 
-def record_destination(run: Run, settings: Tracking, trial: str | None) -> None:
+def record_destination(run: Run, settings: Tracking, trial: str | None, swept: dict[str, Any] | None) -> None:
     """Stores where in W&B the run goes, since that may come from variables that are gone when it is uploaded."""
-    given = {"project": settings.project, "entity": settings.entity, "tags": settings.tags, "trial": trial}
-    if given := {name: value for name, value in given.items() if value}:
+    given = asdict(settings) | {"mode": None, "trial": trial, "swept": swept}
+    if given := {name: value for name, value in given.items() if value not in (None, [], {})}:
         (run.folder / _DESTINATION).parent.mkdir(exist_ok=True)
         write_json(run.folder / _DESTINATION, given)
 
 
+def logs_folds(run: Run, settings: Tracking) -> bool:
+    """Whether each fold gets a W&B run. A sweep's folds would soon be more runs than W&B advises for a project."""
+    return not is_sweep(run.folder.parent) if settings.folds is None else settings.folds
+
+
+def hand_back() -> None:
+    """Ends the run that the agent's variables name as preempted, so that the sweep hands it out again."""
+    import wandb
+
+    try:
+        client: Any = wandb.setup().most_recent_active_run
+        client.mark_preempting()
+    except Exception:  # no run is open yet, or SLURM has ended the client's background process too
+        with suppress(Exception, SystemExit):
+            wandb.teardown(TERMINATED)
+        client = wandb.init(resume="allow", settings=_PRIVATE)
+        client.mark_preempting()
+    client.finish(exit_code=TERMINATED)
+
+
 @dataclass
 class Mirror:
-    """One W&B run: a fold's, or without a `fold_run` the summary run. Failures are raised.
-
-    Attributes:
-        trial: The id that a sweep's agent gave the summary run.
-    """
+    """One W&B run: a fold's, or without a `fold_run` the summary run, whose id is an agent's `trial`. It may raise."""
 
     run: Run
     settings: Tracking
     fold_run: FoldRun | None = None
     trial: str | None = None
     sweep: str | None = None
+    url: str = field(default="", init=False)
     _client: Any = field(default=None, init=False)
     _sent: dict[str, Any] = field(default_factory=dict, init=False)
 
@@ -68,8 +91,18 @@ class Mirror:
         return self.trial or self.run.record["id"]
 
     @property
-    def url(self) -> str:
-        return self._client.url
+    def group(self) -> str:
+        return _shortened(self.run.folder.name, f"-{self.run.record['id']}")
+
+    def fetch_group(self) -> dict[str, Any]:
+        """Returns the server's runs of this group that have any tags that are asked for, by their first ids."""
+        api = login.api()
+        path = f"{self.settings.entity or api.default_entity}/{self.settings.project or _PROJECT}"
+        try:
+            held = list(api.runs(path, {"group": self.group}, per_page=250, lazy=False))
+        except ValueError:  # the project does not exist yet
+            return {}
+        return {one.id.partition("-")[0]: one for one in held if set(self.settings.tags or one.tags) == set(one.tags)}
 
     def open(self, mode: str, folder: Path) -> None:
         """Starts or resumes the W&B run. The client keeps its files in `folder`/wandb."""
@@ -78,6 +111,7 @@ class Mirror:
             shutil.rmtree(earlier)
         with login.outside_the_trial():
             self._client = self._start_with_free_id(mode, folder)
+        self.url = self._client.url if mode == "online" else ""
         self._sent = dict(self._client.summary) if self._client.resumed else {}
 
     def log_epoch(self, row: Mapping[str, float]) -> None:
@@ -86,7 +120,7 @@ class Mirror:
             self._client.log(dict(row), step=int(row["epoch"]), commit=True)
 
     def finish(self, failed: bool, metrics: dict[str, Any] | None = None) -> None:
-        """Logs the `metrics` unless the server has them.
+        """Logs the `metrics` and the folds' mean curves, unless the server has them.
 
         A sweep depends on the objective and the exit code, so a failure of the tables stops neither.
         """
@@ -94,6 +128,10 @@ class Mirror:
             if metrics and not summary_values(metrics).items() <= self._sent.items():
                 self._client.log(summary_values(metrics), commit=False)
                 self._client.log(summary_tables(metrics))
+            curves = summary_curves(self.run, metrics) if metrics else []
+            if curves and not curves[-1].items() <= self._sent.items():
+                for row in curves:
+                    self._client.log(row)
         finally:
             self._client.finish(exit_code=int(failed))
 
@@ -115,8 +153,7 @@ class Mirror:
     def _start(self, id: str, mode: str, folder: Path, seconds: float) -> Any:
         import wandb
 
-        settings: dict[str, Any] = {"silent": True, "console": "off", "save_code": False, "disable_git": True}
-        settings |= {"x_disable_stats": True, "x_disable_meta": True, "sweep_id": self.sweep}
+        settings: dict[str, Any] = _PRIVATE | {"sweep_id": self.sweep}
         if mode != "offline":  # by default a server that is down would hold up training for good
             settings |= {"init_timeout": seconds, "finish_timeout": _FINISH_SECONDS, "finish_timeout_raises": True}
             login.keep_login_after_fork(seconds)
@@ -124,9 +161,9 @@ class Mirror:
             return wandb.init(
                 id=id,
                 name=_shortened(self.run.folder.name, f"/{self.fold_run.name}" if self.fold_run else ""),
-                group=_shortened(self.run.folder.name, f"-{self.run.record['id']}"),
+                group=self.group,
                 job_type=FOLD if self.fold_run else SUMMARY,
-                project=self.settings.project or "mer-lightning",
+                project=self.settings.project or _PROJECT,
                 entity=self.settings.entity,
                 tags=self.settings.tags,
                 config=self._config(),
@@ -143,13 +180,25 @@ class Mirror:
             raise
 
     def _config(self) -> dict[str, Any]:
-        config = flatten(self.run.settings)
+        config = _without_folders(flatten(self.run.settings))
         config |= {undotted(name): config[name] for name in (*SWEPT, *COLONY) if name in config}
-        return config | ({"seed": self.fold_run.seed, "fold": self.fold_run.fold} if self.fold_run else {})
+        if self.fold_run:
+            return config | {"seed": self.fold_run.seed, "fold": self.fold_run.fold}
+        # W&B's search knows what has been tried only by finding its values here, as it spelt them.
+        return config | destination(self.run).get("swept", {})
 
 
 class _Deleted(Exception):
     """The id is that of a run that was deleted in the web page."""
+
+
+def _without_folders(value: Any) -> Any:
+    """Cuts each absolute path in the settings to its last name. Folders tell of users, studies and machines."""
+    if isinstance(value, dict):
+        return {name: _without_folders(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_folders, value))
+    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
 
 
 def _shortened(name: str, ending: str) -> str:

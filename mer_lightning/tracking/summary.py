@@ -1,8 +1,9 @@
-"""The values and tables that W&B's summary run shows of a run's `metrics.json`."""
+"""The values, curves and tables that W&B's summary run shows of a run."""
 
 from typing import Any
 
 from mer_lightning.evaluation.tasks import Table, task_of
+from mer_lightning.runs.run import Run
 
 
 def summary_values(metrics: dict[str, Any]) -> dict[str, Any]:
@@ -22,7 +23,7 @@ def summary_values(metrics: dict[str, Any]) -> dict[str, Any]:
     for table in task.tables(metrics):
         values |= {f"{table.row_title}/{row.lower()}/{table.score}": score for row, score in table.scores.items()}
     prefix = "" if metrics["complete"] else "partial/"
-    facts = {"complete": metrics["complete"], "collapsed_folds": len(metrics.get("collapsed", ()))}  # not in format 1
+    facts = {"complete": metrics["complete"], "collapsed_folds": len(metrics.get("collapsed", ()))}
     facts["trained_on"] = metrics["trained_on"]
     facts["tuned"] = bool(metrics.get("tuned"))
     facts |= {f"applied_alpha/{name}": alpha for name, alpha in metrics.get("applied_alpha", {}).items()}
@@ -31,41 +32,40 @@ def summary_values(metrics: dict[str, Any]) -> dict[str, Any]:
     return {prefix + name: value for name, value in values.items()} | facts
 
 
-def summary_tables(metrics: dict[str, Any]) -> dict[str, Any]:
-    import wandb
+def summary_curves(run: Run, metrics: dict[str, Any]) -> list[dict[str, Any]]:
+    """The folds' mean curves, a row an epoch. They are named apart from the scores, such as `validation/accuracy`."""
+    prefix = "mean/" if metrics["complete"] else "partial/mean/"
+    return run.curves.rename(columns=lambda name: name if name == "epoch" else prefix + name).to_dict("records")
 
+
+def summary_tables(metrics: dict[str, Any]) -> dict[str, Any]:
     task = task_of(metrics)
-    subjects: list[Any] = [
-        [name, scores["n"], scores[task.subject_score]] for name, scores in metrics["per_subject"].items()
-    ]
-    tables = {"subjects": wandb.Table(["subject", "clips", task.subject_score], subjects)}
+    subjects = [[name, scores["n"], scores[task.subject_score]] for name, scores in metrics["per_subject"].items()]
+    tables = {"subjects": _table(["subject", "clips", task.subject_score], subjects)}
     tables |= {table.name: _matrix(table) if table.is_matrix else _scores(table) for table in task.tables(metrics)}
     prefix = "" if metrics["complete"] else "partial/"
     return {prefix + name: table for name, table in tables.items()}
 
 
 def _scores(table: Table) -> Any:
+    clips = [None] * len(table.rows) if table.clips is None else table.clips
+    rows = [[row, count, *values] for row, count, values in zip(table.rows, clips, table.values, strict=True)]
+    return _table([table.row_title, "clips", *table.columns], rows)
+
+
+def _table(columns: list[Any], rows: list[Any]) -> Any:
     import wandb
 
-    clips = [None] * len(table.rows) if table.clips is None else table.clips
-    rows: list[Any] = [
-        [row, count, *values] for row, count, values in zip(table.rows, clips, table.values, strict=True)
-    ]
-    return wandb.Table([table.row_title, "clips", *table.columns], rows)
+    return wandb.Table(columns, rows)
 
 
 def _matrix(table: Table) -> Any:
     import wandb
 
-    cells: list[Any] = [
+    cells = [
         [row, column, count]
         for row, counts in zip(table.rows, table.values, strict=True)
         for column, count in zip(table.columns.values(), counts, strict=True)
     ]
-    fields: list[Any] = ["Actual", "Predicted", "nPredictions"]
-    return wandb.plot_table(
-        "wandb/confusion_matrix/v1",
-        wandb.Table(fields, cells),
-        {name: name for name in fields},
-        {"title": table.title},
-    )
+    fields = {name: name for name in ("Actual", "Predicted", "nPredictions")}
+    return wandb.plot_table("wandb/confusion_matrix/v1", _table(list(fields), cells), fields, {"title": table.title})

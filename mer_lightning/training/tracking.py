@@ -6,29 +6,27 @@ The run folder is the record, so whatever goes wrong here is reported once and t
 import multiprocessing
 import os
 import shlex
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+import yaml
+
 from mer_lightning.config.tracking import Tracking
-from mer_lightning.errors import UserError
+from mer_lightning.errors import UserError, require
 from mer_lightning.progress import log
 from mer_lightning.runs.fold_run import FoldRun
 from mer_lightning.runs.run import Run
-from mer_lightning.tracking.login import (
-    default_mode,
-    is_scripts_own_run,
-    login_state,
-    prepare_environment,
-    start_service,
-)
-from mer_lightning.tracking.mirror import Mirror, destination, record_destination
+from mer_lightning.tracking import login
+from mer_lightning.tracking.mirror import TERMINATED, Mirror, destination, hand_back, logs_folds, record_destination
 from mer_lightning.training.plan import Plan
 
 
 class WandbRuns:
-    """The W&B runs of a training: one summary run, and a run for each fold in its group.
+    """The W&B runs of a training: one summary run, and any runs of its folds in its group.
 
     Workers that are forked between `connect` and `start_summary` log their folds through their copy of it.
     """
@@ -42,11 +40,11 @@ class WandbRuns:
         self._summary: _Guarded | None = None
         # Under a sweep agent these would make every fold write into the trial's run, so only the summary gets them.
         self._trial = os.environ.pop("WANDB_RUN_ID", None)
-        self._sweep = os.environ.pop("WANDB_SWEEP_ID", None)
-        os.environ.pop("WANDB_SWEEP_PARAM_PATH", None)
-        if is_scripts_own_run(self._trial):
-            self._trial = self._sweep = None
-        prepare_environment()
+        self.sweep = os.environ.pop("WANDB_SWEEP_ID", None)
+        self._swept_file = os.environ.pop("WANDB_SWEEP_PARAM_PATH", None)
+        if login.is_scripts_own_run(self._trial):
+            self._trial = self.sweep = self._swept_file = None
+        login.prepare_environment()
 
     @property
     def mode(self) -> Any:
@@ -54,34 +52,40 @@ class WandbRuns:
         return self._mode_after_failure.value.decode() or self._chosen_mode
 
     def connect(self) -> None:
-        """Settles the `mode` without starting a W&B run. Call it before any is started."""
+        """Settles the `mode` and the destination without starting a W&B run. Call it before any is started."""
         if self.mode is None:
             try:
-                self._chosen_mode = default_mode()
+                self._chosen_mode = login.default_mode()
             except Exception as error:
                 self.fall_back("online", error)
         if self.mode is None:
             log.info("W&B has no login. To see this run there later: wandb login && %s", self._upload_command)
             self._chosen_mode = "disabled"
         if self.mode == "online":
-            is_usable, sentence = login_state()
+            is_usable, sentence = login.login_state()
             if not is_usable:
                 log.warning("%s It logs offline.", sentence)
                 self._chosen_mode = "offline"
         if self.mode != "disabled":
             with suppress(Exception):  # the first run then fails too, and says why
-                start_service()
+                login.session()
+        spec = {}
+        if self.mode == "online" and self.sweep:
+            with suppress(Exception):  # training does not depend on the answer
+                spec = login.api().sweep(self.sweep).config
+        require("early_terminate" not in spec, "A trial has one score, at its end. Sweep without early_terminate.")
+        if self.mode != "disabled" or self._trial:
+            with suppress(OSError, UserError):
+                swept = swept_values(self._swept_file) if self._trial else destination(self.run).get("swept")
+                self._trial = self._trial or destination(self.run).get("trial")
+                record_destination(self.run, self.settings, self._trial, swept)
 
     def start_summary(self) -> None:
         if self.mode == "disabled":
             return
-        with suppress(OSError, UserError):
-            self._trial = self._trial or destination(self.run).get("trial")
-        with suppress(OSError):
-            record_destination(self.run, self.settings, self._trial)
         if self.mode == "offline":
             log.info("W&B is offline. To upload this run: wandb login && %s", self._upload_command)
-        self._summary = _Guarded(self, Mirror(self.run, self.settings, trial=self._trial, sweep=self._sweep))
+        self._summary = _Guarded(self, Mirror(self.run, self.settings, trial=self._trial, sweep=self.sweep), self.mode)
         if self._summary.mode == "online":
             log.info("W&B: %s", self._summary.mirror.url)
 
@@ -94,7 +98,8 @@ class WandbRuns:
         self, fold_run: FoldRun, earlier: Sequence[dict[str, float]] = ()
     ) -> Iterator[Callable[[dict[str, float]], None]]:
         """Yields a function that logs one epoch's values. W&B may never have been sent a resumed fold's `earlier`."""
-        guarded = _Guarded(self, Mirror(self.run, self.settings, fold_run))
+        mode = self.mode if logs_folds(self.run, self.settings) else "disabled"
+        guarded = _Guarded(self, Mirror(self.run, self.settings, fold_run), mode)
         for row in earlier:
             guarded.do(Mirror.log_epoch, row)
         try:
@@ -122,10 +127,10 @@ class WandbRuns:
 class _Guarded:
     """A W&B run that never raises. If it fails online, all that it was told is logged again offline."""
 
-    def __init__(self, wandb_runs: WandbRuns, mirror: Mirror) -> None:
+    def __init__(self, wandb_runs: WandbRuns, mirror: Mirror, mode: str) -> None:
         self.wandb_runs = wandb_runs
         self.mirror = mirror
-        self.mode = wandb_runs.mode
+        self.mode = mode
         self.steps: list[Callable[[], None]] = []
         self.do(lambda mirror: mirror.open(self.mode, mirror.run.folder))
 
@@ -142,6 +147,28 @@ class _Guarded:
                 with suppress(Exception):
                     self.mirror.finish(failed=True)
                 todo = self.steps
+
+
+def swept_values(file: str | None) -> dict[str, Any]:
+    """Returns the values in the file that an agent names in WANDB_SWEEP_PARAM_PATH, as it spelt them."""
+    given = yaml.safe_load(Path(file).read_bytes()) if file else {}
+    return {name: one["value"] for name, one in given.items() if name != "wandb_version"}
+
+
+@contextmanager
+def handing_back() -> Iterator[None]:
+    """Gives an agent's trial back to its sweep if SIGTERM ends it."""
+    variables = dict(os.environ)
+    try:
+        yield
+    except SystemExit as error:
+        if error.code == TERMINATED and "WANDB_SWEEP_ID" in variables and variables.get("LOCAL_RANK", "0") == "0":
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # SLURM sends one, and the agent forwards its own
+            os.environ.update(variables)
+            login.prepare_environment()
+            with suppress(Exception):
+                hand_back()
+        raise
 
 
 def wandb_runs_for(plan: Plan) -> WandbRuns:

@@ -6,6 +6,7 @@ import sys
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import wandb
 import yaml
@@ -71,10 +72,15 @@ def summaries(server):
     return [own for own in server.runs.values() if own["jobType"] == "summary"]
 
 
+def logged(own, name):
+    return [row[name] for row in own["history"] if name in row]
+
+
 def assert_mirrors(server, folder):
     (summary,) = summaries(server)
     assert histories(server) == curves(folder) != []
-    assert [row["uf1"] for row in summary["history"]] == [Run(folder).metrics["uf1"]]
+    assert logged(summary, "uf1") == [Run(folder).metrics["uf1"]]
+    assert logged(summary, "mean/train/emotion_loss") == pytest.approx(np.mean(curves(folder), axis=0)[:, 1])
     assert {"confusion_table", "subjects"} <= summary["summary"].keys()
     assert {(own["groupName"], own["exitcode"]) for own in server.runs.values()} == {(summary["groupName"], 0)}
 
@@ -272,6 +278,74 @@ def test_upload_rebuilds_a_run_once_however_often_it_is_repeated(server, untrack
     assert not (untracked / "wandb").exists()
 
 
+def test_upload_sends_the_score_first_and_a_second_time_only_asks(server, untracked, mer):
+    said = mer("upload", untracked)
+    assert [own["jobType"] for own in server.runs.values()] == ["summary", "fold", "fold", "fold"]
+    server.requests.clear()
+    assert mer("upload", untracked) == said
+    assert len(server.requests) <= 6
+    assert not [request for request in server.requests if "mutation" in request]
+    mer("upload", untracked, "--tag=late")
+    assert [own["tags"] for own in server.runs.values()] == [["late"]] * 4
+
+
+def test_upload_adds_the_mean_curves_to_a_summary_that_has_only_scores(server, untracked, mer, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("mer_lightning.tracking.mirror.summary_curves", lambda run, metrics: [])
+        mer("upload", untracked)
+    mer("upload", untracked)
+    assert_mirrors(server, untracked)
+
+
+@pytest.mark.parametrize(
+    ("command", "flags", "folds"),
+    [("train", ["--wandb.folds=false"], 0), ("sweep", [], 0), ("sweep", ["--wandb.folds=true"], 3)],
+)
+def test_folds_get_runs_as_the_setting_says_also_in_an_upload(command, flags, folds, server, tiny, tmp_path, mer):
+    file = tmp_path / "sweep.yaml"
+    file.write_text("{method: grid, parameters: {model.lr: {values: [0.01]}}}")
+    words = ["sweep", file] if command == "sweep" else ["train"]
+    for sending in ([*words, *tiny, *flags, f"--out={tmp_path / 'out'}"], ["upload", tmp_path / "out"]):
+        server.runs.clear()
+        mer(*sending)
+        assert len(server.runs) == 1 + folds
+        assert len(logged(summaries(server)[0], "mean/train/accuracy")) == 2
+
+
+def test_under_wandb_launch_our_ids_hold(server, tiny, tmp_path, mer, monkeypatch):
+    monkeypatch.setenv("WANDB_LAUNCH", "True")
+    monkeypatch.setenv("WANDB_RUN_ID", "launched")
+    mer("train", *tiny, f"--out={tmp_path}")
+    assert server.runs["launched"]["jobType"] == "summary"
+    wandb.teardown()
+    monkeypatch.delenv("WANDB_LAUNCH")
+    mer("upload", tmp_path)
+    assert_mirrors(server, tmp_path)
+
+
+def test_wandb_gets_no_folder_of_the_user_and_no_list_of_packages(server, tiny, faces, tmp_path, mer):
+    mer("train", *tiny, f"--out={tmp_path / 'run'}", f"--data.cache={tmp_path / 'cache'}")
+    sent = "\n".join(server.requests)
+    assert "manifest.csv" in sent
+    assert [text for text in (str(faces[0].parents[1]), str(tmp_path), "torch==") if text in sent] == []
+
+
+def test_upload_leaves_the_environment_as_it_was(server, untracked, monkeypatch):
+    monkeypatch.setenv("WANDB_TAGS", "")
+    monkeypatch.delenv("WANDB_ERROR_REPORTING")
+    before = dict(os.environ)
+    api.upload(untracked)
+    assert dict(os.environ) == before
+    assert_mirrors(server, untracked)
+
+
+def test_upload_leaves_the_users_own_run_open(server, untracked):
+    with wandb.init(id="own", dir=untracked.parent, settings={"silent": True}) as own:
+        api.upload(untracked)
+        own.log({"afterwards": 1})
+    assert logged(server.runs["own"], "afterwards") == [1]
+
+
 def test_the_function_uploads_and_returns_the_address(server, untracked):
     (sent,) = api.upload(untracked, tags="late")
     assert (sent["run"], sent["uploaded"], sent["folds"]) == (untracked, 3, 3)
@@ -281,7 +355,7 @@ def test_the_function_uploads_and_returns_the_address(server, untracked):
 
 def test_upload_fills_in_lost_epochs_and_deleted_runs(server, untracked, mer):
     mer("upload", untracked)
-    cut, deleted, _, summary = server.runs
+    summary, cut, deleted, _ = server.runs
     del server.runs[cut]["history"][1:]
     server.runs[cut]["summary"] = server.runs[cut]["history"][0]
     server.delete(deleted)
@@ -312,7 +386,7 @@ def test_upload_sends_what_was_logged_live_to_where_it_was_meant_to_go(server, t
     assert again == live
 
 
-def test_upload_takes_a_run_and_a_sweep_of_format_1(server, tmp_path, mer):
+def test_upload_takes_a_stored_run_and_a_stored_sweep(server, tmp_path, mer):
     with tarfile.open(ROOT / "tests/stored/format_1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     mer("upload", tmp_path)
@@ -321,7 +395,9 @@ def test_upload_takes_a_run_and_a_sweep_of_format_1(server, tmp_path, mer):
     for own in stored:
         prefix = "" if own.metrics["complete"] else "partial/"
         assert server.runs[own.record["id"]]["summary"][f"{prefix}uf1"] == own.metrics["uf1"]
-    assert len(server.runs) == len(stored) + len(list(tmp_path.rglob("seed_*/*/predictions.csv")))
+    alone = [own for own in stored if not (own.folder.parent / "sweep.json").exists()]
+    folds = [path for own in alone for path in own.folder.glob("seed_*/*/predictions.csv")]
+    assert len(server.runs) == len(stored) + len(folds)
 
 
 def test_upload_says_why_it_cannot(server, untracked, tmp_path, refusal, mer, monkeypatch):
@@ -343,7 +419,7 @@ def swept(tiny, tmp_path_factory):
     """The shipped file through the real programs. Only its preset is swapped for one that takes a second."""
     folder, spec = tmp_path_factory.mktemp("agent"), yaml.safe_load((ROOT / "sweeps/alpha_lambda.yaml").read_text())
     at = spec["command"].index("ds3dcnn_samm")
-    spec["command"][at - 1 : at + 1] = [*tiny, "--protocol.validation=0.5"]
+    spec["command"][at - 1 : at + 1] = [*tiny, "--protocol.validation=0.5", "--wandb.folds=true"]
     (folder / "sweep.yaml").write_text(yaml.safe_dump(spec))
     trials = [{"preprocess.magnify.alpha": 10, "model.domain_weight": weight} for weight in (1e30, 0.5)]
     with Server(trials) as server:
@@ -363,11 +439,11 @@ def test_a_trial_is_one_run_in_the_sweep_with_its_folds_grouped_beside_it(swept)
     assert trial["summary"]["objective"] == json.loads((done / "metrics.json").read_text())["uf1"]
     assert json.loads(trial["config"])["model.domain_weight"]["value"] == 0.5
     folds = [own for own in server.runs.values() if own["groupName"] == trial["groupName"] and own is not trial]
-    logged = sorted([row["train/domain_loss"] for row in own["history"]] for own in folds)
-    assert logged == sorted(
+    losses = sorted(logged(own, "train/domain_loss") for own in folds)
+    assert losses == sorted(
         [float(row["train/domain_loss"]) for row in rows(path)] for path in done.glob("*/*/curves.csv")
     )
-    assert len(logged) == 3
+    assert len(losses) == 3
 
 
 def test_a_diverged_trial_is_marked_failed_and_the_sweep_goes_on(swept, mer, tmp_path):
@@ -397,7 +473,7 @@ def keys_of(panel):
         case "Bar Chart":
             return [f"summary:{name}" for name in config["metrics"]]
         case "Run History Line Plot":
-            return [f"history:{name}" for name in (config["xAxis"], *config["metrics"])] + [f"run:{config['groupBy']}"]
+            return [f"history:{name}" for name in (config["xAxis"], *config["metrics"])]
         case "Scatter Plot":
             return [config["xAxis"], config["yAxis"]]
         case "Parallel Coordinates Plot":
@@ -411,7 +487,7 @@ def keys_of(panel):
 
 
 def logged_keys(own):
-    keys = {f"config:{name}.value" for name in json.loads(own["config"])} | {"run:group"}
+    keys = {f"config:{name}.value" for name in json.loads(own["config"])}
     keys |= {f"summary:{name}" for name in own["summary"]}
     return keys | {f"history:{name}" for row in own["history"] for name in row}
 
@@ -436,7 +512,7 @@ def test_each_saved_panel_finds_all_its_keys_in_one_of_the_runs_that_it_shows(
         panels = [panel for own in section["panelBankConfig"]["sections"] for panel in own["panels"]]
         assert [keys_of(panel) for panel in panels if not any(set(keys_of(panel)) <= keys for keys in runs)] == []
         shown.append((only["value"], len(panels)))
-    assert shown == [("summary", 13), ("fold", 5)]
+    assert shown == [("summary", 13), ("summary", 5)]
 
 
 def test_the_function_returns_the_addresses_of_the_workspace(server, untracked):
