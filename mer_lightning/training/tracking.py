@@ -72,7 +72,7 @@ class WandbRuns:
         spec = {}
         if self.mode == "online" and self.sweep:
             with suppress(Exception):  # training does not depend on the answer
-                spec = login.api().sweep(self.sweep).config
+                spec = dict(login.api().sweep(self.sweep).config)
         require("early_terminate" not in spec, "A trial has one score, at its end. Sweep without early_terminate.")
         if self.mode != "disabled" or self._trial:
             with suppress(OSError, UserError):
