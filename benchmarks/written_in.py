@@ -134,7 +134,9 @@ def encode(path: Path, frames: list[np.ndarray], fps: float) -> None:
         file.mux(stream.encode())
 
 
-def _write_video(original: Path, path: Path, flow_maps: list[Clip], yunet: str, seed: int, varied: bool) -> list[dict[str, Any]]:
+def _write_video(
+    original: Path, path: Path, flow_maps: list[Clip], yunet: str, seed: int, varied: bool
+) -> list[dict[str, Any]]:
     """Its events. Nothing is written if it has no face to write them into."""
     rng = np.random.default_rng(derived_seed(seed, original.name))
     footage = open_footage(Clip("", None, original.name, None, original))
@@ -142,7 +144,10 @@ def _write_video(original: Path, path: Path, flow_maps: list[Clip], yunet: str, 
     kind = rng.choice(list(_VIDEO_KINDS), p=list(_VIDEO_KINDS.values())) if varied else None
     events = [{"original": original.absolute()}] if kind == "none" else []
     for onset, apex, offset in _slots(len(frames), footage.fps, rng, kind):
-        flow_map, size = flow_maps[rng.integers(len(flow_maps))], rng.uniform(*(_MACRO_SIZES if kind == "macro" else _SIZES))
+        flow_map, size = (
+            flow_maps[rng.integers(len(flow_maps))],
+            rng.uniform(*(_MACRO_SIZES if kind == "macro" else _SIZES)),
+        )
         greys = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in frames[onset : offset + 1]]
         to_face = _follow(greys, yunet)
         if to_face is None:
@@ -168,7 +173,9 @@ def videos_by_actor(video_folders: list[Path]) -> dict[str, list[Path]]:
     return by_actor
 
 
-def write(out: Path, maps_root: Path, videos: list[Path], yunet: str, seed: int, per_actor: int, varied: bool = False) -> None:
+def write(
+    out: Path, maps_root: Path, videos: list[Path], yunet: str, seed: int, per_actor: int, varied: bool = False
+) -> None:
     out.mkdir(parents=True)
     flow_maps = Maps().read(maps_root).clips
     rows = []
@@ -178,7 +185,8 @@ def write(out: Path, maps_root: Path, videos: list[Path], yunet: str, seed: int,
             events = _write_video(original, out / name, flow_maps, yunet, seed, varied)
             rows += [{"path": name, "subject": actor} | event for event in events]
     write_csv(out / "manifest.csv", rows, _COLUMNS)
-    print(f"{sum('onset' in row for row in rows)} motions in {len({row['path'] for row in rows})} videos: {out / 'manifest.csv'}")
+    motions = sum("onset" in row for row in rows)
+    print(f"{motions} motions in {len({row['path'] for row in rows})} videos: {out / 'manifest.csv'}")
 
 
 if __name__ == "__main__":

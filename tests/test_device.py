@@ -82,8 +82,6 @@ class Steps(Callback):
     watch: ClassVar = ExitStack()
 
     def on_train_batch_start(self, trainer, module, batch, index):
-        if trainer.datamodule.fold.name == "probe":
-            return
         if trainer.current_epoch and not Steps.has_power:
             raise PowerCut
         if index == 0:

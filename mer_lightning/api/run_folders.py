@@ -59,7 +59,6 @@ def bundle(
 
 
 def _run_folders(paths: Sequence[PathLike]) -> list[Path]:
-    """Finds the run folders in or at these paths, each once."""
     from mer_lightning.io.folders import search
     from mer_lightning.runs.run import Run
 

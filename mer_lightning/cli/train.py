@@ -20,6 +20,7 @@ from mer_lightning.runs.opening import readable_run
 from mer_lightning.runs.sweep_folder import read_sweep, write_sweep
 from mer_lightning.tracking.mirror import destination
 from mer_lightning.training import devices, process
+from mer_lightning.training.tracking import swept_values
 
 
 def main(arguments: list[str]) -> None:
@@ -36,7 +37,8 @@ def run(layers: list[Layer]) -> None:
 
 def _trial(layers: list[Layer], folder: Path) -> None:
     """Trains one trial of a sweep, as `wandb agent` starts it."""
-    config = configure(layers, parent=folder)
+    swept = Layer(swept_values(os.environ.get("WANDB_SWEEP_PARAM_PATH")))  # W&B shows these, so they must hold
+    config = configure([*layers, swept], parent=folder)
     if begun := _find_trial(folder, os.environ.get("WANDB_RUN_ID")):  # W&B hands a pre-empted trial out again
         config = replace(config.changed(out=str(begun.absolute())), resume=True)
     else:  # the server may send the same settings after an edit

@@ -179,7 +179,6 @@ def _text(value: Any) -> str:
 
 
 def _words(text: str) -> str:
-    """A setting's name with spaces for its underscores and dots."""
     return text.replace("_", " ") if " " in text else text.replace("_", " ").replace(".", " ")
 
 

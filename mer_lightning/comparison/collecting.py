@@ -133,7 +133,6 @@ def _found_in(path: Path) -> list[Path]:
 
 
 def _the_one(given: str, entries: Sequence[ComparedRun]) -> ComparedRun:
-    """The entry that has this path or name."""
     path = Path(given).expanduser().resolve()
     found = [entry for entry in entries if path in (entry.path, *entry.other_seeds)]
     found = found or [entry for entry in entries if given in (entry.name, entry.title, entry.path.name)]
@@ -186,7 +185,6 @@ def _stored_task(scores: list[str]) -> Task:
 
 
 def _entry(run: Run, name: str, found: pooling.Results | None) -> ComparedRun:
-    """The entry of a run with these results, with notes if it is partial or has caveats."""
     code = {f"code.{part}": value[:10] for part, value in run.record.get("code", {}).items()}
     data = {"opening": run.record["data_id"], **run.record.get("data", {})}
     entry = ComparedRun(run.folder, name, settings=defining(run.settings) | code, data=data, whole_task=run.task)

@@ -54,7 +54,6 @@ def _by_row(task: Task, counts: np.ndarray, classes: Sequence[str]) -> dict[tupl
 
 
 def _spread(values: np.ndarray) -> float | None:
-    """The standard deviation over seeds; None for one seed."""
     return round(float(values.std(ddof=1)), 7) if len(values) > 1 else None
 
 
@@ -83,12 +82,10 @@ def as_table(groups: Sequence[Group]) -> pd.DataFrame:
 
 
 def _column(part: str, score: str) -> str:
-    """The name of a score's column, such as `smic/uf1`."""
     return f"{part}/{score}" if part else score
 
 
 def _numbers(entry: ComparedRun) -> dict[str, Any]:
-    """A run's scores, intervals and size, by column."""
     metrics = entry.metrics or {}
     task = entry.task
     low, high = (metrics.get("intervals") or {}).get(task.main, (None, None))
@@ -125,6 +122,5 @@ def _other_scores(entry: ComparedRun, key: str, score: str) -> dict[str, float]:
 
 
 def _quoted(row: Quoted) -> dict[str, Any]:
-    """A quoted row's name, note and scores, by column."""
     note = f"quoted from {row.source}" if row.source else "quoted"
     return {"name": row.title, "note": note, **{_column(*key): value for key, value in row.scores.items()}}

@@ -47,7 +47,6 @@ def ranked(entries: list[ComparedRun], protocol: str, reference: ComparedRun | N
 
 
 def _title(group: Group, protocol: str) -> str:
-    """The group's data and protocol in words."""
     metrics = group.entries[0].known_metrics
     title = f"{metrics['n']} clips"
     if metrics["per_dataset"]:
@@ -61,7 +60,6 @@ def _title(group: Group, protocol: str) -> str:
 
 
 def _with_titles(text: str) -> str:
-    """The text with each dataset's title in place of its short name."""
     return re.sub(r"[^\s,]+", lambda word: dataset_title(word[0]), text)
 
 

@@ -74,7 +74,6 @@ def all_reduce(device: torch.device) -> str:
 
 
 def _wait_for(ranks: list[subprocess.Popen[bytes]], logs: list[Path], backend: str) -> None:
-    """Waits until both ranks have ended, or one has failed."""
     deadline = time.monotonic() + _RANKS_SECONDS
     while True:
         statuses = [rank.poll() for rank in ranks]

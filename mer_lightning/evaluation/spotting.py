@@ -230,5 +230,4 @@ def _from_counts(counts: np.ndarray, confusion: np.ndarray) -> dict[str, np.ndar
 
 
 def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """Divides a part by its whole, and gives 0 where the whole is 0."""
     return part / np.where(whole > 0, whole, 1)

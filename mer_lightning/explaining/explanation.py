@@ -134,7 +134,6 @@ def _is_evaluation(config: Config) -> bool:
 
 
 def _fold_runs(run: Run, is_evaluation: bool) -> tuple[list[FoldRun], list[str]]:
-    """Returns the folds that can be explained, and notes on the others."""
     finished = [fold_run for fold_run in run.fold_runs if fold_run.finished]
     require(finished, f"{run.folder} has no finished fold yet. See mer status.")
     fold_runs = [fold_run for fold_run in finished if is_evaluation or (fold_run.folder / layout.WEIGHTS).exists()]

@@ -44,7 +44,6 @@ def metadata(trained: Trained, trained_on: str, inputs: Tensors, outputs: Tensor
 
 
 def _units(trained: Trained) -> list[int]:
-    """The action units that the thresholds are for."""
     heads = trained.task.heads(trained.classes)
     return [unit_number(name) for head in heads if trained.thresholds_of(head) for name in head.classes]
 

@@ -171,7 +171,6 @@ def _check(config: Config, slurm: Slurm) -> None:
 
 
 def _submit_array(config: Config, slurm: Slurm, todo: list[FoldRun]) -> str:
-    """Submits the unfinished folds as a job array, and returns its id."""
     size = max(slurm.folds_per_task, math.ceil(len(todo) / sbatch.largest_array()))
     if size > slurm.folds_per_task:
         log.info("Each task gets %d folds, since this cluster allows no larger array.", size)

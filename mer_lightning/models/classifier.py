@@ -331,7 +331,6 @@ class Classifier(Model, LightningModule):
         return terms["loss"]
 
     def _reduced_terms(self, batch: Batch) -> Tensors:
-        """Returns the batch's `terms`, each reduced to one number."""
         with allowing_one_clip(self) if len(batch["label"]) == 1 else nullcontext():
             return {
                 name: (batch["weight" if name == "loss" else "share"] * term).sum() if term.ndim == 1 else term

@@ -53,6 +53,7 @@ def _model(path: Path, checkpoint: dict[str, Any], is_probed: bool) -> Model:
         model.load_state_dict(checkpoint["state_dict"])
     except RuntimeError:
         _refuse_other_code(path, ["its weights do not fit the layers that are built now"])
+    Model.on_load_checkpoint(model, checkpoint)  # a subclass's own hook may not call it
     model.on_load_checkpoint(checkpoint)
     if is_probed and (differing := probe.differing(model, record.get("probe", {}))):
         cause = (

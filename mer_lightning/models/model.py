@@ -241,6 +241,8 @@ class Model(nn.Module):
         state = {name: value.cpu() if torch.is_tensor(value) else value for name, value in self.state_dict().items()}
         checkpoint = {"state_dict": state, "hyper_parameters": self.stored_arguments()}
         self.on_save_checkpoint(checkpoint)
+        if checkpoints.KEY not in checkpoint:  # a subclass's own hook has not called ours
+            Model.on_save_checkpoint(self, checkpoint)
         return checkpoint | {"pytorch-lightning_version": __version__}
 
 

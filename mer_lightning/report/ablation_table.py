@@ -46,7 +46,6 @@ class AblationTable:
 
 
 def _latex_cell(text: str) -> str:
-    """A cell as LaTeX. A score's spread goes below it, as in the standard table."""
     if match := re.fullmatch(r"(-?[0-9.]+) ± ([0-9.]+)", text):
         return STACKED_SPREAD.format(*match.groups())
     return r"\checkmark" if text == _TICK else latex_text(text)
@@ -80,7 +79,6 @@ def ablation_table(group: Group) -> AblationTable:
 
 
 def _score(entry: ComparedRun, name: str) -> str:
-    """A run's score, with its standard deviation over seeds."""
     metrics = entry.known_metrics
     if name not in metrics:
         return ""
@@ -88,7 +86,6 @@ def _score(entry: ComparedRun, name: str) -> str:
 
 
 def _difference(entry: ComparedRun, reference: ComparedRun) -> tuple[str, str]:
-    """The cells of a run's difference from the reference, and of its interval."""
     if entry is reference:
         return "", ""
     main = entry.task.main
@@ -100,7 +97,6 @@ def _difference(entry: ComparedRun, reference: ComparedRun) -> tuple[str, str]:
 
 
 def _caption(group: Group, ablation: Ablation) -> str:
-    """The ablation's caption: its data, its seeds, what Δ is, and any warnings."""
     task = ablation.reference.task
     seeds = sorted({entry.seeds for entry in ablation.entries})
     sentences = [f"Ablation. {group.title}."]

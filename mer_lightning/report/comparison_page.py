@@ -44,7 +44,6 @@ def comparison_page(groups: Sequence[Group]) -> str:
 
 
 def _group(group: Group, table: StandardTable, groups: Sequence[Group]) -> dict[str, Any]:
-    """Gathers the data that the page's scripts need of one of the `groups`."""
     header, cells = leaderboard(group)
     task = group.entries[0].task
     labels = group.entries[0].labels if group.ranked else {}
@@ -104,7 +103,6 @@ def run_data(entry: ComparedRun) -> dict[str, Any]:
 
 
 def _shown(entry: ComparedRun) -> dict[str, Any]:
-    """The metrics of a run that the page shows."""
     metrics, task = entry.known_metrics, entry.task
     main = task.main
     subjects = sorted(metrics["per_subject"].items())

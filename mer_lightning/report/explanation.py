@@ -48,13 +48,11 @@ def explanation_page(explanation: Explanation) -> str:
 
 
 def _error(one: Explained, explanation: Explanation) -> dict[str, Any]:
-    """The card of one wrong answer."""
     pictures = _pictures(_shown(one, explanation.cache), one.evidence.maps, explanation)
     return {"case": one.case, "is_faint": one.evidence.size < _FAINT} | pictures
 
 
 def _class(mean: ClassMean, explanation: Explanation) -> dict[str, Any]:
-    """The card of one class, with its clips' mean inputs and maps."""
     if not mean.examples:
         return {"mean": mean}
     clips = [_shown(one, explanation.cache) for one in mean.examples]
@@ -92,7 +90,6 @@ def _shown(one: Explained, cache: Cache) -> _Shown:
 
 
 def _pictures(shown: _Shown, maps: Mapping[str, np.ndarray], explanation: Explanation) -> dict[str, Any]:
-    """A card's pictures: where the model looked, and what it was given."""
     recipe = explanation.cache.recipe
     inputs = [strip for part in recipe.parts for strip in part.preview(shown.arrays, shown.numbers, recipe)]
     inputs += [_motion(values) for values in shown.made.values()]

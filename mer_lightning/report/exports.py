@@ -80,7 +80,6 @@ def _cell(cell: Cell, bold: str, with_spread: str) -> str:
 
 
 def _each_method(table: StandardTable, as_row: Callable[[Row], str]) -> list[str]:
-    """The text of each method's rows."""
     return ["".join(map(as_row, rows)) for rows in table.methods]
 
 
@@ -95,14 +94,12 @@ def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list
 
 
 def _markdown(table: StandardTable) -> Export:
-    """The standard table as Markdown, below its caption."""
     header = markdown_table(["method", *(column.title for column in table.columns)], [])
     block = Block("\n".join(["\n", *header, ""]), _each_method(table, _markdown_row), "\n")
     return Export("", table.caption.escaped(markdown_text), [block], len(table.methods))
 
 
 def _markdown_row(row: Row) -> str:
-    """A row of the standard table as a line of Markdown."""
     cells = [markdown_text(row.title), *(_cell(cell, "**{}**", "{} ± {}") for cell in row.cells)]
     return f"| {' | '.join(cells)} |\n"
 
@@ -132,7 +129,6 @@ def _latex_block(table: StandardTable, places: slice) -> Block:
     """One tabular with these columns. Any but the first leaves out the rows that have nothing in them."""
 
     def as_row(row: Row) -> str:
-        """A row as a line of LaTeX."""
         cells = [_cell(cell, r"\textbf{{{}}}", STACKED_SPREAD) for cell in row.cells[places]]
         if places.start > 0 and not any(cells):
             return ""
@@ -142,7 +138,6 @@ def _latex_block(table: StandardTable, places: slice) -> Block:
 
 
 def _latex_name(name: str) -> str:
-    """A method's name, in several lines if it is long."""
     text = latex_text(name)
     return text if len(name) <= _NAME_LETTERS else rf"\parbox[t]{{106pt}}{{\raggedright {text}\strut}}"
 
@@ -158,7 +153,6 @@ def _latex_heading(title: str, columns: int) -> str:
 
 
 def _latex_head(columns: Sequence[Column]) -> str:
-    """The start of a tabular, down to the rule below its titles."""
     lines = [r"\smallskip", rf"\begin{{tabular}}{{l{'c' * len(columns)}}}", r"\toprule"]
     if any(column.above for column in columns):
         titles, rules, first = [], [], 2
@@ -172,7 +166,6 @@ def _latex_head(columns: Sequence[Column]) -> str:
 
 
 def _csv(groups: Sequence[Group]) -> File:
-    """The comparison's numbers, with all groups under one header."""
     numbers = list(map(as_rows, groups))
     columns = list(dict.fromkeys(column for rows in numbers for row in rows for column in row))
     lines = [[_csv_line([row.get(column) for column in columns]) for row in rows] for rows in numbers]

@@ -61,7 +61,6 @@ def figures(group: Group) -> dict[str, Callable[[], Figure]]:
 
 
 def _planned(group: Group) -> Iterator[_Planned]:
-    """Every figure of the group, in order."""
     entries = group.ablation.entries if group.ablation else group.entries  # the full method leads, or else the best
     scored = [entry for entry in entries if entry.metrics]
     if not scored:
@@ -101,7 +100,6 @@ def _of_details(entries: Sequence[ComparedRun]) -> Iterator[_Planned]:
 
 
 def _score(entry: ComparedRun) -> float:
-    """A run's main score."""
     return entry.known_metrics[entry.task.main]
 
 
@@ -112,7 +110,6 @@ def _reach(entries: Sequence[ComparedRun]) -> np.ndarray:
 
 
 def _score_title(entry: ComparedRun) -> str:
-    """The title of an axis of scores."""
     title = entry.task.titles[entry.task.main]
     return f"{title}, with its 95% interval" if entry.known_metrics["intervals"] else title
 
@@ -124,7 +121,6 @@ def _figure(height: float) -> tuple[Figure, Axes]:
 
 
 def _legend(figure: Figure, drawn: Sequence[tuple[Any, str]]) -> None:
-    """Adds a legend below the plot, which keeps its size."""
     labels = [textwrap.fill(label, 52) for _, label in drawn]
     figure.legend([handle for handle, _ in drawn], labels, loc="outside lower left", handlelength=2.6)
     figure.set_figheight(figure.get_figheight() + 0.14 * sum(label.count("\n") + 1 for label in labels))
@@ -159,7 +155,6 @@ def _intervals(entries: Sequence[ComparedRun], total: int) -> Figure:
 
 
 def _matrix(entry: ComparedRun, table: Table) -> Figure:
-    """The figure of a run's matrix of counts, such as its confusion matrix."""
     counts = np.array(table.values, float)
     shares = counts / counts.sum(1, keepdims=True).clip(1e-9)
     figure, axes = _figure(2.3 + 0.1 * min(len(counts), 8))
@@ -205,7 +200,6 @@ def _scores_by_row(tables: Sequence[tuple[ComparedRun, Table]]) -> Figure:
 
 
 def _curves(entries: Sequence[ComparedRun], key: str) -> Figure:
-    """The figure of one logged value by epoch."""
     figure, axes = _figure(2)
     drawn = []
     for entry, look in zip(entries, _LOOKS, strict=False):

@@ -61,7 +61,6 @@ class PaperFolder:
         remove_other_figures(self._folder, [output.path for output in self.outputs])
 
     def _output(self, name: str) -> Output:
-        """The guarded file of this name in the folder."""
         return Output(self._folder / name, "figures")
 
 
@@ -92,6 +91,5 @@ def _document(group: Group, names: list[str]) -> str:
 
 
 def _picture(caption: str, name: str, width: str, share_of_page: str) -> str:
-    """A figure and its caption as a LaTeX minipage."""
     picture = rf"\includegraphics[width=\linewidth,height={share_of_page}\textheight,keepaspectratio]{{{name}}}"
     return rf"\begin{{minipage}}[t]{{{width}}}\centering{picture}\caption{{{latex_text(caption)}}}\end{{minipage}}"

@@ -120,7 +120,6 @@ def _best(rivals: Sequence[Scores], columns: Sequence[Column]) -> dict[Column, s
 
 
 def _cells(scores: Scores, columns: Sequence[Column], best: dict[Column, str]) -> list[Cell]:
-    """A row's cells, which are empty where it has no score."""
     cells = []
     for column in columns:
         if score := scores.get((column.part, column.score)):
@@ -137,7 +136,6 @@ def _competes(entry: ComparedRun, group: Group) -> bool:
 
 
 def _all_columns(entry: ComparedRun, group: Group) -> list[Column]:
-    """The columns of the run's task, and then those of any secondary one."""
     columns = [column._replace(sign=entry.task.sign(column.score)) for column in _columns(entry)]
     secondary = entry.whole_task.secondary
     if not secondary or secondary.main not in (entry.metrics or {}):

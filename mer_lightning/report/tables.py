@@ -14,7 +14,6 @@ def signed(value: float) -> str:
 
 
 def _against(entry: ComparedRun) -> str:
-    """A run's verdict against the reference, with its interval."""
     gap = entry.against_reference
     if gap is None:
         return ""

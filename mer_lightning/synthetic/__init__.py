@@ -1,1 +1,1 @@
-"""Faces and facial motion that code draws, and the making of the shipped weights."""
+"""Faces and facial motion that code draws."""

@@ -22,7 +22,7 @@ from mer_lightning.runs.fold_run import FoldRun
 from mer_lightning.training import callbacks
 from mer_lightning.training.fold_rows import Rows
 from mer_lightning.training.plan import Plan
-from mer_lightning.training.user_callbacks import ResumeCheck, named_callbacks, refuse_ignored_hooks
+from mer_lightning.training.user_callbacks import ResumeCheck, named_callbacks
 
 # Each new Trainer would search all installed packages for plug-ins, which takes as long as a small model's epoch.
 registry.entry_points = cache(registry.entry_points)  # type: ignore[assignment]
@@ -85,8 +85,6 @@ def fit_network(
 
     `predict` gives its predictions for rows of the data, and `report` takes each epoch's values.
     """
-    refuse_ignored_hooks(model)
-    refuse_ignored_hooks(plan.data)
     config = plan.config
     fold = plan.folds[fold_run.fold]
     score = config.task.validation_score if config.protocol.splitter().has_own_validation else config.task.main

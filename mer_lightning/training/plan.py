@@ -37,7 +37,7 @@ from mer_lightning.training.first_stage import FirstStage
 from mer_lightning.training.fold_rows import names_of
 from mer_lightning.training.preparing import fetch_weights, has_much_to_prepare, probe_new_model, trial_model
 from mer_lightning.training.ranks import Ranks
-from mer_lightning.training.user_callbacks import named_callbacks
+from mer_lightning.training.user_callbacks import named_callbacks, refuse_ignored_hooks
 
 _ASKS = 12  # after which a random choice of one subject in three is unlikely to have repeated itself
 
@@ -105,6 +105,8 @@ class Plan:
         self.data.require_labels(clips)
         config.task.targets([str(config.task.label(clip)) for clip in clips], config.task.classes())
         folds = make_folds(clips, config.protocol, config["final"])
+        if any(fold.train for fold in folds):
+            self.data.refuse_enlarging()
         callbacks = named_callbacks(config, has_validation=all(fold.validation for fold in folds))
         try:
             Trainer(**config["trainer"] | self.ranks.trainer_flags() | {"callbacks": callbacks}, logger=False)
@@ -118,6 +120,8 @@ class Plan:
             refuse_shared_weights(model, config.model(model.classes, self.data.recipe))
         if isinstance(model, Classifier):
             self._describe_start(model)
+            refuse_ignored_hooks(model)
+            refuse_ignored_hooks(self.data)
             require_setting(all(fold.train for fold in folds), "The protocol leaves a network nothing to train on.")
         else:
             require_setting(not callbacks, "trainer.callbacks need a network; this model is fitted in one go.")

@@ -40,7 +40,6 @@ from mer_lightning.runs.sweep_folder import is_sweep, note_scored_trial, read_sw
 from mer_lightning.training import devices
 from mer_lightning.training.preparing import probe_new_model
 from mer_lightning.training.ranks import Ranks
-from mer_lightning.tuning.alike_inputs import alike_inputs
 from mer_lightning.tuning.journal import locked_study
 from mer_lightning.tuning.sweep_file import SweepFile
 from mer_lightning.upgrade import is_current
@@ -108,15 +107,9 @@ class Sweep:
         use_copy(next((run.folder for run in self._runs()), None))
         base = self._open()
         self._refuse_other_trials()
-        self._warn_before_training()
         self._mend_finished_trials()
         self._work_side_by_side(base)
         self._work(lambda: True, {"workers": base.launch.workers and 1})
-
-    def _warn_before_training(self) -> None:
-        if len(self.trials()) < self.count:
-            for line in alike_inputs(self.file, lambda swept: self.config(self._first_classes | swept), self._clips):
-                log.warning("%s", line)
 
     def _work_side_by_side(self, base: Config) -> None:
         """Runs trials in workers, unless it is better that each trial spreads its folds."""

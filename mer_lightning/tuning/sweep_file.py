@@ -104,16 +104,6 @@ class SweepFile:
             ends = [getattr(distribution, end) for end in ("low", "high") if ranged]
             yield from ({name: value} for value in ends or _values(self.parameters[name]))
 
-    def probed_values(self, name: str) -> list[Any]:
-        """A parameter's listed values, or the ends and the middle of its range."""
-        spread = self.space()[name]
-        if not isinstance(spread, IntDistribution | FloatDistribution):
-            return _values(self.parameters[name])
-        middle = math.sqrt(spread.low * spread.high) if spread.log else (spread.low + spread.high) / 2
-        if spread.step:
-            middle = spread.low + round((middle - spread.low) / spread.step) * spread.step
-        return sorted({spread.low, middle, spread.high})
-
     def settings(self, point: Mapping[str, Any]) -> dict[str, Any]:
         """Converts a point of the search space to settings, by dotted flag."""
         listed = {name: _values(self.parameters[name]) for name in point}

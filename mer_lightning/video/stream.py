@@ -246,7 +246,6 @@ class _Decoder:
                 self._damaged.add()
 
     def _advance(self) -> DropDecision:
-        """Moves the count and the time on to the next frame."""
         stamp, decision = heapq.heappop(self._awaited)
         if self._first_stamp is None:
             self._first_stamp = stamp

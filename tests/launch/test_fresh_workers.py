@@ -205,7 +205,7 @@ def test_a_worker_that_would_compute_something_else_trains_nothing(faces, tmp_pa
             return super().forward(batch) * getattr(torch, "my_factor", 1.0)
 
     assert_trains_here(Net, faces[0], tmp_path, monkeypatch)
-    assert "computes something else" in capfd.readouterr().err
+    assert "your code gives other" in capfd.readouterr().err
 
 
 KILLED_ONCE = """

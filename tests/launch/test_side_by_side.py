@@ -29,8 +29,6 @@ class Odd(Exception):
 
 class Net(Linear):
     def on_train_epoch_start(self):
-        if "seed_0" not in self.trainer.default_root_dir:  # the probe, which the command's own process takes
-            return
         if "FAIL" in os.environ:
             raise {"plain": KeyError("my own fault"), "odd": Odd(1, 2)}[os.environ["FAIL"]]
         pathlib.Path(f"process_{os.getpid()}_threads_{torch.get_num_threads()}").touch()

@@ -41,8 +41,6 @@ from lightning import Callback
 
 class SecondRank(Callback):
     def on_train_start(self, trainer, model):
-        if trainer.datamodule.fold.name == "probe":
-            return
         if trainer.global_rank == 1:
             raise RuntimeError("out of memory")
         time.sleep(9999)  # as in one of NCCL's collectives, which does not notice a rank that has gone

@@ -18,7 +18,7 @@ from mer_lightning.models import Trained
 from mer_lightning.models.builtin import shipped
 from mer_lightning.preprocess.faces.window import Window, choose_frames
 from tests import drawn_faces
-from tests.helpers import ffmpeg, rows, run, save_video, write_rows
+from tests.helpers import ROOT, ffmpeg, rows, run, save_video, write_rows
 
 EMOTIONS = ["negative", "positive", "surprise"]
 BLINKS = (19, 22, 27), (52, 57, 66), (76, 79, 84)  # in Java-SED's 05-01-01_01
@@ -185,7 +185,7 @@ def test_a_mistaken_model_never_gives_way_to_the_built_in_one(faces, tiny, tmp_p
 
 def test_one_command_makes_weights_like_the_shipped_ones(tmp_path):
     made = tmp_path / "weights.safetensors"
-    run(sys.executable, "-m", "mer_lightning.models.builtin", "--clips=180", "--steps=2", f"--out={made}")
+    run(sys.executable, "-m", "benchmarks.weights.builtin", "--clips=180", "--steps=2", f"--out={made}", cwd=ROOT)
     ours, new = load_file(shipped.WEIGHTS), load_file(made)
     assert {name: (one.shape, one.dtype) for name, one in new.items()} == {
         name: (one.shape, one.dtype) for name, one in ours.items()

@@ -99,3 +99,13 @@ def test_early_terminate_is_refused(server, sweep, tmp_path):
     agent = subprocess.run([*AGENT, "--count=1"], capture_output=True, text=True, timeout=400, check=False, **options)
     assert "without early_terminate" in agent.stderr
     assert not list(tmp_path.glob("runs/*/*/seed_0/*/log.txt"))
+
+
+def test_swept_values_win(server, sweep, tmp_path):
+    options = sweep(server, {"model.lr": {"values": [0.03]}, "trainer.max_epochs": {"value": 1}})
+    spec = yaml.safe_load(server.sweep)
+    spec["command"].append("--model.lr=0.5")
+    server.sweep = yaml.safe_dump(spec)
+    run(*AGENT, "--count=1", **options)
+    (record,) = tmp_path.glob("runs/*/*/run.json")
+    assert Run(record.parent).settings["model"]["init_args"]["lr"] == 0.03

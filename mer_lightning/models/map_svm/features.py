@@ -20,7 +20,7 @@ from mer_lightning.preprocess.inputs.flow_map import mirror_maps
 from mer_lightning.preprocess.motion.flow import centred
 from mer_lightning.progress import bar
 
-# Of the generator, the network and its training. Raise `MapSVM.revision` with it, and run `shipped_networks` again.
+# Of the generator, the network and its training. Raise `MapSVM.revision` with it, and make the weights again.
 REVISION = 2
 SHIPPED = Path(__file__).with_name("networks")
 _BATCH = 64

@@ -1,4 +1,4 @@
-"""Makes the networks that ship with the package: `python -m mer_lightning.models.map_svm.shipped_networks`."""
+"""Makes the networks that ship with the package: `python -m benchmarks.weights.map_svm`."""
 
 from safetensors.torch import save_file
 

@@ -3,16 +3,16 @@
 import argparse
 from pathlib import Path
 
+from benchmarks.weights.pretraining import CLIPS, STEPS, make
 from mer_lightning.io.files import replacing
 from mer_lightning.models.builtin import shipped
 from mer_lightning.models.checkpoint import read_checkpoint, the_checkpoint_in
 from mer_lightning.preprocess.faces import appearance
 from mer_lightning.progress import log, show_messages
-from mer_lightning.synthetic.pretraining import CLIPS, STEPS, make
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m mer_lightning.models.builtin", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.weights.builtin", description=__doc__)
     parser.add_argument("--out", type=Path, help="by default the package's own file")
     parser.add_argument("--clips", type=int, default=CLIPS, help="how many to film")
     parser.add_argument("--steps", type=int, default=STEPS, help="of training, for each of the networks")

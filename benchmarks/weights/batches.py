@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, rand, randn
 from torch.nn.functional import affine_grid, grid_sample
 
+from benchmarks.weights.filming import NONE, joined
+from benchmarks.weights.movements import draw_maps
 from mer_lightning.preprocess.inputs.movement import mirror_movements, pulse_over
 from mer_lightning.preprocess.recipe import Tensors
-from mer_lightning.synthetic.filming import NONE, joined
 from mer_lightning.synthetic.maps import smooth
-from mer_lightning.synthetic.movements import draw_maps
 from mer_lightning.synthetic.skin import factor, uniform
 
 _FILMED, _LAID_OVER, _MAPS = 52, 12, 48  # in a batch

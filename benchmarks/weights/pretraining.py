@@ -10,6 +10,8 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
+from benchmarks.weights.batches import BatchSampler
+from benchmarks.weights.filming import NONE, film_clips, joined
 from mer_lightning.io.files import derived_seed
 from mer_lightning.labels import ACTION_UNITS, MEGC2019
 from mer_lightning.models.builtin.actions import BODIES
@@ -21,8 +23,6 @@ from mer_lightning.preprocess.inputs.movement import Movement
 from mer_lightning.preprocess.recipe import Recipe, Tensors
 from mer_lightning.preprocess.threads import one_thread_each
 from mer_lightning.progress import bar, log
-from mer_lightning.synthetic.batches import BatchSampler
-from mer_lightning.synthetic.filming import NONE, film_clips, joined
 
 CLIPS, STEPS = 24_000, 2500
 _REELS = 60  # the clips are filmed in so many parts, of which the last few are kept for calibrating

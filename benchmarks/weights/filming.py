@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 import torch
 
+from benchmarks.weights.acting import SyntheticClip
 from mer_lightning.clip import Clip
 from mer_lightning.errors import UnusableClip
 from mer_lightning.labels import MEGC2019
 from mer_lightning.preprocess.compute import compute_inputs, faces_of
 from mer_lightning.preprocess.recipe import Recipe, Tensors
-from mer_lightning.synthetic.acting import SyntheticClip
 from mer_lightning.synthetic.expressions import Expressions, draw_expressions
 from mer_lightning.synthetic.portrait import Portrait
 

@@ -1,0 +1,1 @@
+"""The makers of the weights that ship with the package."""
