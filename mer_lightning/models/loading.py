@@ -69,7 +69,7 @@ def _require_code(path: Path, class_path: str, arguments: dict[str, Any]) -> Non
     named = re.findall(r"'(?:class_path|function)': '([^'/]+)'", str(arguments))
     inputs = input_names((arguments.get("recipe") or {}).get("inputs", ()))
     for name in (class_path, *named, *inputs):
-        if "." in name and not locate(name):
+        if "." in name and name not in _WITHOUT_LIGHTNING and not locate(name):
             raise NotImportable(f"{path} needs {name}, which cannot be imported here: {explain_failed_import(name)}")
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from torch.nn.parameter import is_lazy
+
 from mer_lightning.clip import Clip
 from mer_lightning.config.classes import model_class_and_arguments
 from mer_lightning.config.config import Config
@@ -35,7 +37,11 @@ def probe_new_model(config: Config, data: ClipDataModule) -> Probe:
 
     def probe() -> Probe:
         with probes.from_a_fixed_seed():
-            return evidence_for(trial_model(config, data))["probe"]
+            model = trial_model(config, data)
+            for weights in model.parameters():
+                if weights.is_floating_point() and not is_lazy(weights) and not weights.any():
+                    weights.data.normal_(std=0.01)  # a layer of zeros would hide all that comes before it
+            return evidence_for(model)["probe"]
 
     return probes.repeatable(probe(), probe()) if code_named_by(config.settings).is_users else {}
 
