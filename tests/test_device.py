@@ -115,7 +115,7 @@ def train_and_resume(name, settings, out):
     with pytest.raises(PowerCut):
         mer.train(None, settings, model=name, out=out)
     Steps.has_power = True
-    run = mer.train(None, settings, model=name, out=out)
+    run = mer.train(None, settings, model=name, out=out, resume=True)
     assert "resumes after epoch 1" in next(out.glob("*/*/log.txt")).read_text()
     assert Steps.work.kernels and not Steps.work.syncs and not Steps.work.uploads, Steps.work
     return run

@@ -76,7 +76,7 @@ def test_the_notebook_in_a_real_kernel(tmp_path):
     notebook = nbformat.read(ROOT / "examples/own_model.ipynb", 4)
     again = (
         'same = {"data.root": manifest, "model.lr": 0.01}\n'
-        "assert mer.train(settings=same, model=TwoStream, out=network.folder).metrics == network.metrics"
+        "assert mer.train(settings=same, model=TwoStream, out=network.folder, resume=True).metrics == network.metrics"
     )
     notebook.cells += [nbformat.v4.new_code_cell(code) for code in (again, 'assert network.metrics["uf1"] > 0.6')]
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()

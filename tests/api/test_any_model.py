@@ -164,7 +164,7 @@ def test_a_class_a_function_or_a_partial_is_a_model(model, width, train):
         (FunctionTransformer(lambda x: x), {}, "cannot be stored"),
         ("timm/no_such_net", {}, "cannot be built"),
         ("my_missing.Net", {}, "no model that can be imported"),
-        (Net, {"model.optimizer": "Adamm"}, "Adamm is not"),
+        (Net, {"model.optimizer": "Adamm"}, "no Optimizer named Adamm"),
         (Net, {"model.schedule": "StepLR"}, "step_size"),
         (Net, {"model.augmentations": ["RandomMixUpV2"]}, "labels"),
         (Net, {"model.augmentations": [{"class_path": "CenterCrop", "init_args": {"size": 2}}]}, "keep the inputs'"),
@@ -275,7 +275,7 @@ def test_a_fold_resumes_exactly_with_any_of_them(settings, train, monkeypatch):
     interrupt(monkeypatch, 1 if "Counting" in str(settings) else 3, OSError(errno.ENOSPC, "No space"))
     with pytest.raises(OSError, match="No space"):
         train(Net, settings, "cut")
-    cut = train(Net, settings, "cut")
+    cut = train(Net, settings | {"resume": True}, "cut")
     pd.testing.assert_frame_equal(cut.predictions, whole.predictions)
     assert cut.curves["lr"].tolist() == whole.curves["lr"].tolist()
 

@@ -113,6 +113,6 @@ def test_a_checkpoint_never_unpickles_objects_or_builds_other_classes(final, tmp
     (tmp_path / "b.ckpt").write_bytes(pickle.dumps(Payload(tmp_path / "ran"), 2))
     checkpoint["mer_lightning"]["class_path"] = "pathlib.Path"
     torch.save(checkpoint, tmp_path / "c.ckpt")
-    for name, message in (("a", "holds objects"), ("b", "holds objects"), ("c", "is not a Model")):
+    for name, message in (("a", "holds objects"), ("b", "holds objects"), ("c", "is not a subclass of Model")):
         assert message in refusal("predict", tmp_path / f"{name}.ckpt", "x.mp4")
     assert not (tmp_path / "ran").exists()

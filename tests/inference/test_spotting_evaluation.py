@@ -171,8 +171,4 @@ def test_a_namesake_of_someone_that_the_model_has_seen_is_asked_about(command, m
     write_rows(manifest, [row | {"subject": "s1"} for row in rows(manifest)])
     assert "Are they the same people?" in refusal(*command)
     assert "have seen manifest/s1," in refusal(*command, "--data.namesakes=same")
-    first = mer(*command, "--data.namesakes=different")
-    record = json.loads((tmp_path / "out/spotting.json").read_text())
-    del record["namesakes"]  # as a release that did not ask has stored it
-    (tmp_path / "out/spotting.json").write_text(json.dumps(record))
-    assert mer(*command) == mer(*command) == first
+    mer(*command, "--data.namesakes=different")

@@ -330,7 +330,7 @@ def test_a_regression_task_is_swept_scored_compared_and_shown(table, tmp_path, b
     assert summary_values(best.metrics)["objective"] == -best.metrics["mae"]
     assert summary_tables(best.metrics).keys() == {"subjects", "sides"}
 
-    rows.to_csv(tmp_path / "theirs.csv", index=False)
+    rows.drop(columns="tuned").to_csv(tmp_path / "theirs.csv", index=False)
     shutil.copytree(worst, tmp_path / "ours")
     files = [tmp_path / "page.html", tmp_path / "table.md"]
     compared = mer.compare(tmp_path / "ours", tmp_path / "theirs.csv", out=files, figures=tmp_path / "paper")
@@ -371,4 +371,8 @@ def test_units_are_shown_beside_the_emotions_and_ablated(table, train, tmp_path)
 def test_a_changed_label_of_a_users_task_is_other_data(table, train):
     run = train(Ridge(), {"task": Valence})
     with pytest.raises(mer.OtherRun, match="task's labels"):
-        train(Ridge(), {"task": Valence, "out": str(Path(run))}, table.assign(valence=table["valence"] + 1))
+        train(
+            Ridge(),
+            {"task": Valence, "out": str(Path(run)), "resume": True},
+            table.assign(valence=table["valence"] + 1),
+        )

@@ -5,7 +5,6 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from mer_lightning.training.preparing import fetch_weights
 from tests.helpers import weights
 
 MODEL = """
@@ -62,6 +61,7 @@ def test_without_them_no_folder_is_made(flags, publish, project, refusal):
 
 
 def test_another_revision_is_another_run(flags, publish, project, mer, refusal):
+    flags = [*flags, "--resume"]
     publish("some/network", "a", {"bias": torch.zeros(3)})
     mer("train", *flags)
     (first,) = project.default_folders()
@@ -70,16 +70,6 @@ def test_another_revision_is_another_run(flags, publish, project, mer, refusal):
     mer("train", *flags, "--protocol.only=[s2]")
     mer("train", *flags, "--protocol.only=[s3]")
     assert len(project.default_folders()) == 2
-
-
-def test_a_run_that_recorded_none_resumes_in_its_folder(flags, publish, project, mer, monkeypatch):
-    publish("some/network", "a", {"bias": torch.zeros(3)})
-    with monkeypatch.context() as earlier:
-        earlier.setattr("mer_lightning.training.plan.fetch_weights", lambda *given: fetch_weights(*given)[:0])
-        mer("train", *flags)
-    mer("train", *flags, "--protocol.only=[s2]")
-    (folder,) = project.default_folders()
-    assert len(list(folder.glob("seed_0/*/predictions.csv"))) == 2
 
 
 def test_timms_come_from_the_cache_and_count(project, publish, mer, refusal):

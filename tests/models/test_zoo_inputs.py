@@ -8,13 +8,11 @@ from torchvision.models import get_model, get_model_weights
 from torchvision.transforms.functional import to_pil_image
 
 import mer_lightning as mer
-from mer_lightning.config.identity import code_named_by
 from mer_lightning.models import Network
 from mer_lightning.models.adapters.zoo import ZooNetwork
 from mer_lightning.models.checkpoint import KEY
 from mer_lightning.models.loading import load_models
 from mer_lightning.preprocess.recipe import Recipe
-from tests.helpers import parse
 
 # One colour, so that the libraries' crops, which would cut into a face, change nothing.
 PICTURE = (torch.tensor([40, 128, 230]) / 255).view(3, 1, 1).expand(3, 48, 40)
@@ -127,16 +125,3 @@ def test_a_checkpoint_of_format_2_keeps_its_size_scaling_and_layers(tmp_path):
     (model,) = load_models(tmp_path / "model.ckpt")
     maps = torch.rand(1, 3, 28, 28)
     torch.testing.assert_close(what_the_first_layer_gets(model.network, maps[0]), (maps - mean) / std)
-
-
-@pytest.mark.parametrize(
-    ("flags", "is_revised"),
-    [
-        (["--model=timm/resnet18", "--model.pretrained=true"], True),
-        (["--model=torchvision/googlenet"], True),
-        (["--model=timm/resnet18", "--model.pretrained=true", "--model.size=64"], False),
-        (["--model=torchvision/resnet18"], False),
-    ],
-)
-def test_only_runs_that_format_2_trained_otherwise_are_kept_apart_from_its_own(flags, is_revised):
-    assert bool(code_named_by(parse(flags).settings).hashes) == is_revised

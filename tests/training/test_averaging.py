@@ -58,7 +58,7 @@ def train(table, tmp_path):  # noqa: F811
     def train(model, named, settings=None, out="run"):
         shared = {"data.root": table, "protocol.only": "s0", "trainer.max_epochs": EPOCHS, "trainer.accelerator": "cpu"}
         shared |= {"model.lr": 0.05, "data.batch_size": 8, "trainer.callbacks": named}
-        run = mer.train(settings=shared | (settings or {}), model=model, out=tmp_path / out)
+        run = mer.train(settings=shared | (settings or {}), model=model, out=tmp_path / out, resume=True)
         (fold,) = run.folder.glob("seed_0/held_out*")
         return fold
 

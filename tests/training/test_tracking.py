@@ -99,7 +99,7 @@ def after_epoch(monkeypatch, number, action):
 
     def hook(self, *arguments):
         original(self, *arguments)
-        if len(self.rows) == number and todo:
+        if len(self.state["rows"]) == number and todo:
             todo.pop()()
 
     monkeypatch.setattr(callbacks.Curves, "on_train_epoch_end", hook)

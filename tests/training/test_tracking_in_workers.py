@@ -51,7 +51,8 @@ SETTINGS = {"data": "Manifest", "data.root": sys.argv[1], "trainer.max_epochs": 
 
 def train(stage, out=None, **settings):
     pathlib.Path("stage").write_text(stage)
-    return mer.train("maps_linear", SETTINGS | {"launch.workers": 2} | settings, model=Net, out=out or stage)
+    settings = SETTINGS | {"launch.workers": 2} | settings
+    return mer.train("maps_linear", settings, model=Net, out=out or stage, resume=True)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 train("first")

@@ -129,7 +129,7 @@ def test_resuming_within_a_fold_is_exact(system, tiny, faces, tmp_path, mer, ref
     mer(*command, f"--out={tmp_path / 'whole'}")
     interrupt(monkeypatch, 3, OSError(errno.ENOSPC, "No space left on device"))
     assert "No space left" in refusal(*command, f"--out={tmp_path / 'cut'}")
-    mer(*command, f"--out={tmp_path / 'cut'}")
+    mer(*command, f"--out={tmp_path / 'cut'}", *["--resume"] * (system == "swarm"))  # its backbone is the tests' own
     whole, cut = (tmp_path / name / "seed_0/held_out_drawn_s1" for name in ("whole", "cut"))
     assert "resumes after epoch 2" in (cut / "log.txt").read_text()
     torch.testing.assert_close(weights(cut), weights(whole), atol=0, rtol=0)

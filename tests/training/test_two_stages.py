@@ -1,6 +1,5 @@
 """A second stage starts from a plain state_dict, or fold by fold from a first one, and never from a leak."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from torch import nn
 
 import mer_lightning as mer
 from mer_lightning.models import Classifier
-from mer_lightning.models.checkpoint import KEY
 from mer_lightning.models.tensor_names import places_for
 from tests.helpers import weights, write_rows
 
@@ -67,7 +65,7 @@ def first(data, tmp_path_factory):
 def second(data, tmp_path):
     def second(start, **settings):
         settings = data | STILL | {"model.initial_weights": start} | settings
-        return mer.train(None, settings, model=Recogniser, out=tmp_path / "second")
+        return mer.train(None, settings, model=Recogniser, out=tmp_path / "second", resume=True)
 
     return second
 
@@ -181,20 +179,3 @@ def test_two_streams_both_get_a_backbone_and_two_candidates_are_refused():
     assert places_for(pair, pair) == {name: name for name in pair}
     with pytest.raises(mer.UserError, match="student and teacher fit equally well"):
         places_for(pair, encoder().state_dict())
-
-
-@pytest.mark.parametrize(("classes", "has_changed"), [("ab", False), ("yz", False), ("bz", True)])
-def test_a_run_that_started_shared_classes_anew_is_the_only_one_refused(classes, has_changed, first, second, tmp_path):
-    model = Recogniser(2)
-    checkpoint = torch.load(first / "seed_0/held_out_manifest_s0/model.ckpt", weights_only=True)
-    checkpoint["state_dict"] = {f"network.{name}": tensor for name, tensor in model.state_dict().items()}
-    checkpoint["hyper_parameters"]["classes"] = list(classes)
-    checkpoint[KEY]["seen"] = {}
-    torch.save(checkpoint, tmp_path / "start.ckpt")
-    path = second(tmp_path / "start.ckpt", final=True).folder / "run.json"
-    record = json.loads(path.read_text())
-    assert record.pop("keeps_shared_classes", False) == has_changed
-    path.write_text(json.dumps(record))  # as the earlier release wrote it
-    if has_changed:
-        with pytest.raises(mer.OtherRun, match="shared classes"):
-            second(tmp_path / "start.ckpt", final=True)

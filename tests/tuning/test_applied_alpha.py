@@ -1,7 +1,5 @@
 """The α that clips get is recorded and shown, and the shipped sweeps apply it in full."""
 
-import json
-
 import pytest
 
 import mer_lightning as api
@@ -54,15 +52,3 @@ def test_figures_over_alpha_give_the_alpha_that_the_clips_got(settings, tmp_path
 @pytest.mark.parametrize("name", ["alpha", "alpha_lambda"])
 def test_the_shipped_sweeps_apply_alpha_in_full(name, tmp_path):
     assert not Sweep(SweepFile.read(name), tmp_path, [], 1).config({ALPHA: 10}).recipe.magnify.bounded
-
-
-def test_a_bounded_alpha_sweep_of_an_earlier_release_goes_on_bounded(settings, tmp_path):
-    folder = tmp_path / "sweep"
-    api.sweep("alpha", settings | {"preprocess.magnify.bounded": True}, count=1, out=folder)
-    for path in (folder / "sweep.json", *folder.glob("*/run.json")):
-        record = json.loads(path.read_text())
-        del record["settings"]["preprocess"]["magnify"]["bound"]
-        path.write_text(json.dumps(record))
-    for count in (2, 3):
-        assert len(api.sweep("alpha", settings, count=count, out=folder)) == count
-    assert all(api.Run(trial).settings["preprocess"]["magnify"]["bounded"] for trial in folder.glob("*/"))
