@@ -5,13 +5,27 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from mer_lightning.errors import UserError
 
 Split = Literal["train", "validation", "test"]
+UNCHECKED = "(unchecked)"  # the label of an event that is still a model's prediction
+
+
+class ListedEvent(NamedTuple):
+    """An event as a table lists it.
+
+    `onset` and `offset` are frames as the table counts them, and both are inclusive. An unknown `kind` or `label` is
+    empty.
+    """
+
+    onset: int
+    offset: int
+    kind: str = ""
+    label: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +53,7 @@ class Clip:
         same_as: The `person` that its subject is, if that is a subject of another dataset.
         side_files: What other programs have made of it, such as its `landmarks`, by the name of a manifest's column.
         columns: The further cells of its row in a manifest, by their titles in lower case without spaces or signs.
+        events: If it is a whole long video, for spotting, its true events.
 
     Raises:
         UserError: If the subject or the emotion is neither text nor None.
@@ -70,6 +85,7 @@ class Clip:
     same_as: str | None = None
     side_files: Mapping[str, Path] = field(default_factory=dict)
     columns: Mapping[str, str] = field(default_factory=dict)
+    events: tuple[ListedEvent, ...] | None = None
 
     def __post_init__(self) -> None:
         for name in ("subject", "emotion"):
@@ -86,7 +102,9 @@ class Clip:
 
     @property
     def usual_input(self) -> str:
-        """The input that a model gets of this clip by default: `map`, `still` or `array`."""
+        """The input that a model gets of this clip by default: `map`, `still`, `array`, `features` or `motion`."""
+        if self.events is not None:
+            return "features" if "features" in self.side_files else "motion"
         if self.is_array:
             return "array"
         return "still" if self.still and not self.flow_map else "map"
@@ -128,9 +146,9 @@ class Clip:
 
     @property
     def still(self) -> bool:
-        """Whether the clip has no frames to follow: it is one picture, a ready-made map or an array."""
+        """Whether the clip has no frames to follow: it is one picture, a ready-made map, an array or a table."""
         if isinstance(self.frames, Path):
-            return self.is_array
+            return self.is_array or self.frames == self.side_files.get("features")
         return isinstance(self.frames, np.ndarray) or len(self.frames) == 1
 
 

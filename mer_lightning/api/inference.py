@@ -151,7 +151,7 @@ def _requests_for(
 
 def _predict_all(predictor: Predictor, requests: Sequence[Request]) -> list[dict[str, Any]]:
     """Gives each request its result, in order. One that cannot be used is logged, and has an `error`."""
-    from mer_lightning.inference.side_by_side import side_by_side, usable_cores
+    from mer_lightning.preprocess.side_by_side import side_by_side, usable_cores
 
     if (count := len(predictor.model.members)) > 1:
         log.info("Averaging %d models.", count)

@@ -96,7 +96,7 @@ def status(run: PathLike) -> dict[str, Any]:
     with reading():
         if SpottingRun.exists(as_path(run)):
             spotting = SpottingRun(run)
-            done = len(spotting.finished())
+            done = len(list((spotting.folder / layout.SPOTTED).glob("*.json")))
             return {"complete": spotting.metrics is not None, "videos": spotting.record["videos"], "done": done}
         opened = Run(run)
         folds = list(_fold_states(opened))

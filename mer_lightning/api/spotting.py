@@ -21,9 +21,9 @@ from mer_lightning.video.backlog import Session
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mer_lightning.inference.follow import Sample
     from mer_lightning.inference.predict import Predictor
     from mer_lightning.inference.trace import Trace
+    from mer_lightning.preprocess.spotting.follow import Sample
     from mer_lightning.video.frames import Frame
 
 Events = Generator[dict[str, Any], None, None]

@@ -80,8 +80,8 @@ def spot_files(
 
     Returns each video's events or `error`, as `mer spot --json` prints them. `keep` is called with each video's trace.
     """
-    from mer_lightning.inference.side_by_side import side_by_side, usable_cores
     from mer_lightning.inference.trace import Trace, trace_columns
+    from mer_lightning.preprocess.side_by_side import side_by_side, usable_cores
     from mer_lightning.report.spot_list import list_page
 
     videos = _each_once(spotting.videos)

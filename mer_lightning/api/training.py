@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from mer_lightning.api.arguments import Configs, PathLike, Settings, as_layers, as_path
 from mer_lightning.api.scope import computing, importing
-from mer_lightning.api.spotting_evaluation import asks_for_spotting, evaluate_spotting
 from mer_lightning.config.layers import Layer
 from mer_lightning.errors import UserError, require
 from mer_lightning.progress import log
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
     from mer_lightning.config.config import Config
     from mer_lightning.launch.local import Result
     from mer_lightning.runs.run import Run
-    from mer_lightning.runs.spotting_run import SpottingRun
 
 DEMO_FOLDER = "runs/demo"
 
@@ -173,7 +171,7 @@ def evaluate(
     out: PathLike | None = None,
     resume: bool = False,
     trust_code: bool = False,
-) -> Run | SpottingRun:
+) -> Run:
     """Scores a trained model on other data, with the model's own preprocessing. Classes are matched by name.
 
     Args:
@@ -185,7 +183,7 @@ def evaluate(
         trust_code: Whether to import and run the copy of the code that a run holds.
 
     Returns:
-        A `Run` or, for long videos, a `SpottingRun`.
+        The run, which has one fold.
 
     Raises:
         Leak: If the model was trained on one of the subjects.
@@ -201,14 +199,13 @@ def evaluate(
 
     with computing(trust_code):
         given = as_layers(None, settings, out=out, resume=resume)
-        if asks_for_spotting(given):
-            return evaluate_spotting(as_path(model), given)
         return launch(configure(evaluation_layers(as_path(model), given))).run
 
 
 def evaluation_layers(model: Path, given: list[Layer]) -> list[Layer]:
     """Returns the settings of a run whose one fold tests the stored `model` on the `given` data."""
     from mer_lightning.config.merge import Tree
+    from mer_lightning.config.model_defaults import add_long_videos
     from mer_lightning.models import Trained
 
     keys = Tree.of(given).origins
@@ -217,6 +214,10 @@ def evaluation_layers(model: Path, given: list[Layer]) -> list[Layer]:
     fixed -= {"preprocess.align.yunet"}
     require(not fixed, f"An evaluation uses the model as it was trained, so {', '.join(sorted(fixed))} cannot be set.")
     trained = Trained(os.fspath(model))
+    only_tests = {"protocol.name": "test_only", "keep_weights": False}
+    if Tree.of(add_long_videos(given)).values.get("task") == "spotting" and not trained.recipe.is_timed:
+        yunet = {"preprocess.align.yunet": trained.recipe.align.yunet}
+        return [Layer({"model": "Rules", "recogniser": str(model)} | only_tests | yunet), *given]
     recipe = trained.recipe.to_dict()
     if trained.fps and not recipe["window"]["fps"] and recipe["window"]["span"] in ("apex", "first"):
         recipe["window"]["fps"] = trained.fps  # the window must cover the same time at another frame rate
@@ -229,7 +230,7 @@ def evaluation_layers(model: Path, given: list[Layer]) -> list[Layer]:
         f"This model gives {trained_task.name}, and no {asked}. Leave out --task.",
     )
     stored |= parts[asked].settings() if asked in parts else {}
-    return [Layer(stored | {"protocol.name": "test_only", "keep_weights": False}), *given]
+    return [Layer(stored | only_tests), *given]
 
 
 def sweep(

@@ -4,10 +4,9 @@ import argparse
 from pathlib import Path
 
 from mer_lightning.api.scope import importing
-from mer_lightning.api.spotting_evaluation import asks_for_spotting, evaluate_spotting
 from mer_lightning.api.training import evaluation_layers
 from mer_lightning.cli import add_trust_code
-from mer_lightning.config.layers import Layer, from_flags
+from mer_lightning.config.layers import from_flags
 
 
 def main(arguments: list[str]) -> None:
@@ -27,21 +26,7 @@ def main(arguments: list[str]) -> None:
     given = parser.parse_args(arguments)
 
     layers = from_flags(given.options)
-    if asks_for_spotting(layers):
-        _evaluate_spotting(given.model, layers)
-        return
-
     with importing():
         from mer_lightning.cli import train
 
     train.run(evaluation_layers(given.model, layers))
-
-
-def _evaluate_spotting(model: Path, layers: list[Layer]) -> None:
-    from mer_lightning.report.text import print_spotting
-    from mer_lightning.training import process
-
-    process.exit_on_sigterm()
-    run = evaluate_spotting(model, layers)
-    print_spotting(run.metrics or {})
-    print(f"Results: {run.folder}")

@@ -14,7 +14,7 @@ from mer_lightning.io.layout import BUILTIN
 from mer_lightning.models import Classifier, Estimator, Model, Network
 from mer_lightning.models.adapters import network, zoo
 from mer_lightning.models.adapters.estimator_settings import described, is_estimator
-from mer_lightning.readers import DATASETS
+from mer_lightning.readers import DATASETS, spotting_set
 
 Kind = Literal["model", "network", "estimator"]
 
@@ -88,6 +88,8 @@ def as_setting(section: str, value: Any) -> dict[str, Any]:
 def _dataset(value: Any) -> type[ClipDataModule]:
     if isinstance(value, type):
         return subclass_named(name_of(value), ClipDataModule)
+    if long_videos := spotting_set(value, None):
+        value = type(long_videos).__name__
     by_kind = {kind: cls.__name__ for kind, cls in DATASETS.items()} | {Pooled.kind: Pooled.__name__}
     return subclass_named(by_kind.get(str(value), str(value)), ClipDataModule, "mer_lightning.data")
 

@@ -10,12 +10,14 @@ from mer_lightning.config.defining import is_default
 from mer_lightning.config.execution import Launch, Slurm
 from mer_lightning.config.tracking import Tracking
 from mer_lightning.data import ClipDataModule
+from mer_lightning.data.long_videos import LongVideoModule
 from mer_lightning.errors import require_setting
 from mer_lightning.evaluation.folds import Protocol
-from mer_lightning.evaluation.tasks import Task, task_of_settings
+from mer_lightning.evaluation.tasks import Spotting, Task, task_of_settings
 from mer_lightning.import_paths import subclass_named
 from mer_lightning.io.settings_files import flatten
-from mer_lightning.models import Classifier, Model
+from mer_lightning.models import Classifier, Model, Network, Rules, Spotter, Trained
+from mer_lightning.models.spotters.spotter import SpottingNetwork
 from mer_lightning.preprocess.recipe import INPUTS, Recipe
 
 
@@ -96,6 +98,7 @@ class Config:
     def model(self, classes: list[str], recipe: Recipe | None = None) -> Model:
         """Builds a new model. Pass the DataModule's `recipe`, which also knows what only the data can say."""
         cls, arguments = model_class_and_arguments(self["model"])
+        cls = SpottingNetwork if cls is Network and self.recipe.is_timed else cls
         arguments |= {"classes": classes, "recipe": (recipe or self.recipe).to_dict()}
         arguments["adaptation"] = bool(self["source"])
         arguments |= self.task.model_arguments()
@@ -127,6 +130,7 @@ class Config:
             not self.datamodule().jitter or is_network,
             "data.jitter varies the clips from epoch to epoch, and this model has no epochs. Leave it out.",
         )
+        self._check_spotting()
         _ = self.launch
         self.tracking.resolved()
         require_setting(self["seed"] >= 0, "--seed must be 0 or more.")
@@ -135,6 +139,23 @@ class Config:
         require_setting(not (self["leak_gauge"] and self["final"]), "A final model has no test clips for --leak_gauge.")
         _check_trainer(self["trainer"])
         return self
+
+    def _check_spotting(self) -> None:
+        cls, _ = model_class_and_arguments(self["model"])
+        is_spotting = self["task"] == Spotting.name
+        require_setting(
+            is_spotting == isinstance(self.datamodule(), LongVideoModule),
+            "The task spotting takes SAMMLong, CASMESquared or a Manifest of long videos, which serve no other.",
+        )
+        require_setting(
+            cls in (Network, Trained) or is_spotting == issubclass(cls, Spotter | Rules),
+            f"{cls.__name__} does not fit the task {self['task']}. A spotter is an nn.Module, or a Spotter.",
+        )
+        require_setting(is_spotting or not self.settings.get("recogniser"), "--recogniser needs --task spotting.")
+        require_setting(
+            not (is_spotting and issubclass(cls, Classifier)) or self.protocol.validation,
+            "A spotter's threshold is chosen on subjects that it does not fit, so protocol.validation must not be 0.",
+        )
 
 
 def _check_trainer(trainer: dict[str, Any]) -> None:

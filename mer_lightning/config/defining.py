@@ -25,6 +25,7 @@ PATHS = (
     "source.roots.*",
     "source.ferplus",
     "model.initial_weights",
+    "recogniser",
     "preprocess.align.yunet",
 )
 _EXECUTION = (

@@ -7,11 +7,13 @@ from mer_lightning.config.classes import kind_of
 from mer_lightning.config.layers import Layer, loaded
 from mer_lightning.config.merge import Tree
 from mer_lightning.config.presets import PRESETS, presets
+from mer_lightning.data import LongManifest, Manifest
+from mer_lightning.data.long_videos import LongVideoModule
 from mer_lightning.errors import require_setting
-from mer_lightning.evaluation.tasks import task_class
+from mer_lightning.evaluation.tasks import Spotting, task_class
 from mer_lightning.import_paths import locate, name_of, parameters_of
 from mer_lightning.io import layout
-from mer_lightning.models import ActionNet, Classifier, Trained
+from mer_lightning.models import ActionNet, Classifier, Network, Spotter, Trained
 from mer_lightning.models.adapters import network
 from mer_lightning.own_code.modules import is_shipped
 from mer_lightning.preprocess.recipe import INPUTS, input_class, input_names
@@ -26,11 +28,13 @@ _FOR_A_PLAIN_NETWORK = {
     "data.batch_size": 32,
     "data.balance": True,
 }
+_SPOTTERS_VALIDATION = 0.25  # the share of the training subjects on which the epoch and the threshold are chosen
 
 
 def with_model_defaults(layers: Sequence[Layer]) -> Tree:
     """The merged layers, on top of what suits the model. The data is a manifest, unless they say otherwise."""
     layers = [Layer({"data": "Manifest"}), *layers]
+    layers = add_long_videos(layers)
     tree = Tree.of(layers)
     if _fine_tunes_builtin(tree):
         layers.insert(0, Layer.read(PRESETS / "finetune.yaml"))
@@ -42,6 +46,10 @@ def with_model_defaults(layers: Sequence[Layer]) -> Tree:
     has_preset = any(layer.preset and "model" in layer.values for layer in layers)
     if not has_preset and (kind == "network" or is_plain_classifier(class_path)):
         below |= _training(tree, locate(class_path) if kind == "model" else Classifier)
+    if tree.values.get("task") == Spotting.name and (
+        kind == "network" or (kind == "model" and issubclass(locate(class_path), Classifier))
+    ):
+        below["protocol.validation"] = _SPOTTERS_VALIDATION
     if kind == "estimator":
         require_setting(
             not (tree.is_users("data.balance") and loaded(tree.values["data"]["balance"])),
@@ -51,10 +59,25 @@ def with_model_defaults(layers: Sequence[Layer]) -> Tree:
     return Tree.of([Layer(below), *layers, Layer(above)]) if below or above else tree
 
 
+def add_long_videos(layers: list[Layer]) -> list[Layer]:
+    """Lets a dataset of long videos imply the task spotting, and that task make a manifest one of long videos."""
+    values = Tree.of(layers).values
+    data = locate((values.get("data") or {}).get("class_path", name_of(Manifest)))
+    if issubclass(data, LongVideoModule):
+        return [Layer({"task": Spotting.name}), *layers]
+    if data is Manifest and values.get("task") in (Spotting.name, "spot"):
+        return [*layers, Layer({"data": LongManifest, "task": Spotting.name})]
+    return layers
+
+
 def is_plain_classifier(class_path: str) -> bool:
     """Whether a model is the user's direct subclass of `Classifier`. One of a shipped model is trained like that."""
     bases = getattr(locate(class_path), "__mro__", ()) if "/" not in class_path else ()
-    return len(bases) > 0 and next((base for base in bases if is_shipped(base.__module__)), None) is Classifier
+    return len(bases) > 0 and next((base for base in bases if is_shipped(base.__module__)), None) in (
+        Classifier,
+        Network,
+        Spotter,
+    )
 
 
 def _training(tree: Tree, cls: type[Classifier]) -> dict[str, Any]:
@@ -123,5 +146,9 @@ def _usual_input(tree: Tree) -> str:
     cls = locate(arguments["class_path"])
     root = root_of(cls.kind, arguments.get("root"))
     if root is None:
-        return "map"
-    return list_clips(cls(), root).clips[0].usual_input
+        return "motion" if issubclass(cls, LongVideoModule) else "map"
+    return (
+        list_clips(cls(classes=loaded(arguments.get("classes"))) if issubclass(cls, LongVideoModule) else cls(), root)
+        .clips[0]
+        .usual_input
+    )

@@ -34,7 +34,7 @@ from mer_lightning.readers.dataset import root_of
 from mer_lightning.readers.units import chosen_units
 
 _ORDER = (
-    *("out", "seed", "repeats", "final", "keep_weights", "leak_gauge", "task", "units"),
+    *("out", "seed", "repeats", "final", "keep_weights", "leak_gauge", "task", "units", "recogniser"),
     *("data", "source", "preprocess", "model", "protocol", "trainer", "launch", "wandb"),
 )
 # Settings that name classes, each with their base and the package in which a bare name is looked for.
@@ -195,7 +195,7 @@ def _path(key: str, value: Any) -> str | None:
     if value is None or (isinstance(value, Word) and value in ("", "null")):
         return None
     require_setting(isinstance(value, str), f"The path in {key} reads as {value}. Start it with ./")
-    if key == "model.initial_weights" and value == layout.BUILTIN:
+    if key in ("model.initial_weights", "recogniser") and value == layout.BUILTIN:
         return layout.BUILTIN
     return str(Path(value).expanduser().absolute()) if value else None
 

@@ -55,9 +55,10 @@ def build_parser(classes: Mapping[str, type], **options: Any) -> ArgumentParser:
     leak = "Also show the invalid score that each fold's best epoch on its test clips would claim."
     parser.add_argument("--leak_gauge", type=bool, default=False, help=leak)
     parser.add_argument(
-        "--task", type=str, default="emotion", help="emotion, units, emotion+units, or the import path of a Task."
+        "--task", type=str, default="emotion", help="emotion, units, emotion+units, spotting, or a Task's import path."
     )
     parser.add_argument("--units", type=list[int] | None, help="The action units to score; by default CD6ME's twelve.")
+    parser.add_argument("--recogniser", type=str | None, help="A run, or builtin, that names a spotter's events.")
     for section in ("data", "source"):
         add_class(parser, section, classes.get(section))
     parser.add_class_arguments(Recipe, "preprocess")

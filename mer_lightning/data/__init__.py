@@ -14,6 +14,7 @@ from mer_lightning.data.datasets import (
     Manifest,
     Maps,
 )
+from mer_lightning.data.long_videos import CASMESquared, LongManifest, SAMMLong
 from mer_lightning.data.module import ClipDataModule
 from mer_lightning.data.pooled import Pooled
 from mer_lightning.data.training_side import TrainingSide
@@ -27,11 +28,14 @@ __all__ = [
     "SAMM",
     "SMIC",
     "Batch",
+    "CASMESquared",
     "CKPlus",
     "ClipDataModule",
     "FourDME",
+    "LongManifest",
     "Manifest",
     "Maps",
     "Pooled",
+    "SAMMLong",
     "TrainingSide",
 ]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from mer_lightning.errors import UserError, require_setting
 from mer_lightning.evaluation import leaks
 from mer_lightning.io.files import digest, file_hash
 from mer_lightning.preprocess.cache import Cache, annotations
+from mer_lightning.preprocess.long_video import Video, prepare_videos
 from mer_lightning.preprocess.prepare import Prepared, hash_frames, prepare, with_variants
 from mer_lightning.video.frame_hashes import UsedFrames, pixel_hash
 
@@ -28,6 +29,13 @@ class Corpus:
     problems: list[Problem]
     cache: Cache
     namesakes: leaks.Namesakes | None = None
+    _videos: dict[int, Video] = field(default_factory=dict)
+
+    def video(self, row: int) -> Video:
+        """Returns the inputs of a long video."""
+        if row not in self._videos:
+            self._videos[row] = Video.of(self.prepared[row].load(), self.cache.recipe)
+        return self._videos[row]
 
     @property
     def target_clips(self) -> list[Clip]:
@@ -48,6 +56,7 @@ class Corpus:
                 annotations(clip),
                 prepared.content,
                 *self._further_files(clip, prepared),
+                *(clip.events or ()),
             ]
             for clip, prepared in zip(self.clips, self.prepared, strict=True)
         ]
@@ -65,7 +74,7 @@ class Corpus:
         source = Corpus(self.source_clips, self.prepared[self.n_target_clips :], 0, [], self.cache)
         return {
             "clips": digest([[clip.name, clip.same_as, clip.split] for clip in clips]),
-            "labels": digest([[clip.emotion, sorted(clip.units or ())] for clip in clips]),
+            "labels": digest([[clip.emotion, sorted(clip.units or ()), *(clip.events or ())] for clip in clips]),
             "marks": digest([annotations(clip) for clip in clips]),
             "frames": digest([prepared.content for prepared in self.prepared[: self.n_target_clips]]),
             "source clips": source.fingerprint(),
@@ -88,7 +97,7 @@ class Corpus:
 
         The first call decodes them.
         """
-        moving = [row for row in rows if not self.clips[row].still]
+        moving = [row for row in rows if not (self.clips[row].still or self.prepared[row].is_whole)]
         decoded = dict(zip(moving, hash_frames([self.clips[row] for row in moving], self.cache), strict=True))
         return [decoded.get(row, self.prepared[row].used.hashes) for row in rows]
 
@@ -130,20 +139,25 @@ def load_corpus(
         not (jitter and all(clip.still for clip in clips)),
         "data.jitter moves onsets and apexes, which pictures, ready-made maps and arrays do not have. Leave it out.",
     )
-    results = prepare(clips, cache.recipe, cache.folder, device)
+    problems = [*target.problems, *source.problems]
+    if cache.recipe.is_timed:
+        results = prepare_videos(clips, cache, problems)
+    else:
+        results = prepare(clips, cache.recipe, cache.folder, device)
     usable = {row: result for row, result in enumerate(results) if isinstance(result, Prepared)}
     used = _telling_frames(usable, cache)
     repeated = leaks.repeated_clips(clips, used)
     rows = [row for row in usable if row not in repeated]
-    problems = [*target.problems, *source.problems, *repeated.values()]
+    problems += repeated.values()
     problems += [result for result in results if isinstance(result, Problem)]
     problems += [Problem(clips[row].name, note, "repaired") for row in rows for note in usable[row].notes]
     unusable = [f"\n  {problem.clip}: {problem.message}" for problem in problems if problem.kind == "unusable"]
     n_target_clips = sum(row < len(target.clips) for row in rows)
     if unusable and not (skip_unusable and n_target_clips):
+        way = "count their events as missed" if cache.recipe.is_timed else "leave them out"
         raise UserError(
             f"{len(unusable)} of the clips cannot be used:{''.join(unusable)}\n"
-            "Repair them, or leave them out with --data.skip_unusable true."
+            f"Repair them, or {way} with --data.skip_unusable true."
         )
     corpus = Corpus(
         [clips[row] for row in rows], [usable[row] for row in rows], n_target_clips, problems, cache, namesakes

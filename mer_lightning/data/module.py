@@ -1,16 +1,17 @@
 """The DataModule that every dataset shares."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from lightning import LightningDataModule
 
 from mer_lightning.clip import Clip, Listing, Problem
-from mer_lightning.data.batches import Batches, TrainingBatches, labels_of
+from mer_lightning.data.batch import Batch
+from mer_lightning.data.batches import Batches, labels_of
 from mer_lightning.data.corpus import Corpus, load_corpus, opening_hash
 from mer_lightning.data.store import Store
 from mer_lightning.data.training_side import TrainingRows, TrainingSide, training_batches
@@ -300,7 +301,8 @@ class ClipDataModule(Dataset, LightningDataModule):
         if device is None:
             device = self._store.device if self._store else torch.device("cpu")
         if self._store is None or self._store.device != device:
-            self._store = Store(self.load(device).prepared, device, self.resident_gb)
+            prepared = [] if self.recipe.is_timed else self.load(device).prepared  # `windows` cuts up long videos
+            self._store = Store(prepared, device, self.resident_gb)
         return self._store
 
     def for_fold(self, fold: Fold, seed: int = 0, store: Store | None = None) -> TrainingSide:
@@ -398,10 +400,10 @@ class ClipDataModule(Dataset, LightningDataModule):
     def setup(self, stage: str) -> None:
         self.store()
 
-    def train_dataloader(self) -> TrainingBatches:
+    def train_dataloader(self) -> Iterable[Batch]:
         return training_batches(self.training_side(), self.trainer)
 
-    def val_dataloader(self) -> Batches | list[Batches]:
+    def val_dataloader(self) -> Iterable[Any]:
         return self.training_side().val_dataloader()
 
     def test_dataloader(self) -> Batches:

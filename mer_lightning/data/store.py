@@ -29,7 +29,7 @@ class Store:
             self._choices.append([row, *range(len(self._prepared), len(self._prepared) + len(one.variants))])
             self._prepared += one.variants
         prepared = self._prepared
-        first = prepared[0].load()
+        first = prepared[0].load() if prepared else {}
         free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
         limit = free / 2 if limit_gb is None else limit_gb * 1e9
         self._held: Tensors | None = None

@@ -1,7 +1,7 @@
 """All of a fold's data that a model and its callbacks get while it learns."""
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
@@ -9,13 +9,16 @@ from typing import Any, NoReturn
 from lightning import LightningDataModule
 
 from mer_lightning.clip import Clip
+from mer_lightning.data.batch import Batch
 from mer_lightning.data.batches import Batches, TrainingBatches, labels_of, require_shared
 from mer_lightning.data.corpus import Corpus
 from mer_lightning.data.store import Store
+from mer_lightning.data.windows import Marked, TrainingWindows, mark_events
 from mer_lightning.errors import Leak
 from mer_lightning.evaluation.leaks import Seen
 from mer_lightning.evaluation.tasks import Task
 from mer_lightning.io.files import derived_seed
+from mer_lightning.preprocess.long_video import Video
 from mer_lightning.preprocess.recipe import Recipe
 
 _REACH_THE_TEST_SIDE = "load", "store", "listings", "folds", "read", "test_dataloader", "predict_dataloader"
@@ -110,7 +113,16 @@ class TrainingSide:
         labels = labels_of(self._corpus, rows, self.task, self.classes) if labelled else None
         return Batches(self._store, self._corpus, rows, self.batch_size, labels=labels)
 
-    def train_dataloader(self, epoch: Callable[[], int] = int, rank: int = 0, ranks: int = 1) -> TrainingBatches:
+    def videos(self, rows: Sequence[int]) -> list[tuple[Video, list[Marked]]]:
+        """Returns the long videos in these rows, each with its true events, for the task `spotting`.
+
+        Raises:
+            Leak: If a row is not of the training side.
+        """
+        videos = map(self._corpus.video, rows)
+        return [(video, mark_events(clip, video)) for clip, video in zip(self.clips(rows), videos, strict=True)]
+
+    def train_dataloader(self, epoch: Callable[[], int] = int, rank: int = 0, ranks: int = 1) -> Iterable[Batch]:
         """Returns shuffled batches of the training clips, with their labels and weights.
 
         Args:
@@ -124,10 +136,15 @@ class TrainingSide:
         require_shared(self.batch_size, ranks)
         clips = self._store, self._corpus, list(self.fold.train), self.batch_size
         seed = derived_seed(self.seed, self.fold.name)
+        if self.recipe.is_timed:
+            sizes = self.recipe.timeline.window, self.batch_size
+            return TrainingWindows(self.videos(self.fold.train), self.classes, *sizes, seed, epoch, rank, ranks)
         return TrainingBatches(*clips, self.task, self.classes, self.balance, seed, epoch, rank, ranks)
 
-    def val_dataloader(self) -> Batches | list[Batches]:
+    def val_dataloader(self) -> Iterable[Any]:
         """Returns labelled batches of the validation clips, or an empty list if the fold has none."""
+        if self.recipe.is_timed:  # a spotter reads all its `videos` in one step
+            return range(1)
         return self.batches(self.fold.validation, labelled=True) if self.fold.validation else []
 
     def refuse_seen(self, seen: Seen) -> None:
@@ -165,7 +182,7 @@ class TrainingSide:
         )
 
 
-def training_batches(side: TrainingSide, trainer: Any) -> TrainingBatches:
+def training_batches(side: TrainingSide, trainer: Any) -> Iterable[Batch]:
     """The batches for a Trainer's rank and current epoch. Without a Trainer they are those of the first."""
     if trainer is None:
         return side.train_dataloader()
@@ -179,10 +196,10 @@ class FoldModule(LightningDataModule):
         super().__init__()
         self.side = side
 
-    def train_dataloader(self) -> TrainingBatches:
+    def train_dataloader(self) -> Iterable[Batch]:
         return training_batches(self.side, self.trainer)
 
-    def val_dataloader(self) -> Batches | list[Batches]:
+    def val_dataloader(self) -> Iterable[Any]:
         return self.side.val_dataloader()
 
     def test_dataloader(self) -> NoReturn:

@@ -1,8 +1,11 @@
 """Uncertainty from resampling whole subjects, since one person's clips are not independent."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from mer_lightning.evaluation.tasks import Task
+if TYPE_CHECKING:
+    from mer_lightning.evaluation.tasks import Task
 
 RESAMPLES = 2000
 FEWEST_PEOPLE = 3  # resampling fewer would give a falsely narrow interval
@@ -33,7 +36,7 @@ def left_out(draws: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return sizes * (1 - 1 / sizes) ** draws
 
 
-def resampled(task: Task, counts: np.ndarray, draws: np.ndarray) -> dict[str, np.ndarray]:
+def resampled(task: "Task", counts: np.ndarray, draws: np.ndarray) -> dict[str, np.ndarray]:
     """Each resample's scores, averaged over seeds, from counts (seeds, people, ...)."""
     return {name: values.mean(1) for name, values in task.scores(np.tensordot(draws, counts, (1, 1))).items()}
 

@@ -25,6 +25,16 @@ def match(true: Sequence[Span], spotted: Sequence[Span]) -> list[tuple[int, int]
     return sorted((i, j) for j, i in taken_by.items())
 
 
+def match_in_order(true: Sequence[Span], spotted: Sequence[Span]) -> list[int]:
+    """Lets each spotted event in turn take the free true one that it fits best. Returns their positions, or −1."""
+    partners: list[int] = []
+    taken: set[int] = set()
+    for fits in _fits(spotted, true):
+        partners.append(max(fits.keys() - taken, key=fits.__getitem__, default=-1))
+        taken.add(partners[-1])
+    return partners
+
+
 def _fits(true: Sequence[Span], spotted: Sequence[Span]) -> list[dict[int, float]]:
     """Finds the spotted events that may hit each true one, and returns their overlaps by their positions."""
     in_order = sorted(range(len(spotted)), key=spotted.__getitem__)

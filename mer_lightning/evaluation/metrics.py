@@ -56,7 +56,13 @@ def score(table: pd.DataFrame, task: Task = EMOTION, unlearnable: Sequence[str] 
         **unlearnable_scores(task, table, unlearnable),
     }
     if len(seeds) > 1:
-        metrics["seed_std"] = pd.DataFrame(per_seed.values())[list(task.titles)].std().to_dict()
+        metrics["seed_std"] = pd.DataFrame(per_seed.values()).filter(task.titles).std().to_dict()
+    for seed, rows in seeds.items():
+        further = task.score_further(*(rows[column].tolist() for column in ("person", "label", "prediction")))
+        scores = per_seed[seed] if len(seeds) > 1 else metrics
+        if scores.get("intervals") and further.get("intervals"):
+            further["intervals"] = scores["intervals"] | further["intervals"]
+        scores |= further
     if 0 < table["duplicate"].sum() < len(table):
         metrics["without_duplicates"] = pooled(task, table[~table["duplicate"]])
     if task.secondary:

@@ -7,7 +7,7 @@ labels.
 from collections import Counter
 from collections.abc import Sequence
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,22 +36,46 @@ def score(
     refuse_odd_events(events, [*classes, *_settled_classes(spotted, true)], "--classes")
     videos, notes = join(spotted, true)
     _tell_people_apart(videos, namesakes)
+    return {"format_version": FORMAT_VERSION, "task": "spotting", **score_videos(videos, notes)}
+
+
+class Judged(NamedTuple):
+    """The outcomes of all events, with the `kinds` that were matched apart and the true `classes` that are scored."""
+
+    outcomes: list[_Outcome]
+    kinds: list[str]
+    classes: list[str]
+    left_out: int
+    unchecked: int
+
+    def of_kind(self, kind: str) -> list[_Outcome]:
+        return [outcome for outcome in self.outcomes if kind in self.kinds and _kind(outcome) == kind]
+
+
+def judge(videos: list[VideoEvents], notes: list[str]) -> Judged:
+    """Matches the videos' events, once those that do not count are left out. What is assumed is added to `notes`."""
     left_out = _leave_out_other_movements(videos, notes)
     unchecked = _leave_out_unchecked(videos, notes)
     notes += _oddities(videos)
     kinds = _shared_kinds(videos, notes)
     has_labels = _share_labels(videos, notes)
+    classes = sorted({event.label for event in _all(videos)[0] if has_labels} - {""})
     outcomes = [outcome for video in videos for outcome in _outcomes(video, kinds)]
+    return Judged(outcomes, kinds, classes, left_out, unchecked)
+
+
+def score_videos(videos: list[VideoEvents], notes: list[str]) -> dict[str, Any]:
+    judged = judge(videos, notes)
     people = sorted({_person(video) for video in videos})
-    metrics = {"format_version": FORMAT_VERSION, "task": "spotting", **_scores(outcomes, people, has_labels)}
-    if kinds:
+    metrics = _scores(judged.outcomes, people, bool(judged.classes))
+    if judged.kinds:
         metrics["per_kind"] = {
-            kind: _scores([one for one in outcomes if _kind(one) == kind], people, has_labels) for kind in kinds
+            kind: _scores(judged.of_kind(kind), people, bool(judged.classes)) for kind in judged.kinds
         }
+    if judged.unchecked:
+        metrics["unchecked"] = judged.unchecked
     subjects = len({video.subject for video in videos} - {""})
-    if unchecked:
-        metrics["unchecked"] = unchecked
-    return metrics | {"videos": len(videos), "subjects": subjects, "left_out": left_out, "notes": notes}
+    return metrics | {"videos": len(videos), "subjects": subjects, "left_out": judged.left_out, "notes": notes}
 
 
 def _tell_people_apart(videos: list[VideoEvents], namesakes: Namesakes | None) -> None:
@@ -181,20 +205,20 @@ def _outcomes(video: VideoEvents, kinds: Sequence[str]) -> list[_Outcome]:
 
 def _scores(outcomes: list[_Outcome], people: list[str], has_labels: bool) -> dict[str, Any]:
     classes = sorted({true.label for _, true, _ in outcomes if true and has_labels} - {""})
-    counts, confusion, support = _counts(outcomes, people, classes)
+    counts, confusion, support = count(outcomes, people, classes)
     scores: dict[str, Any] = dict(zip(("tp", "fp", "fn"), counts.sum(0).tolist(), strict=True))
-    scores |= {name: round(float(value), 7) for name, value in _from_counts(counts.sum(0), confusion.sum(0)).items()}
+    scores |= {name: round(float(value), 7) for name, value in score_counts(counts.sum(0), confusion.sum(0)).items()}
     if classes:
         scores |= {"classes": classes, "confusion": confusion.sum(0).tolist()}
     scores["intervals"] = None
     draws = bootstrap.draw_subjects(support, np.ones(len(people), int))
     if len(people) >= bootstrap.FEWEST_PEOPLE and len(draws):
-        samples = _from_counts(draws @ counts, np.tensordot(draws, confusion, 1))
+        samples = score_counts(draws @ counts, np.tensordot(draws, confusion, 1))
         scores["intervals"] = {name: np.round(bootstrap.interval(one), 7).tolist() for name, one in samples.items()}
     return scores
 
 
-def _counts(outcomes: list[_Outcome], people: list[str], classes: list[str]) -> tuple[np.ndarray, ...]:
+def count(outcomes: list[_Outcome], people: list[str], classes: list[str]) -> tuple[np.ndarray, ...]:
     """Counts, for each person, what the scores are made of.
 
     Returns the hits, false alarms and misses (people, 3); the hits' confusion (people, classes, classes + 1), whose
@@ -216,7 +240,7 @@ def _counts(outcomes: list[_Outcome], people: list[str], classes: list[str]) -> 
     return counts, confusion, support
 
 
-def _from_counts(counts: np.ndarray, confusion: np.ndarray) -> dict[str, np.ndarray]:
+def score_counts(counts: np.ndarray, confusion: np.ndarray) -> dict[str, np.ndarray]:
     """Computes the scores from `counts` (..., 3) and `confusion` (..., classes, classes + 1)."""
     tp, fp, fn = np.moveaxis(counts, -1, 0)
     scores = {"precision": _share(tp, tp + fp), "recall": _share(tp, tp + fn), "f1": _share(2 * tp, 2 * tp + fp + fn)}

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from mer_lightning.clip import Clip
 from mer_lightning.errors import require
-from mer_lightning.inference.follow import Sample
 from mer_lightning.inference.predict import Predictor
 from mer_lightning.inference.spot import NO_FACE, OTHER_FACES, open_video, require_reads_video, unsure_at
 from mer_lightning.io.outputs import new_recording
+from mer_lightning.preprocess.spotting.follow import Sample
 from mer_lightning.progress import log
 from mer_lightning.video.backlog import POLL_SECONDS, Session
 from mer_lightning.video.camera import camera_frames

@@ -13,9 +13,7 @@ from torch import Tensor
 
 from mer_lightning.clip import Clip, Listing
 from mer_lightning.errors import UnusableClip, UserError, require
-from mer_lightning.inference.events import Event
-from mer_lightning.inference.scan import Scan
-from mer_lightning.inference.scanner import scan
+from mer_lightning.inference.scan import Scan, scan
 from mer_lightning.inference.spot import OTHER_FACES, UNSURE, Spotter
 from mer_lightning.inference.to_and_fro import goes_to_and_fro
 from mer_lightning.inference.units import with_sides
@@ -23,7 +21,15 @@ from mer_lightning.io.folders import IMAGE_SUFFIXES
 from mer_lightning.io.pictures import read_image
 from mer_lightning.labels import NO_EXPRESSION
 from mer_lightning.models import Trained
-from mer_lightning.preprocess.compute import ClipFaces, as_served, compute_inputs, face_kinds, faces_of, ready_made
+from mer_lightning.preprocess.compute import (
+    ClipFaces,
+    as_served,
+    at_the_rate_of,
+    compute_inputs,
+    face_kinds,
+    faces_of,
+    ready_made,
+)
 from mer_lightning.preprocess.faces.align import Align
 from mer_lightning.preprocess.faces.apex import THUMBNAIL
 from mer_lightning.preprocess.faces.detect import Face
@@ -31,7 +37,8 @@ from mer_lightning.preprocess.faces.extract import spot_apex, thumbnails
 from mer_lightning.preprocess.faces.stillness import is_still
 from mer_lightning.preprocess.faces.track import Finder
 from mer_lightning.preprocess.inputs.flow_map import PUBLISHED_SIZE
-from mer_lightning.preprocess.recipe import Recipe, Tensors
+from mer_lightning.preprocess.recipe import Tensors
+from mer_lightning.preprocess.spotting.events import Event
 from mer_lightning.preprocess.threads import one_torch_thread
 from mer_lightning.progress import log
 from mer_lightning.readers.annotations import add_frames
@@ -147,17 +154,8 @@ class Predictor:
 
     @one_torch_thread()
     def faces(self, clip: Clip, known: Face | None = None) -> ClipFaces:
-        recipe = self._at_the_rate_of(clip)
+        recipe = at_the_rate_of(clip, self.recipe, self.fps)
         return {kind: faces_of(clip, recipe, kind, known) for kind in face_kinds(recipe)}
-
-    def _at_the_rate_of(self, clip: Clip) -> Recipe:
-        """The recipe, with a window that covers the same time at another frame rate."""
-        window = self.recipe.window
-        if not self.recipe.needs_window or window.fps:
-            return self.recipe
-        if abs((clip.fps or open_footage(clip).fps) / self.fps - 1) < 0.02:
-            return self.recipe
-        return replace(self.recipe, window=replace(window, fps=self.fps))
 
     def predict(self, clip: Clip) -> dict[str, Any]:
         """Frames are counted from 0 in a video, and go by the file names in a folder."""

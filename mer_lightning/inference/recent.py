@@ -10,12 +10,12 @@ import cv2
 import numpy as np
 
 from mer_lightning.clip import Clip
-from mer_lightning.inference.events import Event, Needed
-from mer_lightning.inference.follow import Sample
 from mer_lightning.preprocess.compute import face_kinds
 from mer_lightning.preprocess.faces.align import EYE_DISTANCE, stretch
 from mer_lightning.preprocess.faces.detect import Face
 from mer_lightning.preprocess.recipe import Recipe
+from mer_lightning.preprocess.spotting.events import Event, Needed
+from mer_lightning.preprocess.spotting.follow import Sample
 from mer_lightning.video.footage import Excerpt, Footage
 from mer_lightning.video.frames import Frame
 

@@ -6,10 +6,12 @@ from itertools import groupby
 
 import numpy as np
 
-from mer_lightning.inference.course import returning_motion
-from mer_lightning.inference.events import Event
-from mer_lightning.inference.follow import Sample
 from mer_lightning.inference.trace import Trace
+from mer_lightning.preprocess.faces.track import Finder
+from mer_lightning.preprocess.spotting.course import returning_motion
+from mer_lightning.preprocess.spotting.events import Event
+from mer_lightning.preprocess.spotting.follow import Sample
+from mer_lightning.preprocess.spotting.scanner import Scanner
 from mer_lightning.progress import bar
 from mer_lightning.video.footage import Footage
 from mer_lightning.video.frames import Frame, frames_of
@@ -53,7 +55,6 @@ class Scan:
                 yield frame
 
     def add(self, samples: list[Sample], events: list[Event], is_last: bool) -> None:
-        """The next samples of a stretch, and the events that they have settled."""
         self.events += events
         self.others = max([self.others, *(sample.others for sample in samples)])
         self.unsure += [sample.time for sample in samples if sample.stranger]
@@ -99,3 +100,13 @@ def _curve(shapes: np.ndarray, times: np.ndarray) -> np.ndarray:
         return shapes - shapes[np.interp(times + seconds, times, np.arange(len(times))).round().astype(int)]
 
     return np.max([returning_motion(way_from(-reach), way_from(reach)) for reach in _CURVE_REACHES], 0).astype(float)
+
+
+def scan(footage: Footage, finder: Finder) -> Scan:
+    """Finds the events, and does not classify them."""
+    found = Scan(footage)
+    scanner = Scanner(finder, found)
+    for frame in found.frames():
+        scanner.add(frame)
+    scanner.finish()
+    return found

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from mer_lightning.clip import Clip
 from mer_lightning.errors import UnusableClip
-from mer_lightning.inference.events import Event
-from mer_lightning.inference.follow import Sample
 from mer_lightning.inference.recent import RecentFrames
 from mer_lightning.inference.scan import Scan
-from mer_lightning.inference.scanner import Scanner
 from mer_lightning.inference.trace import Trace
 from mer_lightning.preprocess.faces.track import Finder
+from mer_lightning.preprocess.spotting.events import Event
+from mer_lightning.preprocess.spotting.follow import Sample
+from mer_lightning.preprocess.spotting.scanner import Scanner
 from mer_lightning.video.footage import Footage, open_footage
 from mer_lightning.video.frames import Frame
 
@@ -29,15 +29,13 @@ _TIMES_LISTED = 3
 
 
 class Spotter:
-    """What files and live sources share. It says its remarks to `note`, and a `record` gets all that it finds."""
+    """What files and live sources share. It says its remarks to `note`, and any `records` get all that it finds."""
 
-    def __init__(
-        self, predictor: Predictor, video: Clip, note: Callable[[str], None], record: Scan | None = None
-    ) -> None:
+    def __init__(self, predictor: Predictor, video: Clip, note: Callable[[str], None], *records: Scan) -> None:
         self._predictor = predictor
         self._video = video
         self._note = note
-        self._scanner = Scanner(Finder(video.cropped, predictor.recipe.align.yunet), record)
+        self._scanner = Scanner(Finder(video.cropped, predictor.recipe.align.yunet), *records)
         self._recent = RecentFrames(predictor.recipe, video)
 
     def events(

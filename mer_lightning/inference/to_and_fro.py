@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from mer_lightning.clip import Clip
-from mer_lightning.inference.course import Course
-from mer_lightning.inference.follow import motion_in
 from mer_lightning.preprocess.faces.apex import peak
+from mer_lightning.preprocess.spotting.course import Course
+from mer_lightning.preprocess.spotting.follow import motion_in
 from mer_lightning.preprocess.threads import one_torch_thread
 from mer_lightning.video.footage import open_clip
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from mer_lightning.clip import Clip
-from mer_lightning.inference.follow import Sample
 from mer_lightning.preprocess.faces import head
 from mer_lightning.preprocess.faces.landmarker import PointFollower
+from mer_lightning.preprocess.spotting.follow import Sample
 from mer_lightning.video.footage import Footage
 from mer_lightning.video.frames import Frame
 

@@ -127,6 +127,7 @@ def read_csv(path: Path) -> list[dict[str, str]]:
     """Reads what `write_csv` wrote. Users' tables go through `io.sheets`."""
     try:
         text = path.read_bytes().decode()
+        csv.field_size_limit(max(len(text), csv.field_size_limit()))  # all the events of a long video are one cell
         header, *rows = csv.reader(io.StringIO(text, newline=""))
         table = [dict(zip(map(from_cell, header), map(from_cell, row), strict=True)) for row in rows]
     except (ValueError, csv.Error) as error:

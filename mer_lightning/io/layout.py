@@ -20,14 +20,14 @@ RESUME = "last.ckpt"
 LOG = "log.txt"
 ERROR = "error.txt"
 CLIPS = {"train": "train.csv", "validation": "validation.csv", "test": "test.csv"}
-OTHER_PREDICTIONS = {"validation": "validation_predictions.csv", "leaked": "leaked_predictions.csv"}
+OTHER_PREDICTIONS = {name: f"{name}_predictions.csv" for name in ("validation", "leaked", "rules", "guess")}
 FOLD_TABLES = PREDICTIONS, CURVES, *CLIPS.values(), *OTHER_PREDICTIONS.values()
 
 SPOTTING = "spotting.json"
 EVENTS = "events.csv"
 TRUTH = "truth.csv"
+SUBMISSION = "megc.csv"
 SPOTTED = "spotted"
-SPOTTING_LOCK = ".spotting.lock"
 
 SWEEP = "sweep.json"
 TRIALS = "trials.log"

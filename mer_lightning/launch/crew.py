@@ -13,8 +13,8 @@ from mer_lightning import progress
 from mer_lightning.errors import UserError
 from mer_lightning.launch import memory
 from mer_lightning.launch.carrying import Carried
-from mer_lightning.launch.processes import Children, Killed, Parent, Work, children
 from mer_lightning.launch.spread import Spread
+from mer_lightning.processes import Children, Killed, Parent, Work, children
 from mer_lightning.progress import log
 
 # The words of torch's allocators, and of CUDA, cuBLAS and cuDNN.

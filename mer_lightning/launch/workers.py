@@ -7,8 +7,9 @@ from typing import Any
 
 from mer_lightning.config.config import Config
 from mer_lightning.launch import crew
-from mer_lightning.launch.processes import Parent, Work, can_fork
 from mer_lightning.launch.spread import Machine, Spread, advice_for_one_worker, spread
+from mer_lightning.preprocess.threads import limited_to
+from mer_lightning.processes import Parent, Work, can_fork
 from mer_lightning.progress import bar, log
 from mer_lightning.runs.fold_run import FoldRun
 from mer_lightning.training import process
@@ -51,7 +52,7 @@ def ready(plan: Plan, wandb_runs: WandbRuns) -> Iterator[Callable[[], None]]:
 
 def _train_here(plan: Plan, wandb_runs: WandbRuns, threads: int) -> None:
     """Trains the unfinished folds in this process, and waits for any that another command is training."""
-    with process.limited_to(threads):
+    with limited_to(threads):
         train_folds(plan, plan.fold_runs, wandb_runs)
 
 
@@ -91,7 +92,7 @@ def _show(plan: Plan, todo: list[FoldRun], news: Iterator[Any]) -> None:
 
 def _train(plan: Plan, wandb_runs: WandbRuns, fold_runs: list[FoldRun], threads: int, parent: Parent) -> None:
     """Trains each fold that is free, and then tries again those that others held, which may have been given back."""
-    with process.limited_to(threads):
+    with limited_to(threads):
         while True:
             left = []
             for fold_run in fold_runs:

@@ -21,12 +21,17 @@ if TYPE_CHECKING:
     from mer_lightning.models.landmark_graph import LandmarkGraph
     from mer_lightning.models.map_svm.model import MapSVM
     from mer_lightning.models.model import Model
+    from mer_lightning.models.spotters.finding import Rules
+    from mer_lightning.models.spotters.softnet import SOFTNet
+    from mer_lightning.models.spotters.spotter import Spotter
+    from mer_lightning.models.spotters.tcn import TCN
     from mer_lightning.models.swarm.model import SwarmInception
     from mer_lightning.models.trained import Trained
 
 __all__ = [
     "DS3DCNN",
     "RCNA",
+    "TCN",
     "ActionNet",
     "AppearanceNet",
     "Classifier",
@@ -40,8 +45,11 @@ __all__ = [
     "Network",
     "OFFApexNet",
     "ResNet18",
+    "Rules",
+    "SOFTNet",
     "SSSNet",
     "STSTNet",
+    "Spotter",
     "SwarmInception",
     "Trained",
 ]
@@ -61,9 +69,13 @@ _MODULES = {
     "OFFApexNet": "baselines.offapexnet",
     "RCNA": "baselines.rcn",
     "ResNet18": "baselines.resnet",
+    "Rules": "spotters.finding",
+    "SOFTNet": "spotters.softnet",
     "SSSNet": "baselines.sssnet",
     "STSTNet": "baselines.ststnet",
+    "Spotter": "spotters.spotter",
     "SwarmInception": "swarm.model",
+    "TCN": "spotters.tcn",
     "Trained": "trained",
 }
 

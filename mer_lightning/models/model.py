@@ -101,7 +101,7 @@ class Model(nn.Module):
         self.classes = list(classes)
         self.task = task_class(task_name).of_outputs(classes, secondary_classes or ())
         require(
-            len(classes) >= 2 or self.task.classes(()),
+            len(classes) >= 2 or not self.task.uses_emotions,
             f"The training clips have only the class {', '.join(classes)}; two are needed.",
         )
         self.thresholds: list[float] = []

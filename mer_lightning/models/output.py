@@ -17,6 +17,7 @@ class Output(NamedTuple):
         units: The logits (B, units) of the action units, in the order of `--units`, for `--task emotion+units`.
         features: An embedding (B, D), which the run stores for its test clips.
         loss: A number, or one for each clip (B,), that is added to the loss.
+        class_logits: A spotter's logits (B, T, classes) for the class of each frame.
 
     Example:
         >>> import torch
@@ -30,6 +31,7 @@ class Output(NamedTuple):
     units: Tensor | None = None
     features: Tensor | None = None
     loss: Tensor | None = None
+    class_logits: Tensor | None = None
 
     @classmethod
     def of(cls, returned: Any, network: str) -> "Output":

@@ -1,5 +1,6 @@
 """Stored models, averaged, as one that needs no fitting."""
 
+import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -59,6 +60,12 @@ class Trained(Model):
         first = self.members[0]
         return code_of_model(type(first), first.stored_arguments()).is_users or bool(own_inputs(first.recipe))
 
+    def keep_only(self, members: list[Model]) -> "Trained":
+        """Returns a copy that averages only some of its models."""
+        some = copy.copy(self)
+        some.members = members
+        return some
+
     def fit(self, data: "TrainingSide") -> None:
         """Does nothing, since the stored models learn no more."""
 
@@ -72,7 +79,7 @@ class Trained(Model):
         each has a space of its own.
         """
         outputs = [member.predict_step(batch) for member in self.members]
-        mean = outputs[0] if len(outputs) == 1 else self._mean(outputs)
+        mean = outputs[0] if len(self._moved_together) == 1 else self._mean(outputs)
         result = {name: values for name, values in mean.items() if name != "none"}
         for key, (source, columns) in self._sources.items():
             is_whole = columns == list(range(len(source.classes)))

@@ -19,6 +19,7 @@ from mer_lightning.preprocess.compute import ClipFaces, FaceKind, face_kinds, fa
 from mer_lightning.preprocess.faces.extract import Faces
 from mer_lightning.preprocess.faces.jitter import Jittered
 from mer_lightning.preprocess.recipe import Recipe, Tensors
+from mer_lightning.preprocess.spotting import measurement
 from mer_lightning.video.frame_hashes import UsedFrames, pixel_hash
 
 REVISION = 1  # of what all inputs share: the aligned faces, magnification and flow. Each input has its own too.
@@ -95,6 +96,7 @@ class Cache:
             kind: digest([align, kind, (kind == "window" or recipe.has_pair) and window, colour])
             for kind, colour in face_kinds(recipe).items()
         }
+        self._measured = digest([align["yunet"], recipe.timeline.rate, measurement.REVISION])
         code: list[Any] = [own_code.code_of(type(part)).hashes for part in recipe.parts]  # with any revision
         code += filter(None, (own_code.files_named_in(recipe.options, "preprocess.options").hashes, variant))
         settings = recipe.used_settings() | {"align.yunet": None}
@@ -107,6 +109,10 @@ class Cache:
     def inputs_entry(self, clip: Clip) -> CacheEntry:
         side_files = [[name, _stamp(path)] for name, path in self.recipe.side_files_of(clip).items()]
         return CacheEntry(self.folder / "inputs" / self._inputs / _file_name(clip, *side_files))
+
+    def measurement_entry(self, clip: Clip) -> CacheEntry:
+        """Returns the entry for a long video, from which all inputs of a spotter are derived."""
+        return CacheEntry(self.folder / "videos" / self._measured / _file_name(clip))
 
     def witness_entry(self) -> CacheEntry:
         """Returns the entry for the probe that tells which code filled this variant."""

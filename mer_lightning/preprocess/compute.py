@@ -13,6 +13,7 @@ from mer_lightning.preprocess.faces.extract import Faces, extract_faces
 from mer_lightning.preprocess.inputs.base import FaceBatch, Input, ReadyMade, Tensors, unlabelled
 from mer_lightning.preprocess.motion.magnify import magnify_with_alpha
 from mer_lightning.preprocess.recipe import Recipe
+from mer_lightning.video.footage import open_footage
 
 FaceKind = Literal["window", "apex"]  # the faces in all the window's frames, or the one face at the apex
 ClipFaces = dict[FaceKind, Faces]
@@ -38,6 +39,13 @@ def faces_of(clip: Clip, recipe: Recipe, kind: FaceKind, known: Face | None = No
     window = recipe.window if kind == "window" or recipe.has_pair else None
     only_apex = recipe.has_pair and kind == "apex"
     return extract_faces(clip, recipe.align, window, known, face_kinds(recipe)[kind], only_apex)
+
+
+def at_the_rate_of(clip: Clip, recipe: Recipe, fps: float) -> Recipe:
+    """Returns the recipe of a model that was trained at `fps`, with a window that covers the same time in this clip."""
+    if not recipe.needs_window or recipe.window.fps or abs((clip.fps or open_footage(clip).fps) / fps - 1) < 0.02:
+        return recipe
+    return replace(recipe, window=replace(recipe.window, fps=fps))
 
 
 def compute_inputs(recipe: Recipe, clips: Sequence[ClipFaces], device: torch.device) -> Tensors:

@@ -39,6 +39,7 @@ class Prepared:
         file: Its file in the cache, if it has one.
         alpha: The applied α, if it was magnified.
         variants: The same clip with its onset and apex jittered, for training.
+        is_whole: Whether `used` has all its frames that can be hashed.
     """
 
     load: Callable[[], Tensors]
@@ -49,6 +50,7 @@ class Prepared:
     file: Path | None = None
     alpha: float | None = None
     variants: tuple["Prepared", ...] = ()
+    is_whole: bool = False
 
     @property
     def shown(self) -> list[int]:

@@ -21,6 +21,7 @@ from mer_lightning.preprocess.inputs.landmarks import Landmarks
 from mer_lightning.preprocess.inputs.lbp_top import LBPTOP
 from mer_lightning.preprocess.inputs.movement import Movement
 from mer_lightning.preprocess.inputs.streams import Streams
+from mer_lightning.preprocess.inputs.timed import Features, FlowMaps, Looks, Motion, Timeline
 from mer_lightning.preprocess.motion.flow import Flow
 from mer_lightning.preprocess.motion.magnify import Magnify
 from mer_lightning.upgrade import upgrade_recipe
@@ -38,8 +39,12 @@ INPUTS: dict[str, type[Input]] = {
     "lbp_top": LBPTOP,
     "movement": Movement,
     "landmarks": Landmarks,
+    "motion": Motion,
+    "looks": Looks,
+    "flow_maps": FlowMaps,
+    "features": Features,
 }
-_STEPS = {"align": Align, "window": Window, "magnify": Magnify, "flow": Flow}
+_STEPS = {"align": Align, "window": Window, "magnify": Magnify, "flow": Flow, "timeline": Timeline}
 
 
 def input_names(inputs: Any) -> list[str]:
@@ -66,6 +71,7 @@ class Recipe:
             and strain. `frames`: the aligned frames. `still`: the face at the apex. `onset`: the face at the window's
             start. `array`: each clip's .npy file. `lbp_top`: histograms of local binary patterns. `movement`: the
             built-in model's. `landmarks`: points on the face in each frame. Or the import path of your own Input.
+            A spotter takes `motion`, `looks`, `flow_maps` or `features`.
         video_size: For `streams`, the height and width of the video in pixels.
         scale: For `streams`. `clip`: each clip's flow, and its frames minus the first, get a standard deviation of
             0.25. `none`: flow stays in pixels, and frames go from 0 to 1.
@@ -100,6 +106,9 @@ class Recipe:
     lbp_top: LBPTOP = field(default_factory=LBPTOP)
     landmarks: Landmarks = field(default_factory=Landmarks)
     fitted: bool = False
+    timeline: Timeline = field(default_factory=Timeline)
+    flow_maps: FlowMaps = field(default_factory=FlowMaps)
+    features: Features = field(default_factory=Features)
 
     def __post_init__(self) -> None:
         require_setting(min(self.video_size) > 0, "preprocess.video_size must be positive.")
@@ -107,6 +116,10 @@ class Recipe:
         for name in self.names:
             input_class(name)
         self._options().check_options()
+        require_setting(
+            len({input_class(name).is_timed for name in self.names}) == 1,
+            "preprocess.inputs mixes inputs of clips with those of long videos.",
+        )
         if self.names == ["still"]:
             self.magnify = _unless_default(self.magnify)
             require_setting(not self.magnify, "A still has no motion. Set --preprocess.magnify null.")
@@ -133,6 +146,11 @@ class Recipe:
     def has_pair(self) -> bool:
         """Whether the face at the apex is aligned and exposed together with the one at the onset."""
         return {"onset", "still"} <= set(self.names) and self.still.paired
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether its inputs are of long videos, for a spotter."""
+        return input_class(self.names[0]).is_timed
 
     @property
     def needs_window(self) -> bool:
@@ -167,6 +185,7 @@ class Recipe:
         """Returns the settings that can change the inputs, under dotted names such as `align.size`."""
         settings = flatten(Recipe.from_dict(self.to_dict()).to_dict()) | {"inputs": self.names}
         of_others = tuple(f"{name}." for name in INPUTS if name not in self.names)
+        of_others += () if self.is_timed else ("timeline.",)
         del settings["fitted"], settings["landmarks.weights"]  # the landmarker is known by its hash
         if "onset" not in self.names:
             del settings["still.paired"]
@@ -214,6 +233,11 @@ class Recipe:
 
     def check(self, clip: Clip) -> None:
         """Refuses data from which these inputs cannot be made."""
+        require(
+            self.is_timed == (clip.events is not None),
+            "Long videos, with --task spotting, need the inputs motion, looks, flow_maps or features, and those serve "
+            f"nothing else. This model reads {', '.join(self.names)}.",
+        )
         for part in self.parts:
             part.check(clip)
         require(

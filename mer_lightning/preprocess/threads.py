@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import cv2
 import torch
+from threadpoolctl import threadpool_limits
 
 
 @contextmanager
@@ -34,3 +35,15 @@ def one_thread_each() -> Iterator[int]:
             yield threads
     finally:
         cv2.setNumThreads(opencv_threads)
+
+
+@contextmanager
+def limited_to(threads: int) -> Iterator[None]:
+    """Limits the threads of torch, and of the BLAS and OpenMP libraries that NumPy and scikit-learn bring."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        with threadpool_limits(threads):
+            yield
+    finally:
+        torch.set_num_threads(before)

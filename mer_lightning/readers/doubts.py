@@ -14,7 +14,7 @@ _FEWEST_FRAMES = 3  # an onset, an apex and an offset
 
 
 def doubts_about(clip: Clip) -> Iterator[Problem]:
-    if clip.still:
+    if clip.still or clip.events is not None:
         return
     if clip.apex == (clip.onset or 0):
         yield Problem(clip.name, "its apex is its onset, so the middle frame is taken to end its rise", "doubtful")

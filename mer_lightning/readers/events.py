@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from mer_lightning.clip import ListedEvent
 from mer_lightning.errors import UserError, require
-from mer_lightning.io.sheets import Row, whole_number
+from mer_lightning.io.sheets import MissingColumn, Row, whole_number
 from mer_lightning.labels import NO_EXPRESSION, emotion_name
 from mer_lightning.readers.label_checks import refuse_odd_labels
 from mer_lightning.readers.marked import is_checked, other_columns, path_from, read_marked
@@ -23,26 +24,14 @@ _REQUIRED = "video", "onset", "offset"
 _OPTIONAL = "subject", "kind", "label", "prediction"
 _ALIASES = (
     {name: name for name in _OPTIONAL}
-    | dict.fromkeys(("path", "file", "filename", "videoname", "videoid"), "video")
+    | dict.fromkeys(("path", "file", "filename", "videoname", "videoid", "vid"), "video")
     | dict.fromkeys(("subjectid", "participant", "person"), "subject")
     | dict.fromkeys(("type", "expressiontype"), "kind")
     | dict.fromkeys(("emotion", "estimatedemotion", "class"), "label")
     | {"predicted": "prediction", "framerate": "fps"}
+    | {"predonset": "onset", "predoffset": "offset"}  # MEGC's
     | {mark + unit: mark for mark in ("onset", "offset") for unit in ("frame", "frames", "f")}
 )
-
-
-class ListedEvent(NamedTuple):
-    """An event as a table lists it.
-
-    `onset` and `offset` are frames as the table counts them, and both are inclusive. An unknown `kind` or `label` is
-    empty.
-    """
-
-    onset: int
-    offset: int
-    kind: str = ""
-    label: str = ""
 
 
 @dataclass(frozen=True)
@@ -76,7 +65,11 @@ def read_events(
     The caller reads the columns `also`. What is left out or assumed is added to `notes`.
     """
     aliases = _ALIASES | {name: name for name in also}
-    rows = read_marked(table, _REQUIRED, aliases, [] if notes is None else notes)
+    notes = [] if notes is None else notes
+    try:
+        rows = read_marked(table, _REQUIRED, aliases, notes)
+    except MissingColumn:  # tables of features stand for their videos
+        rows = read_marked(table, _REQUIRED, aliases | {"features": "video"}, notes)
     if not spotted and has_predictions(rows):
         raise UserError(
             f"{rows[0].place.rpartition(', ')[0]} has a model's predictions, so its events are spotted ones, as in the "

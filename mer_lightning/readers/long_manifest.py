@@ -21,13 +21,16 @@ class LongManifest(LongVideos):
         table = table_in(root)
         videos: dict[Path, LongVideo] = {}
         notes: list[str] = []
-        entries = read_events(table, also=("dataset", "fps", "cropped"), notes=notes)
+        entries = read_events(table, also=("dataset", "fps", "cropped", "features"), notes=notes)
         for note in notes:
             log.warning("%s: %s.", table, note)
         rates = implied_rates([entry.row for entry in entries], table, "video")
         for entry in sorted(entries, key=lambda entry: entry.video):
             row = entry.row
             path = path_from(table, entry.video)
+            features = path_from(table, row["features"]) if row["features"] else None
+            if path.suffix.lower() in (".csv", ".npy") or (features and not path.exists()):
+                path = features = features or path
             clip = Clip(
                 dataset=row["dataset"].casefold() or self.kind,
                 subject=entry.subject or None,
@@ -37,14 +40,15 @@ class LongManifest(LongVideos):
                 fps=fps_of(row) or rates.get(row["video"]),
                 cropped=flag_of(row, "cropped"),
                 from_manifest=True,
+                side_files={"features": features} if features else {},
             )
             if path.is_dir():
                 require(clip.fps, f"{row.place}: a folder of frames needs its frame rate, in a column named fps.")
             video = videos.setdefault(path.resolve(), LongVideo(clip, path))
             require(
                 _facts(video.clip) == _facts(clip),
-                f"{row.place}: the rows of {entry.video} differ in their subject, dataset, fps or cropped. A video "
-                "has one of each.",
+                f"{row.place}: the rows of {entry.video} differ in their subject, dataset, fps, cropped or features. "
+                "A video has one of each.",
             )
             if is_in_seconds(row):
                 with suppress(UnusableClip):  # which is reported when the video is opened
@@ -55,4 +59,4 @@ class LongManifest(LongVideos):
 
 
 def _facts(clip: Clip) -> tuple[object, ...]:
-    return clip.dataset, spelling_key(clip.subject or ""), clip.fps, clip.cropped
+    return clip.dataset, spelling_key(clip.subject or ""), clip.fps, clip.cropped, clip.side_files

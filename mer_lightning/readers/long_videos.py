@@ -7,13 +7,14 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from mer_lightning.clip import Clip, Listing, Problem, spelling_key
+from mer_lightning.clip import UNCHECKED, Clip, Listing, Problem, spelling_key
 from mer_lightning.errors import UnusableClip, require
 from mer_lightning.io.sheets import Row
 from mer_lightning.readers.annotations import add_frames
 from mer_lightning.readers.dataset import root_of, root_variable
 from mer_lightning.readers.doubts import odd_length
 from mer_lightning.readers.events import KINDS, ListedEvent, refuse_odd_events, refuse_repeats
+from mer_lightning.readers.marked import is_checked
 
 
 @dataclass(frozen=True)
@@ -32,43 +33,46 @@ class LongVideo:
     events: list[tuple[Row, ListedEvent]] = field(default_factory=list)
     repairs: list[str] = field(default_factory=list)
 
-    def opened(self) -> Listing:
-        """Opens the video as one clip with all its frames.
+    def listed(self) -> Listing:
+        """Lists the video as one clip with all its frames and events. A missing one is refused when it is opened."""
+        events = (event if is_checked(row) else event._replace(label=UNCHECKED) for row, event in self.events)
+        clip = replace(self.clip, frames=self.path, events=tuple(sorted(events)))
+        listing = Listing(problems=[Problem(clip.name, repair, "repaired") for repair in self.repairs])
+        if self.path.is_dir():
+            add_frames(listing, clip, self.path)
+        return Listing(listing.clips or [clip], listing.problems)
 
-        It is unusable if those are missing or do not fit its events.
-        """
+    def find_problems(self) -> list[Problem]:
+        """Opens the video. It is unusable if its frames are missing or do not fit its events."""
         from mer_lightning.video.footage import open_footage  # loads the decoders
 
-        listing = Listing(problems=[Problem(self.clip.name, repair, "repaired") for repair in self.repairs])
+        listing = self.listed()
+        (clip,) = listing.clips
+        if "features" in clip.side_files and clip.still:
+            return listing.problems
         try:
-            if self.path.is_dir():
-                add_frames(listing, self.clip, self.path)
-            else:
-                listing.clips.append(replace(self.clip, frames=self.path))
-            for clip in listing.clips:
-                require(not clip.still, "it is one picture or array, and no video", UnusableClip)
-                footage = open_footage(clip)
-                listing.problems += self._check_bounds(clip.number(0), clip.number(len(footage.times) - 1))
-                listing.problems += self._check_lengths(footage.fps)
+            require(not clip.still, "it is one picture or array, and no video", UnusableClip)
+            footage = open_footage(clip)
+            return listing.problems + check_events(
+                clip, clip.number(0), clip.number(len(footage.times) - 1), footage.fps
+            )
         except UnusableClip as error:
-            return Listing([], [Problem(self.clip.name, str(error), "unusable")])
-        return listing
+            return [one for one in listing.problems if one.kind == "unusable"] or [
+                Problem(clip.name, str(error), "unusable")
+            ]
 
-    def _check_bounds(self, first: int, last: int) -> list[Problem]:
-        problems = []
-        for _, (onset, offset, *_) in self.events:
-            message = f"it has an event from {onset} to {offset}, but its frames are {first} to {last}"
-            require(onset <= last and first <= offset, message, UnusableClip)
-            if onset < first or last < offset:
-                problems.append(Problem(self.clip.name, f"{message}; the event counts as it is marked", "note"))
-        return problems
 
-    def _check_lengths(self, fps: float) -> list[Problem]:
-        return [
-            Problem(self.clip.name, f"its event from {event.onset} to {event.offset} {doubt}", "doubtful")
-            for _, event in self.events
-            if fps and (doubt := odd_length(event.offset - event.onset + 1, fps, is_macro=event.kind != "micro"))
-        ]
+def check_events(clip: Clip, first: int, last: int, fps: float) -> list[Problem]:
+    """Refuses an event that lies outside the frames from `first` to `last`, and returns doubts about the others."""
+    problems = []
+    for onset, offset, kind, _ in clip.events or ():
+        message = f"it has an event from {onset} to {offset}, but its frames are {first} to {last}"
+        require(onset <= last and first <= offset, message, UnusableClip)
+        if onset < first or last < offset:
+            problems.append(Problem(clip.name, f"{message}; the event counts as it is marked", "note"))
+        if fps and (doubt := odd_length(offset - onset + 1, fps, is_macro=kind != "micro")):
+            problems.append(Problem(clip.name, f"its event from {onset} to {offset} {doubt}", "doubtful"))
+    return problems
 
 
 class VideoCounts(NamedTuple):
@@ -124,7 +128,7 @@ class LongVideos:
             "events": len(events),
             **{kind: sum(event.kind == kind for event in events) for kind in KINDS},
             "classes": dict(sorted(Counter(event.label or "(no label)" for event in events).items())),
-            "problems": [asdict(problem) for video in videos for problem in video.opened().problems],
+            "problems": [asdict(problem) for video in videos for problem in video.find_problems()],
         }
         if self.published:
             published = self.published._asdict()

@@ -17,10 +17,10 @@ import cv2
 import numpy as np
 
 from mer_lightning.errors import UserError
-from mer_lightning.inference.follow import Sample
 from mer_lightning.inference.predict import Predictor
 from mer_lightning.labels import UNIT_NAMES
 from mer_lightning.preprocess.faces.detect import Face
+from mer_lightning.preprocess.spotting.follow import Sample
 from mer_lightning.progress import log
 from mer_lightning.report.page import render_page
 from mer_lightning.video.backlog import POLL_SECONDS

@@ -10,7 +10,6 @@ import cv2
 import numpy as np
 
 from mer_lightning.evaluation.tasks import Task
-from mer_lightning.inference.follow import Sample
 from mer_lightning.inference.predict import Predictor
 from mer_lightning.inference.scan import Scan
 from mer_lightning.io.files import digest
@@ -19,6 +18,7 @@ from mer_lightning.models import Model
 from mer_lightning.models.adapters.estimator import Estimator
 from mer_lightning.models.adapters.estimator_settings import extends
 from mer_lightning.preprocess.faces.align import fineness_for, similarity, usual_eyes, warp
+from mer_lightning.preprocess.spotting.follow import Sample
 from mer_lightning.report.page import render_page
 from mer_lightning.report.spot_player import packed_times, player_of
 from mer_lightning.video.frames import frames_of

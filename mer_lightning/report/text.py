@@ -45,6 +45,8 @@ def print_metrics(metrics: dict[str, Any]) -> None:
     print_table(*score_rows(metrics))
     if "trained_on" in metrics:
         print(f"Trained on {metrics['trained_on']}.")
+    if "tp" in metrics:
+        print("Hits: {tp}. False alarms: {fp}. Misses: {fn}.".format(**metrics), *metrics["notes"])
     task = task_of(metrics)
     if task.secondary:
         clips = metrics.get(f"n_{task.secondary.name}", 0)
@@ -87,7 +89,8 @@ def score_rows(metrics: dict[str, Any]) -> tuple[list[str], list[list[object]]]:
         "without_duplicates": "without duplicates of training images",
         "validation": "validation (chose the epoch)",
         "test_with_validation": "test and validation (includes the selection set)",
-        "leaked": "LEAKED, not a result: best epoch on the test clips",
+        "rules": "the rules, which learn nothing",
+        "leaked": f"LEAKED, not a result: {task.leak_in_words}",
     }
     rows += [row(title, metrics[key]) for key, title in extras.items() if key in metrics]
     return ["", *titles.values(), "clips"], rows

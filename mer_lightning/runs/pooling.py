@@ -44,7 +44,8 @@ def about_run(run: Run, fold_runs: Sequence[FoldRun], rows: Sequence[Mapping[str
         result |= {"parameters": size.parameters, "flops": size.flops}
     if alphas := run.record.get("applied_alpha", {}).get("data"):
         result["applied_alpha"] = summarised(alphas.values())
-    others = {"leaked": _other_rows("leaked", fold_runs)}
+    others = {name: _other_rows(name, fold_runs) for name in ("rules", "guess")}
+    others["leaked"] = list(map(dict, run.task.add_leaks(_other_rows("leaked", fold_runs))))
     # The validation clips of subject folds overlap, so only a protocol's own are pooled.
     if run.protocol["has_own_validation"] and (validation := _other_rows("validation", fold_runs)):
         others = {"validation": validation, "test_with_validation": [*map(dict, rows), *validation]} | others
@@ -53,6 +54,8 @@ def about_run(run: Run, fold_runs: Sequence[FoldRun], rows: Sequence[Mapping[str
             scores = score(as_predictions(other_rows, run.task), run.task)
             names = dict.fromkeys((*run.task.titles, *run.task.shown_titles, "n", "intervals", "per_dataset"))
             result[key] = {name: scores[name] for name in names if name in scores}
+    if "guess" in result:  # it is a higher floor than finding nothing
+        result["majority"] = {"class": "an event at the usual place", **result["guess"]}
     return result
 
 
@@ -170,7 +173,7 @@ def pool(run: Run) -> dict[str, Any] | None:
         run = Run(run.folder)  # another job may have added seeds
         pooled = of_folds(run, _folds_to_score(run))
         if pooled is None:
-            for name in _POOLED:
+            for name in (*_POOLED, *run.task.make_tables([])):
                 (run.folder / name).unlink(missing_ok=True)
             return None
         store(run, pooled)
@@ -181,6 +184,8 @@ def store(run: Run, pooled: Results) -> None:
     """Writes the results into the run's folder, with their checksums."""
     write_csv(run.folder / layout.PREDICTIONS, pooled.rows)
     write_csv(run.folder / layout.CURVES, pooled.curves)
+    for name, rows in run.task.make_tables(pooled.rows).items():
+        write_csv(run.folder / name, rows)
     write_json(run.folder / layout.METRICS, pooled.metrics)
     write_json(run.folder / layout.RUN, run.record | {"checksums": checksums(run.folder, _POOLED)})
 

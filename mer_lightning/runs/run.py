@@ -16,6 +16,7 @@ from mer_lightning.io.files import read_csv, read_json, require_format
 from mer_lightning.own_code.copies import use_copy
 from mer_lightning.runs.embeddings import embeddings_table
 from mer_lightning.runs.fold_run import CLIP_COLUMNS, FoldRun
+from mer_lightning.runs.spotting_run import SpottingRun
 from mer_lightning.upgrade import FORMAT_VERSION, upgrade_run
 
 if TYPE_CHECKING:
@@ -92,6 +93,16 @@ class Run:
         for name in table.columns.intersection(["duplicate", "collapsed", "tuned"]):
             table[name] = table[name] == "True"
         return table
+
+    @property
+    def events(self) -> pd.DataFrame:
+        """With the task spotting, the reported events, a row each. A video without any has one row that is empty."""
+        return SpottingRun(self.folder).events
+
+    @property
+    def truth(self) -> pd.DataFrame:
+        """With the task spotting, the true events, in the same form."""
+        return SpottingRun(self.folder).truth
 
     @property
     def embeddings(self) -> pd.DataFrame:
@@ -179,7 +190,7 @@ class Run:
 def refuse_spotting(folder: Path) -> None:
     require(
         not (folder / layout.SPOTTING).is_file(),
-        f"{folder} holds a score of spotting, not of clips. mer status shows it, and mer.SpottingRun opens it.",
+        f"{folder} holds a score of spotting that is no run. mer status shows it, and mer.SpottingRun opens it.",
     )
 
 

@@ -87,14 +87,6 @@ def outside_the_trial() -> Iterator[None]:
         settings.run_id, settings.sweep_id, settings.sweep_param_path, settings.launch = before
 
 
-def drop_import_hooks() -> None:
-    """Removes the client's import hooks from a fork, where they would raise.
-
-    While a run is open, they report to it each first import of a well-known library, such as scikit-learn.
-    """
-    sys.meta_path[:] = [finder for finder in sys.meta_path if type(finder).__module__.partition(".")[0] != "wandb"]
-
-
 def keep_login_after_fork(seconds: float) -> None:
     """Gives a forked client its key again.
 

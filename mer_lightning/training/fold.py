@@ -26,6 +26,7 @@ from mer_lightning.runs.fold_run import CLIP_COLUMNS, FoldRun
 from mer_lightning.runs.run import environment
 from mer_lightning.training import callbacks, devices
 from mer_lightning.training.determinism import deterministic
+from mer_lightning.training.event_rows import predict_baselines, predict_events
 from mer_lightning.training.fit_network import Fitted, fit_network, resume_point
 from mer_lightning.training.fold_extras import embeddings_of, size_record
 from mer_lightning.training.fold_rows import Rows, has_collapsed, names_of, outputs_of, prediction_rows
@@ -117,6 +118,8 @@ def _train_fold(plan: Plan, fold_run: FoldRun, wandb_runs: WandbRuns) -> None:
     epochs = plan.config.epochs
 
     def predict(rows: Sequence[int]) -> Rows:
+        if side.recipe.is_timed:
+            return predict_events(model, plan, fold_run, rows)
         return _predicted(model, plan, fold_run, side, rows)[0]
 
     with wandb_runs.fold(fold_run, resume.curves) as track, bar(fold_run.name, epochs, resume.epochs) as advance:
@@ -222,13 +225,11 @@ def _score_and_save(
     fold = plan.folds[fold_run.fold]
     model.to(plan.ranks.device).fit_thresholds(side)
     others = {"validation": predict(fold.validation), "leaked": fitted.leaked}
-    test, outputs = _predicted(model, plan, fold_run, side, fold.test)
-    if has_collapsed(model.to(plan.ranks.device), side):
-        log.warning("%s has collapsed: it answers one class for all its own training clips.", fold_run.name)
-        fold_run.note("collapsed")
-        test = [row | {"collapsed": True} for row in test]
-    if "features" in outputs:
-        write_embeddings(fold_run, embeddings_of(model, side, outputs["features"]))
+    if side.recipe.is_timed:
+        test = predict_events(model, plan, fold_run, fold.test, are_named=True)
+        others |= predict_baselines(plan, fold_run, side)
+    else:
+        test = _test_clips(model, plan, fold_run, side)
     write_csv(fold_run.folder / layout.CURVES, fitted.curves)
     for name, rows in others.items():
         if rows:
@@ -237,3 +238,15 @@ def _score_and_save(
         callbacks.save(model.cpu().for_prediction(), fold_run.folder / layout.WEIGHTS)
     write_csv(fold_run.folder / layout.PREDICTIONS, test, () if test else CLIP_COLUMNS)
     fold_run.finish(epoch=fitted.epoch, **size_record(model, plan, fold_run), **environment())
+
+
+def _test_clips(model: Model, plan: Plan, fold_run: FoldRun, side: TrainingSide) -> Rows:
+    """Predicts the test clips, marks them if the model has collapsed, and stores their embeddings."""
+    test, outputs = _predicted(model, plan, fold_run, side, plan.folds[fold_run.fold].test)
+    if has_collapsed(model.to(plan.ranks.device), side):
+        log.warning("%s has collapsed: it answers one class for all its own training clips.", fold_run.name)
+        fold_run.note("collapsed")
+        test = [row | {"collapsed": True} for row in test]
+    if "features" in outputs:
+        write_embeddings(fold_run, embeddings_of(model, side, outputs["features"]))
+    return test

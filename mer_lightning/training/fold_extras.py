@@ -10,6 +10,7 @@ from torch import Tensor
 from mer_lightning.data import Batch, TrainingSide
 from mer_lightning.models import Model
 from mer_lightning.models.size import count
+from mer_lightning.preprocess.generated import generated_batch
 from mer_lightning.runs.embeddings import FoldEmbeddings
 from mer_lightning.runs.fold_run import FoldRun
 from mer_lightning.runs.size import Size, size_of
@@ -36,14 +37,15 @@ def embeddings_of(model: Model, side: TrainingSide, test: Tensor) -> FoldEmbeddi
 
 def size_record(model: Model, plan: Plan, fold_run: FoldRun) -> dict[str, Any]:
     """Returns the model's `size` for `fold.json`, unless another fold has it. The model is left on the CPU."""
-    if size_of(plan.run).classes >= len(model.classes):
+    if size_of(plan.run).classes >= max(len(model.classes), 1):
         return {}
     fold = plan.folds[fold_run.fold]
-    (batch,) = plan.data.batches((fold.test or fold.train)[:1])
+    recipe = plan.data.recipe
+    (batch,) = [generated_batch(recipe, 1)] if recipe.is_timed else plan.data.batches((fold.test or fold.train)[:1])
     clip = Batch({name: values.to("cpu", copy=True) for name, values in batch.items()})
     try:
         parameters, flops = count(model.cpu(), clip)
     except Exception as error:  # the user's code may need a GPU, and a trained fold is not lost for that
         fold_run.note(f"its parameters and FLOPs could not be counted: {error!r}")
         parameters = flops = None
-    return {"size": Size(parameters, flops, len(model.classes))._asdict()}
+    return {"size": Size(parameters, flops, max(len(model.classes), 1))._asdict()}

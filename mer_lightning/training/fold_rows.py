@@ -56,17 +56,15 @@ def prediction_rows(
         raise Diverged("The trained model's outputs are not finite, so there is no score. Lower model.lr.")
     corpus = data.load()
     trained_on = {corpus.prepared[row].content for row in side.fold.train}
-    first_names = cache(lambda: _first_names(corpus.clips))  # seldom needed, and the leak gauge is here every epoch
     scored = data.task.heads(classes)
     given = {head.key: head for head in model.task.heads(model.classes)}
     for head in scored:
         require(head.key in joined, f"The model's predict_step gives no {head.key}, which the task scores.")
     predicted = {head.key: model.predicted_labels(joined, given[head.key]) for head in scored}
-    results = []
-    for place, row in enumerate(rows):
+    results = describe_clips(data, rows, fold_run)
+    for place, (row, result) in enumerate(zip(rows, results, strict=True)):
         clip = corpus.clips[row]
         output = {name: values[place] for name, values in joined.items()}
-        result = names_of(clip) | {"seed": fold_run.seed, "fold": fold_run.fold}
         for head in scored:
             result |= dict(zip(head.task.columns, (head.task.label(clip), predicted[head.key][place]), strict=True))
             by_class = dict(zip(given[head.key].classes, output[head.key].tolist(), strict=True))
@@ -76,9 +74,16 @@ def prediction_rows(
             result[name] = " ".join(map(str, value)) if isinstance(value, list) else value
         if not (model.recipe.needs_window or clip.is_array):
             result["duplicate"] = corpus.prepared[row].content in trained_on
+    return results
+
+
+def describe_clips(data: ClipDataModule, rows: Sequence[int], fold_run: FoldRun) -> Rows:
+    first_names = cache(lambda: _first_names(data.load().clips))  # seldom needed, and the leak gauge asks every epoch
+    results = []
+    for clip in data.clips(rows):
+        results.append(names_of(clip) | {"seed": fold_run.seed, "fold": fold_run.fold})
         if clip.person and (clip.same_as or data.namesakes):  # so that the table can be scored without the answer
-            result["person"] = first_names().get(clip.person, clip.person)
-        results.append(result)
+            results[-1]["person"] = first_names().get(clip.person, clip.person)
     return results
 
 

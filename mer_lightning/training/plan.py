@@ -37,6 +37,7 @@ from mer_lightning.training.first_stage import FirstStage
 from mer_lightning.training.fold_rows import names_of
 from mer_lightning.training.preparing import fetch_weights, has_much_to_prepare, probe_new_model, trial_model
 from mer_lightning.training.ranks import Ranks
+from mer_lightning.training.recogniser import Recogniser
 from mer_lightning.training.user_callbacks import named_callbacks, refuse_ignored_hooks
 
 _ASKS = 12  # after which a random choice of one subject in three is unlikely to have repeated itself
@@ -72,6 +73,10 @@ class Plan:
         if not config.may_move:
             check_early(config.out, config.settings, code)
         self.first_stage = FirstStage(config)
+        self.recogniser = None
+        if path := config.settings.get("recogniser"):
+            self.recogniser = Recogniser(path, config.recipe.align.yunet)
+            code |= Code(is_users=self.recogniser.model.has_users_code)
         model = None if opened else self._check_without_pixels(has_own_code=code.is_users)
         if isinstance(model, Trained):  # the settings name only its files
             code |= Code(is_users=model.has_users_code)
@@ -114,8 +119,9 @@ class Plan:
             raise BadSetting(f"The trainer's settings are not valid: {error}") from error
         model = trial_model(config, self.data)
         labels = sorted(self.data.classes_in(clips))
-        require(labels, f"No clip has any of {', '.join(model.classes)}. Choose the units to score with --units.")
-        _require_comparable(model.classes, labels)
+        if not self.data.recipe.is_timed:  # events need no class
+            require(labels, f"No clip has any of {', '.join(model.classes)}. Choose the units to score with --units.")
+            _require_comparable(model.classes, labels)
         if has_own_code:
             refuse_shared_weights(model, config.model(model.classes, self.data.recipe))
         if isinstance(model, Classifier):
@@ -142,12 +148,15 @@ class Plan:
         for seed, fold in product(self.config.seeds, folds):
             for file in self.first_stage.files_for(seed, self.data.clips(fold.test)):
                 tested[file].update(fold.test)
+        for row in (row for fold in folds for row in fold.test):
+            if self.recogniser:
+                self.recogniser.choose_models(self.data.load(), row)
         for file, rows in tested.items():
             self.data.load().refuse_seen(seen_by(read_weights(file)), sorted(rows))
 
     def _identity(self, code: Code, pretrained: list[str], first_outputs: Probe) -> Identity:
         corpus = self.data.load()
-        weights = self.first_stage.hashes()
+        weights = self.first_stage.hashes() + (self.recogniser.hashes if self.recogniser else [])
         if detector := self.config.recipe.align.yunet:
             weights.append(file_hash(Path(detector)).hex())
         data = corpus.aspects() | {"initial or detector's weights": digest(weights)}
@@ -207,9 +216,10 @@ class Plan:
         splitter = self.config.protocol.splitter()
         corpus = self.data.load()
         tested = self.data.clips([row for fold in folds for row in fold.test])
-        weights = self.first_stage.trained_on()
+        weights = self.first_stage.trained_on() or (self.recogniser.trained_on if self.recogniser else None)
         is_trained_here = any(fold.train for fold in folds)
         classes = {*model.classes, *self.data.classes_in(corpus.clips)}
+        unlearnable = self.data.unlearnable(folds) if is_trained_here else sorted(classes - set(model.classes))
         return {
             "seeds": self.config.seeds,
             "folds": [fold.name for fold in folds],
@@ -217,7 +227,7 @@ class Plan:
             "protocol": {"title": splitter.title, "has_own_validation": splitter.has_own_validation},
             "classes": self.config.task.classes(classes),
             "trained_on": named_by_folds(folds, corpus.clips, corpus.source_clips, weights),
-            "unlearnable": self.data.unlearnable(folds) if is_trained_here else sorted(classes - set(model.classes)),
+            "unlearnable": [] if self.data.recipe.is_timed else unlearnable,
             "data_id": self.data.data_id(),
             "applied_alpha": corpus.applied_alpha(),
         }

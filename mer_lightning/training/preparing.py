@@ -28,7 +28,7 @@ _FEW_CLIPS = 20  # no burden anywhere; and unusable clips, which are never cache
 
 def trial_model(config: Config, data: ClipDataModule) -> Model:
     """Builds the model before any pixel is read, so that mistakes show early."""
-    labels = data.fixed_classes or sorted({str(clip.emotion) for clip in data.listings[0].clips})
+    labels = data.fixed_classes or sorted(data.classes_in(data.listings[0].clips))
     return config.model(list(labels), data.recipe)
 
 
@@ -58,6 +58,9 @@ def fetch_weights(config: Config, data: ClipDataModule, model: Model | None = No
 
 def has_much_to_prepare(data: ClipDataModule) -> bool:
     clips = [clip for listing in data.listings for clip in listing.clips]
+    if data.recipe.is_timed:  # even one long video is much
+        entries = map(Cache(data.cache, data.recipe).measurement_entry, clips)
+        return data.recipe.names != ["features"] and not all(entry.path.exists() for entry in entries)
     variants = [variant for clip in clips for variant in variants_of(clip, data.jitter)]
     return _count_missing(clips, data) + _count_missing(variants, data) > _FEW_CLIPS
 

@@ -15,7 +15,6 @@ from types import FrameType
 import cv2
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
 _LIGHTNINGS_LOGGERS = "lightning", "lightning.pytorch", "lightning.fabric"
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's codes for mallopt
@@ -52,18 +51,6 @@ def configure(threads: int | None) -> None:
     for name in _LIGHTNINGS_LOGGERS:
         logging.getLogger(name).setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module="lightning")
-
-
-@contextmanager
-def limited_to(threads: int) -> Iterator[None]:
-    """Limits the threads of torch, and of the BLAS and OpenMP libraries that NumPy and scikit-learn bring."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        with threadpool_limits(threads):
-            yield
-    finally:
-        torch.set_num_threads(before)
 
 
 @contextmanager

@@ -26,9 +26,9 @@ from mer_lightning.io import layout
 from mer_lightning.io.files import try_lock
 from mer_lightning.launch import crew
 from mer_lightning.launch.local import started, train
-from mer_lightning.launch.processes import Work
 from mer_lightning.launch.spread import Machine, has_one_thread, spread_of_trials
 from mer_lightning.own_code.copies import use_copy
+from mer_lightning.processes import Work
 from mer_lightning.progress import log
 from mer_lightning.report.run_report import write_report
 from mer_lightning.runs.configure import configure

@@ -9,11 +9,11 @@ import numpy as np
 
 from mer_lightning.clip import Clip
 from mer_lightning.evaluation.tasks import EMOTION, Units
-from mer_lightning.inference.follow import Sample
 from mer_lightning.io.folders import numbered_frames
 from mer_lightning.io.outputs import Output
 from mer_lightning.preprocess.faces.align import usual_eyes
 from mer_lightning.preprocess.faces.detect import Face
+from mer_lightning.preprocess.spotting.follow import Sample
 from mer_lightning.report.spot_page import spotting_page
 from mer_lightning.video.footage import open_footage
 

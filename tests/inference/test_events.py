@@ -9,15 +9,15 @@ import pytest
 from mer_lightning.api.inference import load_predictor
 from mer_lightning.clip import Clip
 from mer_lightning.drawn_faces import pulse
-from mer_lightning.inference.events import Detector, Event, Needed
-from mer_lightning.inference.follow import Sample
-from mer_lightning.inference.held import RestingFace
 from mer_lightning.inference.recent import RecentFrames
 from mer_lightning.inference.spot import spot
 from mer_lightning.preprocess.faces.align import usual_eyes
 from mer_lightning.preprocess.faces.apex import cell_places
 from mer_lightning.preprocess.faces.detect import Face
 from mer_lightning.preprocess.recipe import Recipe
+from mer_lightning.preprocess.spotting.events import Detector, Event, Needed
+from mer_lightning.preprocess.spotting.follow import Sample
+from mer_lightning.preprocess.spotting.held import RestingFace
 from mer_lightning.video.frames import Frame
 
 ROWS = cell_places()[:, :1]

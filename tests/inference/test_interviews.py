@@ -16,10 +16,10 @@ from pympi.Elan import Eaf
 import mer_lightning as api
 from mer_lightning.cli import main
 from mer_lightning.clip import Clip
-from mer_lightning.inference import side_by_side
-from mer_lightning.inference.follow import Sample
 from mer_lightning.inference.trace import Trace
+from mer_lightning.preprocess import side_by_side
 from mer_lightning.preprocess.faces import head
+from mer_lightning.preprocess.spotting.follow import Sample
 from mer_lightning.video.footage import Footage
 from tests.helpers import portrait, save_video
 from tests.inference.drawn import expressing

@@ -13,9 +13,9 @@ import pytest
 from playwright.sync_api import expect
 
 from mer_lightning.errors import UnusableClip, UserError
-from mer_lightning.inference.follow import Sample
 from mer_lightning.preprocess.faces.align import usual_eyes
 from mer_lightning.preprocess.faces.detect import Face
+from mer_lightning.preprocess.spotting.follow import Sample
 from mer_lightning.report.live_page import LivePage
 from mer_lightning.video.dropped import DAMAGED, TOO_SLOW, DropCounter
 from mer_lightning.video.frames import Frame

@@ -12,7 +12,8 @@ import torch
 
 from mer_lightning.api.inference import predict_files
 from mer_lightning.errors import UserError
-from mer_lightning.inference import predict, side_by_side
+from mer_lightning.inference import predict
+from mer_lightning.preprocess import side_by_side
 from mer_lightning.preprocess.faces import detect
 from mer_lightning.readers.unlabelled import NO_ANNOTATION
 from mer_lightning.video import decoding as video

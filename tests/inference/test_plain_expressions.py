@@ -8,11 +8,11 @@ import torch
 import mer_lightning as mer
 from mer_lightning.api.inference import load_predictor
 from mer_lightning.clip import Clip
-from mer_lightning.inference.follow import Follower
 from mer_lightning.inference.spot import spot, unsure_at
 from mer_lightning.preprocess.compute import compute_inputs
 from mer_lightning.preprocess.faces import appearance, track
 from mer_lightning.preprocess.faces.track import Finder
+from mer_lightning.preprocess.spotting.follow import Follower
 from mer_lightning.video.footage import open_footage
 from mer_lightning.video.frames import frames_of
 from tests.helpers import ffmpeg, rows, save_video, write_rows

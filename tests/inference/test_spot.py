@@ -7,8 +7,9 @@ import pytest
 
 import mer_lightning as api
 from mer_lightning.clip import Clip
-from mer_lightning.inference import scan, scanner
+from mer_lightning.inference import scan
 from mer_lightning.preprocess.faces.track import Finder
+from mer_lightning.preprocess.spotting import scanner
 from mer_lightning.video.footage import open_footage
 from tests import drawn_faces
 from tests.helpers import save_video, write_rows

@@ -10,9 +10,9 @@ import torch
 import mer_lightning as mer
 from mer_lightning import progress
 from mer_lightning.launch import crew, memory
-from mer_lightning.launch.processes import can_fork
 from mer_lightning.launch.spread import Spread
 from mer_lightning.models import Linear
+from mer_lightning.processes import can_fork
 from tests.helpers import rows
 
 pytestmark = pytest.mark.skipif(not can_fork(), reason="forks need Linux and no GPU")

@@ -15,7 +15,7 @@ from joblib import cpu_count
 
 from mer_lightning.config.presets import presets
 from mer_lightning.io.settings_files import flatten
-from mer_lightning.launch.processes import can_fork
+from mer_lightning.processes import can_fork
 from mer_lightning.runs.run import Run
 from tests.helpers import MER, background, parse, rows
 from tests.wandb_server import Server

@@ -8,7 +8,7 @@ import pytest
 from joblib import cpu_count
 
 from mer_lightning.launch import memory
-from mer_lightning.launch.processes import can_fork
+from mer_lightning.processes import can_fork
 from tests.helpers import rows, run
 
 pytestmark = pytest.mark.skipif(

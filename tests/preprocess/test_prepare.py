@@ -17,7 +17,7 @@ from mer_lightning.preprocess.motion.lucas_kanade import lucas_kanade
 from mer_lightning.preprocess.motion.magnify import Magnify
 from mer_lightning.preprocess.prepare import prepare
 from mer_lightning.preprocess.recipe import Recipe
-from mer_lightning.training.process import limited_to
+from mer_lightning.preprocess.threads import limited_to
 from tests.helpers import model_inputs, run, save_image, save_video, shifted, texture, write_rows
 
 RECIPE = Recipe(align=Align((48, 40)), video_size=(16, 16))

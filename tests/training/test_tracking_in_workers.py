@@ -7,7 +7,7 @@ import sys
 import pytest
 from joblib import cpu_count
 
-from mer_lightning.launch.processes import can_fork
+from mer_lightning.processes import can_fork
 from mer_lightning.runs.run import Run
 from tests.helpers import rows, run, save_video, write_rows
 from tests.inference.drawn import expressing

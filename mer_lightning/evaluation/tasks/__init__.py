@@ -7,6 +7,7 @@ from mer_lightning.errors import require_setting
 from mer_lightning.evaluation.tasks.base import Head, Task, Weights
 from mer_lightning.evaluation.tasks.details import Table
 from mer_lightning.evaluation.tasks.emotion import EMOTION, Emotion, EmotionAndUnits
+from mer_lightning.evaluation.tasks.spotting import Spotting
 from mer_lightning.evaluation.tasks.unit_table import written
 from mer_lightning.evaluation.tasks.units import CD6ME, Units
 from mer_lightning.import_paths import subclass_named
@@ -18,6 +19,7 @@ __all__ = [
     "Emotion",
     "EmotionAndUnits",
     "Head",
+    "Spotting",
     "Table",
     "Task",
     "Units",
@@ -28,7 +30,7 @@ __all__ = [
     "written",
 ]
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Emotion, Units, EmotionAndUnits)}
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Emotion, Units, EmotionAndUnits, Spotting)}
 
 
 def task_class(name: str) -> type[Task]:

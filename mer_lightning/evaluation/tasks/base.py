@@ -85,6 +85,7 @@ class Task:
     uses_emotions: ClassVar[bool] = False
     has_thresholds: ClassVar[bool] = False
     loss_name: ClassVar[str] = "task_loss"  # in the curves
+    leak_in_words: ClassVar[str] = "best epoch on the test clips"
     error_title: ClassVar[str] = "error"  # of what `error_size` gives
     column_aliases: ClassVar[Mapping[str, str]] = {}  # other titles of its `columns`, as `column_key` writes them
 
@@ -397,6 +398,18 @@ class Task:
 
     def details(self, counts: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
         """Returns the task's own entries of `metrics.json`, from each seed's counts (seeds, ...)."""
+        return {}
+
+    def score_further(self, people: Sequence[str], labels: Sequence[str], predictions: Sequence[str]) -> dict[str, Any]:
+        """Returns further entries of `metrics.json`, for the predictions of one seed."""
+        return {}
+
+    def add_leaks(self, rows: Sequence[Mapping[str, Any]]) -> Sequence[Mapping[str, Any]]:
+        """Applies the field's other habits to the pooled predictions of the leak gauge."""
+        return rows
+
+    def make_tables(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+        """Returns further tables of a run's predictions, by their files' names."""
         return {}
 
     def constant_prediction(self, labels: Sequence[str]) -> str:

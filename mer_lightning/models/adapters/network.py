@@ -111,6 +111,9 @@ class Network(Classifier):
         except (RuntimeError, TypeError, ValueError, KeyError, IndexError, AssertionError) as error:
             given = ", ".join(f"{key} {('B', *shapes[key])}".replace("'", "") for key in self._keys)
             raise BadSetting(f"{self._name} fails on its inputs, which are {given}: {error}") from error
+        self._check_output(output)
+
+    def _check_output(self, output: Output) -> None:
         logits = output.logits
         found = tuple(logits.shape)
         require_setting(

@@ -17,6 +17,7 @@ _Array = TypeVar("_Array", np.ndarray, Tensor)
 THUMBNAIL = 72, 60
 MARGIN = 6
 _CELL = 6
+FLOW_SIZE = 20, 16  # of `coarse_flow`, whose points are half a cell apart
 LEAST_RETURN = 0.05  # of the squared motion
 
 
@@ -50,8 +51,17 @@ def cell_motion(first: Tensor, second: Tensor) -> Tensor:
 
     Cells that a blink or a glance reaches are left out.
     """
-    cells = avg_pool2d(deformation(first, second), _CELL).flatten(2).transpose(1, 2)
+    return cells_of(deformation(first, second))
+
+
+def cells_of(flow: Tensor) -> Tensor:
+    cells = avg_pool2d(flow, _CELL).flatten(2).transpose(1, 2)
     return cells[:, _away_from_the_eyes()] / (EYE_DISTANCE * THUMBNAIL[0])
+
+
+def coarse_flow(flow: Tensor) -> Tensor:
+    """Returns a `deformation` as (N, 2, 20, 16) in eye distances, with the eyes."""
+    return avg_pool2d(flow, _CELL // 2) / (EYE_DISTANCE * THUMBNAIL[0])
 
 
 def cell_places() -> np.ndarray:
@@ -59,12 +69,18 @@ def cell_places() -> np.ndarray:
     return np.stack(np.divmod(_away_from_the_eyes(), (THUMBNAIL[1] - 2 * MARGIN) // _CELL), 1)
 
 
+def cell_centres() -> tuple[np.ndarray, np.ndarray]:
+    """Returns the places of the grid's 8 columns and 10 rows, in eye distances from the point between the eyes."""
+    rows, columns = ((np.arange((side - 2 * MARGIN) // _CELL) + 0.5) * _CELL + MARGIN - 0.5 for side in THUMBNAIL)
+    x, y = usual_eyes(*THUMBNAIL).mean(0)
+    unit = EYE_DISTANCE * THUMBNAIL[0]
+    return (columns - x) / unit, (rows - y) / unit
+
+
 @lru_cache(maxsize=1)
 def _away_from_the_eyes() -> np.ndarray:
-    rows, columns = ((np.arange((side - 2 * MARGIN) // _CELL) + 0.5) * _CELL + MARGIN - 0.5 for side in THUMBNAIL)
-    x, y, unit = *np.meshgrid(columns, rows), EYE_DISTANCE * THUMBNAIL[0]
-    near = [(abs(x - eye_x) < 0.32 * unit) & (abs(y - eye_y) < 0.22 * unit) for eye_x, eye_y in usual_eyes(*THUMBNAIL)]
-    return np.flatnonzero(~np.any(near, 0))
+    x, y = np.meshgrid(*cell_centres())
+    return np.flatnonzero((abs(abs(x) - 0.5) >= 0.32) | (abs(y) >= 0.22))
 
 
 def there_and_back(risen: _Array, fallen: _Array) -> _Array:

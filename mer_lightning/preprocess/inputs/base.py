@@ -122,6 +122,7 @@ class Input:
     needs_window: ClassVar[bool] = True
     is_picture: ClassVar[bool] = False
     is_points: ClassVar[bool] = False
+    is_timed: ClassVar[bool] = False  # of a long video, for a spotter
     side_files: ClassVar[tuple[str, ...]] = ()
     has_direction: ClassVar[bool] = False
     unused: ClassVar[tuple[str, ...]] = ()
@@ -271,7 +272,7 @@ class Input:
 
 def unlabelled(clip: Clip) -> Clip:
     """Returns a clip without its labels and further columns, which an input must not see."""
-    return replace(clip, emotion=None, units=None, columns={})
+    return replace(clip, emotion=None, units=None, columns={}, events=clip.events and ())
 
 
 def picture(channels: np.ndarray) -> np.ndarray:

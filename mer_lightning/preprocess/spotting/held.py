@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mer_lightning.inference.follow import Sample
 from mer_lightning.preprocess.faces.appearance import NEUTRAL, thresholds
+from mer_lightning.preprocess.spotting.follow import Sample
 
 # In seconds.
 _HOLD = 0.3  # for which a look must last; a syllable's is over sooner

@@ -1,29 +1,35 @@
 """One pass over a video's frames, which finds its expressions as it goes. It holds a few seconds of measurements."""
 
 from dataclasses import replace
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from mer_lightning.inference.events import Detector, Event, Needed
-from mer_lightning.inference.follow import Follower, Sample, motion_in
-from mer_lightning.inference.held import RestingFace
-from mer_lightning.inference.scan import Scan
+from mer_lightning.preprocess.faces.apex import cells_of, coarse_flow, deformation
 from mer_lightning.preprocess.faces.appearance import log_odds
+from mer_lightning.preprocess.faces.exposure import even_exposure
 from mer_lightning.preprocess.faces.track import Finder
+from mer_lightning.preprocess.spotting.events import Detector, Event, Needed
+from mer_lightning.preprocess.spotting.follow import Follower, Sample
+from mer_lightning.preprocess.spotting.held import RestingFace
 from mer_lightning.preprocess.threads import one_torch_thread
-from mer_lightning.video.footage import Footage
 from mer_lightning.video.frames import Frame
 
 _BATCH_SECONDS = 0.19  # flow is quicker for several frames at once, but an event waits for them
 
 
+class Record(Protocol):
+    def add(self, samples: list[Sample], events: list[Event], is_last: bool) -> None:
+        """Takes the next samples of a stretch, and the events that they have settled."""
+
+
 class Scanner:
     """Takes frames one by one and never looks at a later one, so a file and a live source give the same events."""
 
-    def __init__(self, finder: Finder, record: Scan | None = None) -> None:
+    def __init__(self, finder: Finder, *records: Record) -> None:
         self._follower = Follower(finder)
-        self._record = record
+        self._records = records
         self._rest = RestingFace()
         self._detector = Detector(self._rest)
         self._batch: list[tuple[Sample, Tensor]] = []
@@ -67,24 +73,15 @@ class Scanner:
             events = self._detector.add(samples, is_last)
         if batch:
             self._measured = samples[-1]
-        if self._record:
-            self._record.add(samples, events, is_last)
+        for record in self._records:
+            record.add(samples, events, is_last)
         return events
 
 
 @one_torch_thread()
 def _measured(samples: list[Sample], steps: Tensor, previous: Sample) -> list[Sample]:
     """The samples with their shapes and odds, from each one's aligned face and the one before it (N, 2, H, W)."""
-    shapes = motion_in(steps).cumsum(0) + (0 if previous.shape is None else previous.shape)
-    measures = zip(samples, shapes, log_odds(steps[:, 1]), strict=True)
-    return [replace(sample, shape=shape, odds=odds) for sample, shape, odds in measures]
-
-
-def scan(footage: Footage, finder: Finder) -> Scan:
-    """Finds the events, and does not classify them."""
-    found = Scan(footage)
-    scanner = Scanner(finder, found)
-    for frame in found.frames():
-        scanner.add(frame)
-    scanner.finish()
-    return found
+    flow = deformation(*even_exposure(steps).unbind(1))
+    shapes = cells_of(flow).numpy().cumsum(0) + (0 if previous.shape is None else previous.shape)
+    measures = zip(samples, shapes, log_odds(steps[:, 1]), coarse_flow(flow).numpy(), strict=True)
+    return [replace(sample, shape=shape, odds=odds, flow=its_flow) for sample, shape, odds, its_flow in measures]

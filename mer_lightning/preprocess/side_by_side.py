@@ -10,9 +10,8 @@ from typing import TypeVar
 import torch
 from joblib import cpu_count
 
-from mer_lightning.launch.processes import Parent, children
-from mer_lightning.preprocess.threads import one_thread_each
-from mer_lightning.training import process
+from mer_lightning.preprocess.threads import limited_to, one_thread_each
+from mer_lightning.processes import Parent, children
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -64,7 +63,7 @@ def _in_forks(work: Callable[[_Item], _Result], items: Sequence[_Item], count: i
     threads = max(1, usable_cores() // count)
 
     def take_items(parent: Parent) -> None:
-        with process.limited_to(threads):
+        with limited_to(threads):
             while parent.go_on():
                 with taken.get_lock():
                     index = taken.value

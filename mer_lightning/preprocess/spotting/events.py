@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mer_lightning.inference.course import AFTER, BEFORE, Course, returning_motion
-from mer_lightning.inference.follow import Sample
-from mer_lightning.inference.held import Held, HeldDetector, RestingFace
 from mer_lightning.preprocess.faces.appearance import NEUTRAL
+from mer_lightning.preprocess.spotting.course import AFTER, BEFORE, Course, returning_motion
+from mer_lightning.preprocess.spotting.follow import Sample
+from mer_lightning.preprocess.spotting.held import Held, HeldDetector, RestingFace
 
 # In seconds. Windows of each length are tried, and end so far apart.
 _WINDOWS = {
@@ -34,6 +34,10 @@ _SAME_LOOK = 1.5  # log odds
 _CALMER = 1.0  # log odds; a face that looks so much more neutral than before and after is resting between expressions
 
 
+def kind_by_length(seconds: float) -> str:
+    return "micro" if round(seconds, 4) <= _LONGEST_MICRO else "macro"
+
+
 @dataclass(frozen=True)
 class Event:
     """An expression that has been spotted, but not yet classified.
@@ -53,7 +57,7 @@ class Event:
 
     @property
     def kind(self) -> str:
-        return "micro" if round(self.offset.time - self.onset.time, 4) <= _LONGEST_MICRO else "macro"
+        return kind_by_length(self.offset.time - self.onset.time)
 
     @property
     def is_held(self) -> bool:

@@ -19,7 +19,7 @@ from mer_lightning.preprocess.threads import one_torch_thread
 from mer_lightning.video.frames import Frame
 
 # In seconds.
-_SHORTEST_STEP = 0.0155  # every frame at 60 fps, and every fourth at 200
+SHORTEST_STEP = 0.0155  # every frame at 60 fps, and every fourth at 200
 _BETWEEN_SEARCHES = 0.25
 _LONGEST_WAIT_FOR_EYES = 8
 _UNTIL_EMPTY = 3
@@ -44,6 +44,7 @@ class Sample:
         stranger: The face was found anew here, and there is cause to doubt that it is the same person's.
         is_doubted: That has happened, and the person has not been recognised since.
         odds: (4,), the appearance network's log odds of negative, positive, surprise and neutral; empty until measured.
+        flow: (2, 20, 16), the non-rigid motion since the last sample, in eye distances; empty until measured.
     """
 
     position: int
@@ -55,6 +56,7 @@ class Sample:
     stranger: bool = False
     is_doubted: bool = False
     odds: np.ndarray = field(default_factory=lambda: np.empty(0))
+    flow: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     @property
     def probabilities(self) -> dict[str, float] | None:
@@ -182,7 +184,7 @@ class Follower:
         The faces are empty where the person is not seen. The result is None for a frame that comes too soon after the
         last to be worth analysing.
         """
-        if frame.time - self._analysed < _SHORTEST_STEP:
+        if frame.time - self._analysed < SHORTEST_STEP:
             return None
         self._analysed = frame.time
         grey = frame.grey()

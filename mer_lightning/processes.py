@@ -22,14 +22,19 @@ from threadpoolctl import ThreadpoolController
 from mer_lightning import progress
 from mer_lightning.errors import UserError
 from mer_lightning.progress import log
-from mer_lightning.tracking.login import drop_import_hooks
 
 _PAUSE_SOFTLY = 1  # OpenMP's omp_pause_soft
 _KILLED = -9  # the exit code after SIGKILL, which Windows has no name for
 
+
+def _drop_import_hooks() -> None:
+    """Removes W&B's import hooks, which report to an open run, and would raise in a fork."""
+    sys.meta_path[:] = [finder for finder in sys.meta_path if type(finder).__module__.partition(".")[0] != "wandb"]
+
+
 # For every fork: the user's script may have a W&B run of its own, and a model may fork while its fold's run is open.
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=drop_import_hooks)
+    os.register_at_fork(after_in_child=_drop_import_hooks)
 
 
 def can_fork() -> bool:

@@ -1,0 +1,1 @@
+"""Spotters, which find the expressions in long videos."""
