@@ -65,6 +65,7 @@ def export(model: PathLike = BUILTIN, out: PathLike = "model.onnx", *, trust_cod
         process.configure(None)
         source = model_path(model)
         trained = Trained(str(source)).eval()
+        require(not trained.recipe.is_timed, f"{source} is a spotter, and only models of clips can be exported.")
         data = dict.fromkeys(trained_on(read_checkpoint(file)) for file in checkpoints_in(source))
         if (count := len(trained.members)) > 1:
             log.info("Averaging %d models.", count)

@@ -153,6 +153,7 @@ def _predict_all(predictor: Predictor, requests: Sequence[Request]) -> list[dict
     """Gives each request its result, in order. One that cannot be used is logged, and has an `error`."""
     from mer_lightning.preprocess.side_by_side import side_by_side, usable_cores
 
+    require(not predictor.recipe.is_timed, f"{predictor.path} is a spotter, and classifies no clips. Use mer spot.")
     if (count := len(predictor.model.members)) > 1:
         log.info("Averaging %d models.", count)
     results = []

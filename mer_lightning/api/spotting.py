@@ -60,7 +60,7 @@ def spot(
         A row for each event, with its `onset`, `apex` and `offset` frames, its `start`, `time` and `end` in seconds,
         `prediction`, a `p_<class>` for each class, `kind`, `units`, `warning` and `video`. `attrs` has the `notes`, and
         the stretches with `no_face`. For a list, both are by video, as are the `errors` of the videos that could not be
-        read.
+        read. A trained spotter gives a `confidence` in place of the classes' probabilities.
 
     Raises:
         UnusableClip: If no video can be read.
@@ -86,7 +86,7 @@ def spot(
         predictor = load_predictor(model, yunet)
         results = spot_files(predictor, spotting)
     events = [event | {"video": result["file"]} for result in results for event in result.get("events", ())]
-    table = as_table(events, event_columns(predictor.classes))
+    table = as_table(events, event_columns(predictor))
     table.attrs = _remarks(results, spotting.is_list)
     return table
 
@@ -153,8 +153,9 @@ def _remarks(results: list[dict[str, Any]], is_list: bool) -> dict[Any, Any]:
     return {name: {one["file"]: one[key] for one in results if key in one} for name, key in keys.items()}
 
 
-def event_columns(classes: list[str]) -> list[str]:
-    answers = ["prediction", *(f"p_{name}" for name in classes), "kind", "units"]
+def event_columns(predictor: Predictor) -> list[str]:
+    chances = ["confidence"] if predictor.recipe.is_timed else [f"p_{name}" for name in predictor.classes]
+    answers = ["prediction", *chances, "kind", "units"]
     return ["onset", "apex", "offset", "time", *answers, "video", "start", "end", "warning"]
 
 

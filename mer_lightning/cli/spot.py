@@ -96,7 +96,7 @@ def _spot_files(model: str, videos: list[Path], given: argparse.Namespace) -> No
     if given.json:
         print_json(results if is_list else results[0])
     else:
-        _print_csv(results, predictor.classes)
+        _print_csv(results, event_columns(predictor))
     require(not failures(results), failures(results))
 
 
@@ -105,8 +105,8 @@ def _is_live(video: Path) -> bool:
     return bool(is_named_so) or video.is_fifo() or video.is_char_device()
 
 
-def _print_csv(results: list[dict[str, Any]], classes: list[str]) -> None:
-    writer = csv.DictWriter(sys.stdout, event_columns(classes), extrasaction="ignore", lineterminator="\n")
+def _print_csv(results: list[dict[str, Any]], columns: list[str]) -> None:
+    writer = csv.DictWriter(sys.stdout, columns, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     for result in results:
         for event in result.get("events", ()):

@@ -10,12 +10,14 @@ from mer_lightning.errors import require_setting
 from mer_lightning.evaluation.listing import checked
 from mer_lightning.readers import casme_squared, long_manifest, samm_long
 from mer_lightning.readers.long_videos import LongVideos
+from mer_lightning.preprocess.spotting.measurement import REVISION
 
 
 class LongVideoModule(ClipDataModule):
     """A dataset for the task `spotting`. Its `classes` leave no video out, and only vouch for unusual labels."""
 
     reader: ClassVar[type[LongVideos]]
+    revision = REVISION
 
     def __init_subclass__(cls) -> None:
         cls.kind = cls.reader.kind

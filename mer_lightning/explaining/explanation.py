@@ -91,6 +91,7 @@ def explain(run: Run, most: int, root: Path | None = None) -> Explanation:
     """Explains up to `most` of a run's errors, and as many clips of each class. `root` is where the data lies now."""
     config = Config(run.settings)
     task = run.task
+    require(not config.recipe.is_timed, f"Only clips are explained. {run.folder}/report.html draws a spotter's errors.")
     fold_runs, notes = _fold_runs(run, _is_evaluation(config))
     predictions = [prediction for fold_run in fold_runs for prediction in predictions_of(fold_run, task)]
     require(predictions, f"{run.folder} has no test clips, and so no errors. A --final model needs mer evaluate first.")

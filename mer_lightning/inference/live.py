@@ -45,6 +45,10 @@ def opened(
 
     `given` is `-`, a camera's number or device, or the path of a named pipe, a file or a folder of frames.
     """
+    require(
+        not predictor.recipe.is_timed,
+        "A trained spotter looks at what follows an event, so it cannot run live. Record the video, and spot that.",
+    )
     require("://" not in given, f"{given} is a network address. Let ffmpeg fetch it, and pipe that in.")
     path = Path(given).expanduser()
     camera = _camera(given, path)

@@ -17,6 +17,10 @@ from mer_lightning.preprocess.spotting.follow import Sample
 from mer_lightning.preprocess.spotting.scanner import Scanner
 from mer_lightning.video.footage import Footage, open_footage
 from mer_lightning.video.frames import Frame
+from mer_lightning.models.spotters.finding import find_events
+from mer_lightning.preprocess.faces.detect import Face
+from mer_lightning.preprocess.long_video import Video, frames_as_tensors
+from mer_lightning.preprocess.spotting.measurement import Measurement
 
 if TYPE_CHECKING:
     from mer_lightning.inference.predict import Predictor
@@ -26,6 +30,7 @@ OTHER_FACES = "it shows other faces too; only the person who was largest at firs
 _ANSWERS = "prediction", "probabilities", "action_units", "units", "sides"
 UNSURE = 0.5  # the probability below which a class is doubtful
 _TIMES_LISTED = 3
+Watch = Callable[[Frame, Sample], None]
 
 
 class Spotter:
@@ -39,7 +44,7 @@ class Spotter:
         self._recent = RecentFrames(predictor.recipe, video)
 
     def events(
-        self, frames: Iterable[Frame], watch: Callable[[Frame, Sample], None] | None = None
+        self, frames: Iterable[Frame], watch: Watch | None = None
     ) -> Iterator[dict[str, Any]]:
         """Each event as `mer spot --json` lists it, as soon as it is settled. `watch` sees every analysed frame."""
         for event, result in self.classified(frames, watch):
@@ -49,7 +54,7 @@ class Spotter:
             yield _describe(self._video, event) | answers | {"warning": "; ".join(_doubts(event, result))}
 
     def classified(
-        self, frames: Iterable[Frame], watch: Callable[[Frame, Sample], None] | None = None
+        self, frames: Iterable[Frame], watch: Watch | None = None
     ) -> Iterator[tuple[Event, dict[str, Any]]]:
         """Each event, and what the model says of it. If the frames break off, that is raised after the pending ones."""
         try:
@@ -91,6 +96,8 @@ def open_video(predictor: Predictor, path: Path, cropped: bool, fps: float | Non
 def require_reads_video(predictor: Predictor) -> None:
     if predictor.knows_only_maps:
         raise UnusableClip("this model was trained on ready-made flow maps, and cannot read video")
+    if "features" in predictor.recipe.names:
+        raise UnusableClip("this spotter reads tables of features. Give them to mer evaluate, in a manifest")
 
 
 def spot(
@@ -105,8 +112,11 @@ def spot(
     found = Scan(open_footage(clip))
     found.trace = new_trace(clip, found.footage) if new_trace else None
     remarks: list[str] = []
-    spotter = Spotter(predictor, clip, remarks.append, found)
-    events = list(spotter.events(found.frames(are_stored=path.is_dir()), found.trace.watch if found.trace else None))
+    frames, watch = found.frames(are_stored=path.is_dir()), found.trace.watch if found.trace else None
+    if predictor.recipe.is_timed:
+        events = _spot_by_network(predictor, clip, found, frames, watch)
+    else:
+        events = list(Spotter(predictor, clip, remarks.append, found).events(frames, watch))
     if not found.face_found:
         notes.append(NO_FACE)
     if found.others:
@@ -122,6 +132,33 @@ def spot(
         "no_face": [_stretch(clip, first, last) for first, last in found.no_face],
         "notes": notes + remarks,
     }, found
+
+
+def _spot_by_network(
+    predictor: Predictor, clip: Clip, found: Scan, frames: Iterable[Frame], watch: Watch | None
+) -> list[dict[str, Any]]:
+    """Measures the whole video for a trained spotter, whose events take the place of the rules' in `found`."""
+    times = found.footage.times
+    measurement = Measurement(times, predictor.recipe.timeline.rate)
+    for frame, sample in measurement.scan(frames, Finder(clip.cropped, predictor.recipe.align.yunet), found):
+        if watch:
+            watch(frame, sample)
+    video = Video.of(measurement.tensors() | frames_as_tensors(clip, times), predictor.recipe)
+
+    def sample_of(number: int) -> Sample:
+        place = video.place(number)
+        position = video.position(place)
+        return Sample(position, float(times[position]), Face(video.find_eyes(place)), None, 0, 0)
+
+    ((candidates, _),) = find_events(predictor.model, [video])
+    reported = [one for one in candidates if one.is_reported]
+    found.events = [Event(*map(sample_of, (one.onset, one.apex, one.offset)), strength=0) for one in reported]
+    return [
+        _describe(clip, event)
+        | {"kind": one.kind, "strength": None, "confidence": one.confidence}
+        | {"prediction": one.label or None, "probabilities": None, "warning": ""}
+        for event, one in zip(found.events, reported, strict=True)
+    ]
 
 
 def unsure_at(times: list[float]) -> str:

@@ -50,7 +50,7 @@ def read_frame_table(path: Path, columns: Sequence[str], pictures: Sequence[Path
     table = _read(path, usecols=lambda title: title in columns or title in ("frame", "timestamp", "success"))
     for column in columns:
         require(column in table, f"{path} has no column {column}. Separate its columns by commas", UnusableClip)
-    require(len(table) > 1 and columns, f"{path} has no features of two or more frames", UnusableClip)
+    require(len(table) and columns, f"{path} has no row, or no column of features", UnusableClip)
     try:
         table = table.astype(float)
     except ValueError as error:

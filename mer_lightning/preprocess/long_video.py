@@ -141,6 +141,7 @@ def _prepare(clip: Clip, header: dict[str, Any] | None, cache: Cache, problems: 
 def _with_features(clip: Clip, measured: Tensors, recipe: Recipe) -> Tensors:
     path = clip.side_files["features"]
     values, times = read_frame_table(path, recipe.features.columns or (), clip.files)
+    require(len(values) > 1, f"{path} has only one frame", UnusableClip)
     if not clip.still:
         times = measured["times"].numpy() if measured else open_footage(clip).times
         require(len(times) == len(values), f"{path} has {len(values)} rows for {len(times)} frames", UnusableClip)

@@ -12,6 +12,7 @@ from mer_lightning.report.text import print_metrics, score_rows
 from mer_lightning.runs.applied_alpha import alpha_text, applied_in_words
 from mer_lightning.runs.pooling import results
 from mer_lightning.runs.run import Run
+from mer_lightning.report.video_curves import draw_videos
 
 _MOST_ERRORS = 500
 
@@ -34,6 +35,7 @@ def write_report(run: Run) -> None:
         scores=score_rows(found.metrics),
         errors=errors[:_MOST_ERRORS],
         error_title=run.task.error_title,
+        videos=draw_videos(found.rows),
         wrong=len(errors),
         answers=len(found.rows),
     )
