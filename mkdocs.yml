@@ -50,11 +50,13 @@ nav:
   - Tutorials:
       - tutorial-table.md
       - tutorial-interviews.md
+      - tutorial-spotter.md
   - How-to guides:
       - predict.md
       - spotting.md
       - interviews.md
       - checking-events.md
+      - spotters.md
       - spotting-scores.md
       - datasets.md
       - training.md

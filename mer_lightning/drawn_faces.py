@@ -17,7 +17,7 @@ _EXPRESSIONS = {
     "positive": ((12,), (6, 12)),
     "surprise": ((1, 2), (1, 2, 26)),
 }
-_MICRO_SIZES, _MACRO_SIZES = (0.02, 0.04), (0.06, 0.1)  # in eye distances
+_FAINT_SIZES, _MICRO_SIZES, _MACRO_SIZES = (0.005, 0.03), (0.02, 0.04), (0.06, 0.1)  # in eye distances
 _DRIFT = 0.0005  # the head's step from frame to frame, in eye distances
 _NOISE = 1  # grey levels
 
@@ -90,3 +90,33 @@ def write_dataset(folder: str | Path, subjects: int, clips: int, macro: bool = F
             )
     write_csv(manifest, rows)
     return manifest
+
+
+def write_videos(folder: str | Path, subjects: int, videos: int, seed: int = 0) -> Path:
+    """Writes long videos of drawn faces, and returns the path of their manifest, which has a row for each event.
+
+    Each video has eight seconds at 30 fps. Each subject's first has no event, and the others three micro-expressions.
+    """
+    folder = Path(folder)
+    folder.mkdir(parents=True)
+    rng = np.random.default_rng(seed)
+    rows = []
+    for subject in range(1, subjects + 1):
+        portrait = Portrait(rng)
+        for number in range(videos):
+            video = {"video": f"s{subject}_{number + 1}.avi", "subject": f"s{subject}", "cropped": True}
+            label = list(_EXPRESSIONS)[(subject + number) % len(_EXPRESSIONS)]
+            sizes = np.zeros(240)
+            for onset in rng.integers(10, 55, 3) + np.array([0, 80, 160]) if number else ():
+                length = int(rng.integers(8, 16))
+                sizes[onset : onset + length] = rng.uniform(*_FAINT_SIZES) * pulse(length, length // 2)
+                rows.append(video | {"onset": onset, "offset": onset + length - 1, "kind": "micro", "label": label})
+            rows += [] if number else [video | dict.fromkeys(("onset", "offset", "kind", "label"))]
+            frames = list(film(portrait, _EXPRESSIONS[label][0], sizes, rng))
+            codec, size = cv2.VideoWriter.fourcc(*"MJPG"), frames[0].shape[::-1]
+            writer = cv2.VideoWriter(str(folder / str(video["video"])), cv2.CAP_OPENCV_MJPEG, codec, 30, size, False)
+            for frame in frames:
+                writer.write(frame)
+            writer.release()
+    write_csv(folder / "manifest.csv", rows)
+    return folder / "manifest.csv"

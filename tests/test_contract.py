@@ -45,7 +45,7 @@ MODELS = {
     "torchvision/resnet18": {"data.batch_size": 5},  # its last batch has one clip
     "sklearn.svm.SVC": {"preprocess.inputs": ["map", "onset"]},
 }
-RECIPES = {name: {"preprocess.inputs": name} for name in INPUTS} | {
+RECIPES = {name: {"preprocess.inputs": name} for name, cls in INPUTS.items() if not cls.is_timed} | {
     "landmarks": {"preprocess.inputs": "landmarks", "preprocess.window.frames": 3},
     "a map in pixels": {"preprocess.inputs": "map", "preprocess.map": {"scale": "pixels", "size": [16, 16]}},
     "colour frames": {"preprocess.inputs": "frames", "preprocess.frames.colour": True},
@@ -62,7 +62,8 @@ def distance(one, other):
 
 def test_no_shipped_model_is_left_out():
     adapters_and_bases = {"Model", "Classifier", "Network", "Estimator", "Trained"}
-    assert set(models.__all__) - adapters_and_bases <= set(MODELS)
+    spotters = {"Spotter", "Rules", "SOFTNet", "TCN"}  # which training/test_spotters.py has
+    assert set(models.__all__) - adapters_and_bases - spotters <= set(MODELS)
 
 
 @pytest.fixture

@@ -65,6 +65,19 @@ def test_the_tutorial_to_a_table(tmp_path, monkeypatch, mer):
     assert {name: float(uf1) for name, uf1 in scores.items()} == pytest.approx({"STSTNet": 0.94, "Ours": 0.94}, abs=0.1)
 
 
+def test_the_tutorial_on_spotters(tmp_path, monkeypatch, mer):
+    monkeypatch.chdir(tmp_path)
+    write_files("docs/tutorial-spotter.md")
+    runpy.run_path("draw.py")
+    for command in re.findall(r"^mer (.*)", (ROOT / "docs/tutorial-spotter.md").read_text().replace("\\\n", ""), re.M):
+        mer(*shlex.split(command))
+    del sys.modules["my_spotter"]
+    scores = dict(re.findall(r"^(\w+) & \D*([\d.]+)", (tmp_path / "table.tex").read_text(), re.MULTILINE))
+    assert scores.keys() >= {"Rules", "SOFTNet", "TCN", "Ours"}
+    assert min(float(scores[name]) for name in ("SOFTNet", "TCN", "Ours")) > 0.5
+    assert json.loads((tmp_path / "runs/mine/metrics.json").read_text())["videos"] == 20
+
+
 def test_the_api_page(here):
     write_files("docs/api.md")
     names = runpy.run_path("api_example.py")

@@ -8,9 +8,9 @@ from mer_lightning.clip import Listing
 from mer_lightning.data.module import ClipDataModule
 from mer_lightning.errors import require_setting
 from mer_lightning.evaluation.listing import checked
+from mer_lightning.preprocess.spotting.measurement import REVISION
 from mer_lightning.readers import casme_squared, long_manifest, samm_long
 from mer_lightning.readers.long_videos import LongVideos
-from mer_lightning.preprocess.spotting.measurement import REVISION
 
 
 class LongVideoModule(ClipDataModule):

@@ -123,7 +123,7 @@ class Predictor:
         else:
             clip = replace(clip, frames=path, onset=annotation[0], apex=annotation[1], offset=annotation[2])
         try:
-            self.recipe.check(clip)
+            self.recipe.check(replace(clip, events=()) if self.recipe.is_timed else clip)
         except UserError as error:
             raise UnusableClip(f"this model cannot read it: {error}".rstrip(".")) from error
         return clip, notes

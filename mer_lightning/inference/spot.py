@@ -11,16 +11,16 @@ from mer_lightning.errors import UnusableClip
 from mer_lightning.inference.recent import RecentFrames
 from mer_lightning.inference.scan import Scan
 from mer_lightning.inference.trace import Trace
+from mer_lightning.models.spotters.finding import find_events
+from mer_lightning.preprocess.faces.detect import Face
 from mer_lightning.preprocess.faces.track import Finder
+from mer_lightning.preprocess.long_video import Video, frames_as_tensors
 from mer_lightning.preprocess.spotting.events import Event
 from mer_lightning.preprocess.spotting.follow import Sample
+from mer_lightning.preprocess.spotting.measurement import Measurement
 from mer_lightning.preprocess.spotting.scanner import Scanner
 from mer_lightning.video.footage import Footage, open_footage
 from mer_lightning.video.frames import Frame
-from mer_lightning.models.spotters.finding import find_events
-from mer_lightning.preprocess.faces.detect import Face
-from mer_lightning.preprocess.long_video import Video, frames_as_tensors
-from mer_lightning.preprocess.spotting.measurement import Measurement
 
 if TYPE_CHECKING:
     from mer_lightning.inference.predict import Predictor
@@ -43,9 +43,7 @@ class Spotter:
         self._scanner = Scanner(Finder(video.cropped, predictor.recipe.align.yunet), *records)
         self._recent = RecentFrames(predictor.recipe, video)
 
-    def events(
-        self, frames: Iterable[Frame], watch: Watch | None = None
-    ) -> Iterator[dict[str, Any]]:
+    def events(self, frames: Iterable[Frame], watch: Watch | None = None) -> Iterator[dict[str, Any]]:
         """Each event as `mer spot --json` lists it, as soon as it is settled. `watch` sees every analysed frame."""
         for event, result in self.classified(frames, watch):
             for remark in result["notes"]:
@@ -53,9 +51,7 @@ class Spotter:
             answers = {name: result[name] for name in _ANSWERS if name in result}
             yield _describe(self._video, event) | answers | {"warning": "; ".join(_doubts(event, result))}
 
-    def classified(
-        self, frames: Iterable[Frame], watch: Watch | None = None
-    ) -> Iterator[tuple[Event, dict[str, Any]]]:
+    def classified(self, frames: Iterable[Frame], watch: Watch | None = None) -> Iterator[tuple[Event, dict[str, Any]]]:
         """Each event, and what the model says of it. If the frames break off, that is raised after the pending ones."""
         try:
             for frame in frames:
@@ -152,7 +148,7 @@ def _spot_by_network(
 
     ((candidates, _),) = find_events(predictor.model, [video])
     reported = [one for one in candidates if one.is_reported]
-    found.events = [Event(*map(sample_of, (one.onset, one.apex, one.offset)), strength=0) for one in reported]
+    found.events = [Event(sample_of(one.onset), sample_of(one.apex), sample_of(one.offset), 0) for one in reported]
     return [
         _describe(clip, event)
         | {"kind": one.kind, "strength": None, "confidence": one.confidence}

@@ -27,6 +27,7 @@ SPOTTING = "spotting.json"
 EVENTS = "events.csv"
 TRUTH = "truth.csv"
 SUBMISSION = "megc.csv"
+EVENT_TABLES = EVENTS, TRUTH, SUBMISSION
 SPOTTED = "spotted"
 
 SWEEP = "sweep.json"

@@ -38,7 +38,7 @@ _COMMANDS = {
     "traces": "mer spot --traces",
 }
 _OPTIONS = {"figures": "--figures", "preview": "--preview", "traces": "--traces"}
-_RUN_FILES = layout.REPORT, layout.PREDICTIONS, layout.PROBLEMS, layout.CURVES
+_RUN_FILES = layout.REPORT, layout.PREDICTIONS, layout.PROBLEMS, layout.CURVES, *layout.EVENT_TABLES
 # By the record that marks such a folder: what it is, and those of its files that could be named as an output.
 _OUR_FOLDERS = {
     layout.RUN: ("run", _RUN_FILES),

@@ -9,10 +9,10 @@ from mer_lightning.launch.local import Result
 from mer_lightning.report.comparison_page import run_data
 from mer_lightning.report.page import render_page
 from mer_lightning.report.text import print_metrics, score_rows
+from mer_lightning.report.video_curves import draw_videos
 from mer_lightning.runs.applied_alpha import alpha_text, applied_in_words
 from mer_lightning.runs.pooling import results
 from mer_lightning.runs.run import Run
-from mer_lightning.report.video_curves import draw_videos
 
 _MOST_ERRORS = 500
 

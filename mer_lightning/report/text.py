@@ -93,7 +93,7 @@ def score_rows(metrics: dict[str, Any]) -> tuple[list[str], list[list[object]]]:
         "leaked": f"LEAKED, not a result: {task.leak_in_words}",
     }
     rows += [row(title, metrics[key]) for key, title in extras.items() if key in metrics]
-    return ["", *titles.values(), "clips"], rows
+    return ["", *titles.values(), task.rows_in_words], rows
 
 
 def _span(ends: Sequence[float] | None) -> str:

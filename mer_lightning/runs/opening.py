@@ -51,7 +51,8 @@ def check_early(folder: Path, settings: dict[str, Any], code: Code) -> None:
         edits = own_code.changes(run.record["code"], code.hashes)
         _refuse_changes(run, other_settings + edits, _way_to_go_on(run, code, bool(other_settings)))
     elif not (folder / layout.LOCK).exists() and not any(folder.glob(layout.FOLD_FOLDERS + layout.FOLD)):
-        taken = [name for name in _FILES if (folder / name).exists()]
+        tables = layout.EVENT_TABLES if settings.get("task") == "spotting" else ()
+        taken = [name for name in (*_FILES, *tables) if (folder / name).exists()]
         in_folds = [path for name in _FOLD_FILES for path in sorted(folder.glob(layout.FOLD_FOLDERS + name))]
         taken += [path.relative_to(folder).as_posix() for path in in_folds[:3]]
         if (code.files or script_of(settings)) and (folder / layout.CODE).exists():

@@ -235,7 +235,7 @@ class Plan:
     def describe(self) -> None:
         """Logs what is about to be trained, and what the user should know of the data."""
         corpus = self.data.load()
-        data = f"{corpus.n_target_clips} clips"
+        data = f"{corpus.n_target_clips} {self.data.task.rows_in_words}"
         if people := {clip.person for clip in corpus.target_clips} - {None}:
             data += f" of {len(people)} subjects"
         if sources := len(corpus.clips) - corpus.n_target_clips:

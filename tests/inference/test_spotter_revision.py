@@ -1,6 +1,6 @@
 """A folder of spotted videos is resumed only by the same revision of the spotter, so other events need a new one.
 
-If a change moves these events on purpose, raise `REVISION` in preprocess/spotting/measurement.py, and put its events here.
+If a change moves these events on purpose, raise `REVISION` in preprocess/spotting/measurement.py, and list them here.
 """
 
 import pytest

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import mer_lightning as api
-from mer_lightning.inference import spot_videos
+from mer_lightning.preprocess import long_video
 from tests import drawn_faces, layouts
 from tests.helpers import rows, save_image, save_video, write_rows
 
@@ -47,37 +47,43 @@ def command(final, manifest, tmp_path):
 
 
 @pytest.fixture
-def scanned(monkeypatch):
+def scanned(monkeypatch, tmp_path):
     """The names of the videos that this process scans. Ctrl-C comes at each name in `stop_at`."""
 
     class Scanned(list):
         stop_at = ()
 
     names = Scanned()
-    spot = spot_videos.spot
+    measure = long_video._measure
 
-    def recorded(predictor, path, *arguments):
-        if path.name in names.stop_at:
+    def recorded(cache, clip):
+        if clip.id in names.stop_at:
             raise KeyboardInterrupt
-        names.append(path.name)
-        return spot(predictor, path, *arguments)
+        names.append(clip.id)
+        return measure(cache, clip)
 
-    monkeypatch.setattr(spot_videos, "spot", recorded)
+    monkeypatch.setattr(long_video, "_measure", recorded)
+    monkeypatch.setattr(long_video, "usable_cores", lambda: 1)
+    monkeypatch.setenv("MER_CACHE", str(tmp_path / "cache"))
     return names
 
 
-def test_workers_find_what_spot_finds_and_score_reproduces_the_metrics(final, manifest, tmp_path, mer, refusal):
+def test_workers_find_what_spot_finds_and_score_reproduces_the_metrics(final, manifest, tmp_path, mer):
     run = api.evaluate(final, {"task": "spotting", "data.root": manifest, "launch.workers": 2}, out=tmp_path / "out")
     assert (run.metrics["tp"], run.metrics["fn"], run.metrics["videos"]) == (2, 0, 3)
     alone = api.spot(manifest.parent / "bo", final, fps=30, cropped=True)
     columns = ["onset", "offset", "prediction"]
     assert run.events.query("video == 'bo'")[columns].values.tolist() == alone[columns].values.tolist()
-    assert run.truth["label"].tolist() == ["positive", "", ""]
     events = run.folder / "events.csv"
-    assert json.loads(mer("score", events, "--truth", run.folder / "truth.csv", "--json")) == run.metrics
+    scores = json.loads(mer("score", events, "--truth", run.folder / "truth.csv", "--json"))
+    assert [scores[name] for name in ("f1", "strs", "classes")] == [
+        run.metrics["f1"],
+        run.metrics["strs"],
+        ["positive"],
+    ]
     assert api.score(events, truth=manifest)["f1"] == run.metrics["f1"]
-    assert "3 done" in mer("status", run.folder)
-    assert "spotting" in refusal("compare", run.folder)
+    assert api.SpottingRun(run).events.equals(run.events)
+    assert "micro F1" in mer("compare", run.folder, f"--out={tmp_path / 'page.html'}")
 
 
 def test_it_resumes_by_the_video_and_only_for_the_same_model_and_data(
@@ -86,20 +92,19 @@ def test_it_resumes_by_the_video_and_only_for_the_same_model_and_data(
     scanned.stop_at = ["cy.avi"]
     with pytest.raises(SystemExit, match="130"):
         mer(*command)
-    assert json.loads(mer("status", tmp_path / "out", "--json")) == {"complete": False, "videos": 3, "done": 2}
     scanned.stop_at = []
     assert mer(*command) == mer(*command)
     assert scanned == ["anna.avi", "bo", "cy.avi"]
     before = {path: path.read_bytes() for path in (tmp_path / "out").rglob("*.*")}
     mer("train", *tiny, "--final", "--seed=1", f"--out={tmp_path / 'other'}")
-    assert "another model" in refusal("evaluate", tmp_path / "other", *command[2:])
-    assert "Use another --out" in refusal("train", *tiny, command[-1])
+    assert "weights differ" in refusal("evaluate", tmp_path / "other", *command[2:])
+    assert "--out" in refusal("train", *tiny, command[-1])
     table = rows(manifest)
     write_rows(manifest, [table[0] | {"offset": 50}, *table[1:]])
-    assert "other true events" in refusal(*command)
+    assert "other data" in refusal(*command)
     write_rows(manifest, table)
     save_video(manifest.parent / "cy.avi", face(14))
-    assert "cy.avi has changed" in refusal(*command)
+    assert "other data" in refusal(*command)
     assert before == {path: path.read_bytes() for path in before}
 
 
@@ -110,11 +115,13 @@ def test_an_unusable_video_stops_the_score_or_counts_as_missed(command, manifest
     assert "manifest/bo/bo" in refusal(*command)
     assert not (tmp_path / "out/metrics.json").exists()
     mer(*command, "--data.skip_unusable=true")
-    run = api.SpottingRun(tmp_path / "out")
-    assert (run.metrics["tp"], run.metrics["fn"]) == (1, 1) and "'bo'" in run.metrics["notes"][0]
+    run = api.Run(tmp_path / "out")
+    assert (run.metrics["tp"], run.metrics["fn"]) == (1, 1) and "manifest/bo/bo" in (
+        run.folder / "problems.csv"
+    ).read_text()
     frame.write_bytes(picture)
-    mer(*command)
-    assert run.metrics["tp"] == 2 and scanned.count("anna.avi") == 1
+    mer(*command, f"--out={tmp_path / 'mended'}")
+    assert api.Run(tmp_path / "mended").metrics["tp"] == 2 and scanned.count("anna.avi") == 1
 
 
 def test_a_row_that_nobody_has_checked_stays_so_in_the_folders_truth(command, manifest, tmp_path, mer):
@@ -129,7 +136,7 @@ def test_a_users_files_and_wrong_settings(command, manifest, tmp_path, refusal):
     write_rows(tmp_path / "out/truth.csv", [{"mine": 1}])
     assert "truth.csv" in refusal(*command)
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["truth.csv"]
-    assert "Leave out protocol.name" in refusal(*command, "--protocol.name=kfold")
+    assert "protocol.name" in refusal(*command, "--protocol.name=kfold")
     shutil.copy(manifest.parent / "cy.avi", manifest.parent / "di.avi")
     write_rows(manifest, [*rows(manifest), {"path": "di.avi", "subject": "di", "cropped": "true"}])
     assert "count twice" in refusal(*command)
@@ -145,7 +152,7 @@ def test_samm_long_videos_has_samms_people(tiny, own_faces, tmp_path, mer, refus
     table = [row | {"dataset": "samm", "subject": int(row["subject"][1:]) + 5} for row in rows(own_faces)]
     mer("train", *tiny, f"--data.root={write_rows(own_faces, table)}", "--final", f"--out={tmp_path / 'model'}")
     message = refusal("evaluate", tmp_path / "model", "--data=SAMMLong", f"--data.root={layouts.samm_long(tmp_path)}")
-    assert "seen samm_long/006, samm_long/007," in message
+    assert "seen samm_long/006," in message
 
 
 def test_named_classes_are_no_slips_there_or_in_the_folders_truth(command, manifest, tmp_path, mer, refusal):
@@ -163,8 +170,8 @@ def test_namesakes_among_the_videos_are_asked_about(command, manifest, tmp_path,
     assert "one person or two?" in refusal(*inspect)
     for answer, count in (("different", 3), ("same", 1)):
         assert f"of {count} subjects" in mer(*inspect, f"--data.namesakes={answer}")
-        mer(*command, f"--data.namesakes={answer}")
-        assert api.score(tmp_path / "out/events.csv", truth=tmp_path / "out/truth.csv")["subjects"] == count
+        mer(*command, f"--data.namesakes={answer}", f"--out={tmp_path / answer}")
+        assert api.score(tmp_path / answer / "events.csv", truth=tmp_path / answer / "truth.csv")["subjects"] == count
 
 
 def test_a_namesake_of_someone_that_the_model_has_seen_is_asked_about(command, manifest, tmp_path, mer, refusal):

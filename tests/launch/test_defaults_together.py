@@ -85,7 +85,7 @@ def assert_trained_by_workers(folder, parent):
     assert str(parent) not in processes
 
 
-@pytest.mark.parametrize("preset", [name for name in presets() if name != "slurm"])  # which only says where to run
+@pytest.mark.parametrize("preset", [name for name in presets() if not name.startswith(("slurm", "spot_"))])
 def test_a_preset(preset, check_offline, faces):
     settings = flatten(parse([f"--config={preset}"]).settings)
     flags = [f"--{key}={value}" for key, value in SHORTENED.items() if settings.get(key)]

@@ -21,6 +21,7 @@ from mer_lightning.preprocess.recipe import Recipe
 from tests.helpers import portrait, rows, save_image, save_video, texture, write_rows
 
 HEIGHT, WIDTH, FRAMES = 100, 130, 8
+TABLE = {"landmarks": "points.csv"}
 SPOTS = np.array([[40.0, 35], [88, 38], [63, 70]])
 
 
@@ -71,6 +72,25 @@ def test_a_file_gives_the_same_however_it_is_saved(path, spots, tmp_path):
     assert first[0, :, 2].tolist() == pytest.approx([-0.1, 0, 0.1])
     for other in others:
         torch.testing.assert_close(other, first)
+
+
+@pytest.mark.parametrize("program", ["OpenFace", "py-feat"])
+def test_a_table_gives_what_its_array_gives(program, spots, tmp_path):
+    for number in reversed(range(FRAMES)):  # 6 to 13, which OpenFace sorts as 10, 11, 12, 13, 6 and so on
+        (tmp_path / f"folder/{number}.png").rename(tmp_path / f"folder/{number + 6}.png")
+    row = row_with(tmp_path, spots, onset=8, apex=12, offset=12)
+    order = [4, 5, 6, 7, 0, 1, 2, 3] if program == "OpenFace" else range(FRAMES)
+    own = {" success": 1} if program == "OpenFace" else {"FaceRectX": 3}
+    table = [
+        {"frame": frame, **own} | {f" {axis}_{i}": spots[place, i, "xy".index(axis)] for axis in "xy" for i in range(3)}
+        for frame, place in enumerate(order, int(program == "OpenFace"))
+    ]
+    write_rows(tmp_path / "points.csv", table)
+    ours, theirs = (served(tmp_path, [one], recipe_of()).prepared[0].load() for one in (row, row | TABLE))
+    torch.testing.assert_close(theirs["landmarks"], ours["landmarks"])
+    write_rows(tmp_path / "points.csv", [one | {" success": 0} for one in table])
+    with pytest.raises(mer.UserError, match="no landmarks in frame"):
+        served(tmp_path, [row | TABLE], recipe_of())
 
 
 def test_every_faulty_file_is_named_at_once(spots, tmp_path):

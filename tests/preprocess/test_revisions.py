@@ -100,7 +100,7 @@ def test_flow(method, frames):
     assert_as_stored(f"flow by {method}", [optical_flow(onset, apex, Flow(method=method))], tolerance=tolerance)
 
 
-@pytest.mark.parametrize("name", sorted(INPUTS.keys() - {"array"}))  # an array is not computed
+@pytest.mark.parametrize("name", [name for name, cls in INPUTS.items() if name != "array" and not cls.is_timed])
 def test_inputs(name, clip, tmp_path):
     recipe = Recipe(name, landmarks=Landmarks("files", 5), **SMALL)
     (part,) = recipe.parts

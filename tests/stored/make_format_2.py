@@ -19,7 +19,6 @@ import numpy as np
 
 from mer_lightning import drawn_faces
 from mer_lightning.cli import main
-from mer_lightning.inference import spot_videos
 from mer_lightning.io.files import read_csv, write_csv
 from mer_lightning.training import callbacks
 
@@ -223,6 +222,8 @@ def write_sweep():
 
 def write_spotting():
     """One folder is finished, and one is interrupted in its second video."""
+    from mer_lightning.inference import spot_videos  # of that release
+
     mer(*SPOTTING, "--out=spotting")
     spot = spot_videos.spot
 

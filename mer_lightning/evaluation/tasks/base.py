@@ -85,6 +85,7 @@ class Task:
     uses_emotions: ClassVar[bool] = False
     has_thresholds: ClassVar[bool] = False
     loss_name: ClassVar[str] = "task_loss"  # in the curves
+    rows_in_words: ClassVar[str] = "clips"
     leak_in_words: ClassVar[str] = "best epoch on the test clips"
     error_title: ClassVar[str] = "error"  # of what `error_size` gives
     column_aliases: ClassVar[Mapping[str, str]] = {}  # other titles of its `columns`, as `column_key` writes them

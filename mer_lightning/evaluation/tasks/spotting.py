@@ -55,6 +55,7 @@ class Spotting(Task):
     }
     main = "f1"
     limits = 0, 1
+    rows_in_words = "videos"
     leak_in_words = "epoch and threshold by the test videos, without the empty ones"
 
     def label(self, clip: Clip) -> str | None:
@@ -128,10 +129,11 @@ class Spotting(Task):
 
     def make_tables(self, rows: _Rows) -> dict[str, list[dict[str, Any]]]:
         """Lists the reported and the true events. A video without any gets one row with an empty onset and offset."""
-        tables: dict[str, list[dict[str, Any]]] = {layout.EVENTS: [], layout.TRUTH: [], layout.SUBMISSION: []}
+        tables: dict[str, list[dict[str, Any]]] = {name: [] for name in layout.EVENT_TABLES}
         has_seeds = len({row["seed"] for row in rows}) > 1
+        has_datasets = len({row["dataset"] for row in rows}) > 1
         for row in rows:
-            whose = {"video": row["clip"], "subject": row.get("person") or row["subject"]}
+            whose = {"video": row["clip"], "subject": (has_datasets and row.get("person")) or row["subject"]}
             marks = ({"seed": row["seed"]} if has_seeds else {}) | ({"tuned": True} if row.get("tuned") else {})
             found = [event for event in parse_events(row["events"]) if event.is_reported]
             for event in found or [Found(*[""] * 7)]:  # type: ignore[arg-type]
