@@ -48,7 +48,7 @@ def ranked(entries: list[ComparedRun], protocol: str, reference: ComparedRun | N
 
 def _title(group: Group, protocol: str) -> str:
     metrics = group.entries[0].known_metrics
-    title = f"{metrics['n']} clips"
+    title = f"{metrics['n']} {group.entries[0].task.rows_in_words}"
     if metrics["per_dataset"]:
         title = f"{_with_titles(' + '.join(metrics['per_dataset']))}: {title}"
     if metrics["per_subject"]:

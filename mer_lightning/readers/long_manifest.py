@@ -18,7 +18,7 @@ class LongManifest(LongVideos):
     names = "manifest"
 
     def read(self, root: Path) -> list[LongVideo]:
-        table = table_in(root)
+        table = table_in(root.parent.resolve() / root.name)  # the cache knows a video by its path
         videos: dict[Path, LongVideo] = {}
         notes: list[str] = []
         entries = read_events(table, also=("dataset", "fps", "cropped", "features"), notes=notes)

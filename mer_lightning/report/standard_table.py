@@ -160,7 +160,7 @@ def _columns(entry: ComparedRun) -> Iterable[Column]:
     datasets = in_the_usual_order(entry.metrics["per_dataset"])
     if len(datasets) < 2:
         above = dataset_title(datasets[0]) if datasets else ""
-        return [Column("", name, above, title) for name, title in task.shown_titles.items()]
+        return [Column("", name, above, title) for name, title in task.shown_titles.items() if name in entry.metrics]
     parts = {"": "Full"} | {name: dataset_title(name) for name in datasets}
     return [
         Column(part, name, above, task.titles[name])

@@ -22,7 +22,7 @@ from mer_lightning.preprocess.inputs.base import Input, Shapes, Tensors
 if TYPE_CHECKING:
     from mer_lightning.preprocess.recipe import Recipe
 
-MOTION_UNIT = 0.003  # eye distances a frame; less is about a face at rest
+_MOTION_UNIT = 0.003  # eye distances a frame; less is about a face at rest
 _PLACES = cell_places().tolist()
 _OPPOSITE = [_PLACES.index([row, FLOW_SIZE[1] // 2 - 1 - column]) for row, column in _PLACES]
 _CHUNK = 4096  # frames that are held in full precision at once
@@ -78,7 +78,17 @@ class Motion(Timed):
 
     def derive(self, measured: Tensors) -> Tensor:
         grid = torch.cat([avg_pool2d(part.float(), 2) for part in measured["flow"].split(_CHUNK)])
-        return (self.take_cells(grid) / MOTION_UNIT).asinh()
+        return self.compress(self.take_cells(grid))
+
+    # These two are written out, since torch's asinh and sinh take over twice as long on a CPU.
+    @staticmethod
+    def compress(distances: Tensor) -> Tensor:
+        units = distances / _MOTION_UNIT
+        return (units.abs() + (units * units + 1).sqrt()).log().copysign(units)
+
+    @staticmethod
+    def expand(values: Tensor) -> Tensor:
+        return (values.exp() - (-values).exp()) * (_MOTION_UNIT / 2)
 
     @staticmethod
     def take_cells(grid: Tensor) -> Tensor:
