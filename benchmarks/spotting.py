@@ -69,7 +69,7 @@ def measure(model: Path, folder: Path, neutral: list[str], yunet: Path | None) -
     predictor = load_predictor(model, yunet)
     by_video = defaultdict(list)
     for row in read_csv(folder / "manifest.csv"):
-        by_video[row["subject"], folder / row["path"], Path(row["original"])].append(row)
+        by_video[row["subject"], folder / row["path"], Path(row["original"])] += [row] if row["onset"] else []
     actors = sorted({actor for actor, _, _ in by_video})
     sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((len(actors), 2)))
     started, seconds = time.process_time(), 0

@@ -102,7 +102,9 @@ def _source(found):
 def _documented(objects):
     """Has mkdocstrings describe each object, under the name that users write."""
     for name, found in objects.items():
-        yield f"::: {_source(found)}\n    options:\n      heading: {name}\n      toc_label: {name.rpartition('.')[2]}"
+        members = f"\n      members: [{', '.join(found.for_authors)}]" if hasattr(found, "for_authors") else ""
+        options = f"      heading: {name}\n      toc_label: {name.rpartition('.')[2]}{members}"
+        yield f"::: {_source(found)}\n    options:\n{options}"
 
 
 def _functions():

@@ -8,7 +8,8 @@ import numpy as np
 from mer_lightning.runs.run import Run
 
 EXPLANATION = (
-    "Parameters and FLOPs are of predicting one clip or window, without preprocessing or mirroring; a multiply-add is two FLOPs."
+    "Parameters and FLOPs are of predicting one clip or window, without preprocessing or mirroring; "
+    "a multiply-add is two FLOPs."
 )
 _TITLES = {"parameters": "Params", "flops": "FLOPs"}
 _UNITS = {"G": 10**9, "M": 10**6, "k": 10**3}

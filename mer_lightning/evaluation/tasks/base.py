@@ -73,6 +73,12 @@ class Task:
         {'mae': 0.25}
     """
 
+    # All that the manual promises. The other methods serve the shipped tasks, and may change.
+    for_authors = (
+        *("label", "classes", "classes_in", "targets", "weights", "losses", "activation", "held_out_losses"),
+        *("thresholds", "decoded", "as_text", "sums", "scores", "scores_of", "details", "table"),
+    )
+
     name: ClassVar[str]
     columns: ClassVar[tuple[str, str]]
     titles: ClassVar[Mapping[str, str]]
