@@ -8,6 +8,7 @@ from mer_lightning.errors import BadSetting, Damaged, Diverged, Leak, OtherRun, 
 if TYPE_CHECKING:
     from mer_lightning.api import (
         bundle,
+        check,
         compare,
         create_workspace,
         demo,
@@ -43,6 +44,7 @@ __all__ = [
     "UnusableClip",
     "UserError",
     "bundle",
+    "check",
     "compare",
     "create_workspace",
     "demo",

@@ -12,7 +12,6 @@ import numpy as np
 from mer_lightning.errors import UserError
 
 Split = Literal["train", "validation", "test"]
-UNCHECKED = "(unchecked)"  # the label of an event that is still a model's prediction
 
 
 class ListedEvent(NamedTuple):

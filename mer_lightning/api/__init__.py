@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401
 
+from mer_lightning.api.checking import check
 from mer_lightning.api.comparing import compare, create_workspace
 from mer_lightning.api.diagnosing import doctor
 from mer_lightning.api.explaining import explain

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -107,13 +108,15 @@ def classify(
     return requests, results
 
 
-def load_predictor(model: PathLike, yunet: PathLike | None) -> Predictor:
+def load_predictor(model: PathLike, yunet: PathLike | None, face: str | None = None) -> Predictor:
+    is_valid = face is None or re.fullmatch(r"left|right|[0-9]{1,5}, ?[0-9]{1,5}", str(face))
+    require_setting(is_valid, f"--face is {face}, but must be left, right, or a point in pixels such as 640,200.")
     with importing():
         from mer_lightning.inference.predict import Predictor
         from mer_lightning.training import process
 
     process.configure(None)
-    return Predictor(model_path(model), os.fspath(yunet) if yunet else None)
+    return Predictor(model_path(model), os.fspath(yunet) if yunet else None, face=face)
 
 
 def model_path(model: PathLike) -> Path:

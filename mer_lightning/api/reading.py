@@ -33,6 +33,7 @@ def inspect(
     classes: list[str] | None = None,
     datasets: list[str] | None = None,
     namesakes: Namesakes | None = None,
+    only: str | list[str] | None = None,
     preview: PathLike | None = None,
     model: Any = None,
     config: Configs = None,
@@ -49,6 +50,7 @@ def inspect(
             here is never taken for a typing mistake.
         datasets: Keeps only these datasets, of a manifest or of the flow maps.
         namesakes: Whether subjects of one name in two datasets are the `same` person or `different` people.
+        only: Which rows of a manifest count, such as `category=Affect` or `tier=smiles`; or a list of such choices.
         preview: An .html page to write, which shows what a model gets of each clip. This does decode the frames.
         model: The model whose inputs are previewed, as for `train`; by default that of the preset `ds3dcnn_samm`.
         config: The presets or files whose preprocessing is previewed.
@@ -83,8 +85,8 @@ def inspect(
         given = manifest_file(root) if hasattr(root, "to_csv") else root
         if long_videos := spotting_set(dataset, task):
             require_setting(not (labels or datasets or preview), "Long videos are inspected as they are.")
-            return _summary_of_videos(long_videos, given, classes or [], namesakes)
-        reader = (dataset_class(dataset) if isinstance(dataset, str) else dataset)()
+            return _summary_of_videos(_with_choice(long_videos, only), given, classes or [], namesakes)
+        reader = _with_choice((dataset_class(dataset) if isinstance(dataset, str) else dataset)(), only)
         path = root_of(reader.kind, given)
         require(path, f"Where is the {reader.kind} data? Give its root, or set {root_variable(reader.kind)}.")
         require_setting(labels in (None, *get_args(Scheme)), f"labels must be one of {', '.join(get_args(Scheme))}.")
@@ -103,6 +105,13 @@ def inspect(
             summary.pop("published", None)
             summary.pop("published_classes", None)
         return summary
+
+
+def _with_choice(reader: Any, only: str | list[str] | None) -> Any:
+    if only:
+        require_setting(hasattr(reader, "only"), "--only chooses among the rows of a manifest.")
+        reader.only = only
+    return reader
 
 
 def _summary_of_videos(
@@ -143,6 +152,7 @@ def score(
     units: list[int] | list[str] | str | None = None,
     classes: list[str] | None = None,
     namesakes: Namesakes | None = None,
+    only: str | list[str] | None = None,
     trust_code: bool = False,
 ) -> dict[str, Any]:
     """Scores a table of predictions, or of spotted events, in the way that a run is scored.
@@ -158,6 +168,7 @@ def score(
         units: The action units to score; by default those with a column such as p_au4, or else CD6ME's twelve.
         classes: Labels that are classes, though they look like a missing value or a typing mistake.
         namesakes: Whether subjects of one name in two datasets are the `same` person or `different` people.
+        only: Which rows of the truth count, such as `category=Affect` or `tier=smiles`; or a list of such choices.
         trust_code: Whether to import and run the copy of the code that a run holds.
 
     Returns:
@@ -184,7 +195,8 @@ def score(
 
             require_setting(not (allow_leaks or units), "Spotted events are scored without --allow_leaks and --units.")
             require_setting(task in (None, "spotting"), f"--truth scores spotted events. Leave out --task {task}.")
-            return score_events(_as_table(table), _as_table(truth), classes or (), namesakes)
+            return score_events(_as_table(table), _as_table(truth), classes or (), namesakes, only)
+        require_setting(not only, "--only chooses among the rows of --truth.")
         if task == "spotting":
             raise BadSetting(_NEEDS_TRUTH)
         from mer_lightning.io.sheets import MissingColumn

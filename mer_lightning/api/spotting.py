@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from mer_lightning.api.arguments import PathLike, as_path
 from mer_lightning.api.inference import as_table, check_fps, load_predictor, refuse_folder_of_videos
 from mer_lightning.api.scope import computing
-from mer_lightning.api.spotting_files import Spotting, spot_files
+from mer_lightning.api.spotting_files import Spotting, list_events, list_videos, spot_files
 from mer_lightning.errors import require_setting
 from mer_lightning.io.layout import BUILTIN
 from mer_lightning.io.outputs import Output
@@ -19,10 +19,10 @@ from mer_lightning.progress import log
 from mer_lightning.video.backlog import Session
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
     from mer_lightning.inference.predict import Predictor
-    from mer_lightning.inference.trace import Trace
     from mer_lightning.preprocess.spotting.follow import Sample
     from mer_lightning.video.frames import Frame
 
@@ -35,6 +35,7 @@ def spot(
     *,
     fps: float | None = None,
     cropped: bool = False,
+    face: str | None = None,
     yunet: PathLike | None = None,
     out: PathLike | None = None,
     traces: PathLike | None = None,
@@ -45,10 +46,12 @@ def spot(
     """Finds and classifies the expressions in long videos.
 
     Args:
-        video: A video or a folder of frames; or a list of them, which are shared among the cores.
+        video: A video or a folder of frames; or a list of them, which are shared among the cores; or a table with the
+            columns video and subject.
         model: A run, whose models are averaged, or one checkpoint; by default the built-in model.
         fps: The rate at which the frames were taken, if it is not the file's own.
         cropped: Whether the frames show only the face, so that it need not be detected.
+        face: Whom to follow: `left`, `right`, or a point of the face as `X,Y` in pixels; by default the largest.
         yunet: The ONNX file of the face detector YuNet, to use in place of the default detector.
         out: An .html page to write. For a list, it lists the videos, and their own pages are written beside it.
         traces: A .csv file to write, with the table that the function `traces` returns.
@@ -73,7 +76,7 @@ def spot(
     """
     require_setting(traces or not landmarks, "Landmarks go into the traces. Name a file for those in traces=.")
     spotting = Spotting(
-        *_videos(video),
+        *list_videos(video),
         fps,
         cropped,
         page=Output(as_path(out), "spot") if out else None,
@@ -83,10 +86,9 @@ def spot(
     )
     with computing(trust_code):
         spotting.check()
-        predictor = load_predictor(model, yunet)
+        predictor = load_predictor(model, yunet, face)
         results = spot_files(predictor, spotting)
-    events = [event | {"video": result["file"]} for result in results for event in result.get("events", ())]
-    table = as_table(events, event_columns(predictor))
+    table = as_table(list_events(results), event_columns(predictor, spotting))
     table.attrs = _remarks(results, spotting.is_list)
     return table
 
@@ -98,6 +100,7 @@ def traces(
     landmarks: bool | PathLike = False,
     fps: float | None = None,
     cropped: bool = False,
+    face: str | None = None,
     yunet: PathLike | None = None,
 ) -> pd.DataFrame:
     """Measures the face in every frame of one or more videos.
@@ -109,6 +112,7 @@ def traces(
             Face Landmarker. Its file is fetched when first needed, unless its path is given here.
         fps: The rate at which the frames were taken, if it is not the file's own.
         cropped: Whether the frames show only the face, so that it need not be detected.
+        face: Whom to follow: `left`, `right`, or a point of the face as `X,Y` in pixels; by default the largest.
         yunet: The ONNX file of the face detector YuNet, to use in place of the default detector.
 
     Returns:
@@ -127,23 +131,16 @@ def traces(
 
     tables = []
 
-    def keep(video: str, trace: Trace) -> None:
-        tables.append(pd.DataFrame({"video": video, **trace.columns()}))
+    def keep(video: str, trace: dict[str, np.ndarray]) -> None:
+        tables.append(pd.DataFrame({"video": video, **trace}))
 
-    spotting = Spotting(*_videos(videos), fps, cropped, landmarks=landmarks)
+    spotting = Spotting(*list_videos(videos), fps, cropped, landmarks=landmarks)
     with computing():
         spotting.check()
-        results = spot_files(load_predictor(model, yunet), spotting, keep)
+        results = spot_files(load_predictor(model, yunet, face), spotting, keep)
     table = pd.concat(tables, ignore_index=True)
     table.attrs = _remarks(results, spotting.is_list)
     return table
-
-
-def _videos(given: PathLike | Iterable[PathLike]) -> tuple[list[Path], bool]:
-    """Returns the videos' paths, and whether they came as a list."""
-    if isinstance(given, str | os.PathLike):
-        return [as_path(given)], False
-    return [as_path(video) for video in given], True
 
 
 def _remarks(results: list[dict[str, Any]], is_list: bool) -> dict[Any, Any]:
@@ -153,10 +150,11 @@ def _remarks(results: list[dict[str, Any]], is_list: bool) -> dict[Any, Any]:
     return {name: {one["file"]: one[key] for one in results if key in one} for name, key in keys.items()}
 
 
-def event_columns(predictor: Predictor) -> list[str]:
+def event_columns(predictor: Predictor, spotting: Spotting) -> list[str]:
     chances = ["confidence"] if predictor.recipe.is_timed else [f"p_{name}" for name in predictor.classes]
     answers = ["prediction", *chances, "kind", "units"]
-    return ["onset", "apex", "offset", "time", *answers, "video", "start", "end", "warning"]
+    subject = ["subject"] if any(spotting.videos.values()) else []
+    return ["onset", "apex", "offset", "time", *answers, "video", "start", "end", "warning", *subject]
 
 
 def spot_live(
@@ -165,6 +163,7 @@ def spot_live(
     *,
     fps: float | None = None,
     cropped: bool = False,
+    face: str | None = None,
     yunet: PathLike | None = None,
     record: PathLike | None = None,
     serve: int | None = None,
@@ -179,6 +178,7 @@ def spot_live(
         model: A run, whose models are averaged, or one checkpoint; by default the built-in model.
         fps: The rate at which the frames were taken, if it is not the source's own.
         cropped: Whether the frames show only the face, so that it need not be detected.
+        face: Whom to follow: `left`, `right`, or a point of the face as `X,Y` in pixels; by default the largest.
         yunet: The ONNX file of the face detector YuNet, to use in place of the default detector.
         record: A new file to keep the video in.
         serve: A port of 127.0.0.1 on which a page shows the picture with its events, or 0 for any free port.
@@ -196,7 +196,7 @@ def spot_live(
     """
     session = Session()
     with computing():
-        predictor = load_predictor(model, yunet)
+        predictor = load_predictor(model, yunet, face)
     given = str(source) if isinstance(source, int) else os.fspath(source)
     return _each_in_scope(live_events(predictor, given, fps, cropped, record and as_path(record), serve, session))
 
@@ -230,7 +230,6 @@ def live_events(
     from mer_lightning.report.live_page import LivePage
 
     check_fps(fps)
-    require_setting(port is None or 0 <= port < 1 << 16, f"The port is {port}, but must be from 0 to 65535.")
     refuse_folder_of_videos(Path(given))
     count = 0
 

@@ -25,6 +25,7 @@ COMMANDS = {
     "reproduce": "run a paper's experiments, and set its claims beside the results",
     "predict": "classify short clips, with the built-in model or your own",
     "spot": "find and classify the expressions in long videos, a pipe or a camera",
+    "check": "correct the spotted events of a study, in a browser",
     "export": "write a trained model as an ONNX file",
     "doctor": "check whether this machine will work",
 }

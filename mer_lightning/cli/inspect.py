@@ -36,6 +36,7 @@ def main(arguments: list[str]) -> None:
         "long videos and their events",
     )
     add_namesakes(parser)
+    add_only(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument(
         "--preview", type=Path, metavar="FILE.html", help="write a page that shows what the model gets of each clip"
@@ -57,6 +58,7 @@ def main(arguments: list[str]) -> None:
         classes=given.classes,
         datasets=given.datasets,
         namesakes=given.namesakes,
+        only=given.only,
         preview=given.preview,
         config=config,
         task=given.task,
@@ -67,6 +69,16 @@ def main(arguments: list[str]) -> None:
         _print_long_videos(summary)
     else:
         _print_summary(summary)
+
+
+def add_only(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--only",
+        "--data.only",
+        action="append",
+        metavar="COLUMN=VALUE",
+        help="use only such rows, as of a category or an observation of BORIS, or a tier of ELAN; may be repeated",
+    )
 
 
 def names(text: str) -> Any:

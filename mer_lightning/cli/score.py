@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mer_lightning import api
 from mer_lightning.cli import add_trust_code
-from mer_lightning.cli.inspect import add_namesakes, names
+from mer_lightning.cli.inspect import add_namesakes, add_only, names
 from mer_lightning.report.text import print_json, print_metrics, print_spotting
 
 
@@ -39,6 +39,7 @@ def main(arguments: list[str]) -> None:
     )
     parser.add_argument("--classes", type=names, help="labels that are classes, though they look like typing mistakes")
     add_namesakes(parser)
+    add_only(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     add_trust_code(parser)
     given = parser.parse_args(arguments)
@@ -51,6 +52,7 @@ def main(arguments: list[str]) -> None:
         units=given.units,
         classes=given.classes,
         namesakes=given.namesakes,
+        only=given.only,
     )
     if given.json:
         print_json(metrics)

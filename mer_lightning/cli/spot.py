@@ -8,13 +8,13 @@ import re
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from mer_lightning.api.inference import load_predictor
 from mer_lightning.api.spotting import event_columns, live_events
-from mer_lightning.api.spotting_files import Spotting, default_list_page, failures, spot_files
+from mer_lightning.api.spotting_files import Spotting, failures, list_events, list_videos, spot_files
 from mer_lightning.cli.predict import add_options, is_footage, is_model, parse
 from mer_lightning.errors import require
 from mer_lightning.io.files import as_cell
@@ -35,10 +35,11 @@ def main(arguments: list[str]) -> None:
         "paths",
         nargs="+",
         metavar="VIDEO",
-        help="a file or a folder of numbered frames; with --live also a camera's number, a named pipe, or - for "
-        "standard input",
+        help="a file, a folder of numbered frames, or a table with the columns video and subject; with --live also "
+        "a camera's number, a named pipe, or - for standard input",
     )
     add_options(parser)
+    parser.add_argument("--face", help="whom to follow: left, right, or X,Y in pixels; by default the largest face")
     parser.add_argument(
         "--out",
         type=Path,
@@ -78,10 +79,13 @@ def main(arguments: list[str]) -> None:
 def _spot_files(model: str, videos: list[Path], given: argparse.Namespace) -> None:
     for video in videos:
         require(not _is_live(video), f"{video} is no file. For a pipe or a camera, add --live.")
-    is_list = len(videos) > 1
-    default_page = default_list_page(videos) if is_list else DefaultPage.about(videos[0], "spot")
+    listed, is_list = list_videos(videos if len(videos) > 1 else videos[0])
+    default_page: Output = DefaultPage.about(videos[0], "spot")
+    if is_list:
+        index = Output(Path("index.spot.html"), "spot")
+        default_page = DefaultPage.about(Path(), "spot", name=index.path.name) if index.obstacle() else index
     spotting = Spotting(
-        videos,
+        listed,
         is_list,
         given.fps,
         given.cropped,
@@ -91,13 +95,21 @@ def _spot_files(model: str, videos: list[Path], given: argparse.Namespace) -> No
         landmarks=given.landmarker or given.landmarks,
     )
     spotting.check()
-    predictor = load_predictor(model, given.yunet)
+    for output in filter(None, (spotting.page, spotting.traces)):
+        require(not _is_standard_output(output.path), f"The events are printed to {output.path} too. Use two files.")
+    predictor = load_predictor(model, given.yunet, given.face)
     results = spot_files(predictor, spotting)
     if given.json:
         print_json(results if is_list else results[0])
     else:
-        _print_csv(results, event_columns(predictor))
+        _print_csv(results, event_columns(predictor, spotting))
     require(not failures(results), failures(results))
+
+
+def _is_standard_output(path: Path) -> bool:
+    with suppress(OSError):
+        return os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno()))
+    return False
 
 
 def _is_live(video: Path) -> bool:
@@ -108,15 +120,15 @@ def _is_live(video: Path) -> bool:
 def _print_csv(results: list[dict[str, Any]], columns: list[str]) -> None:
     writer = csv.DictWriter(sys.stdout, columns, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
-    for result in results:
-        for event in result.get("events", ()):
-            row = event | {f"p_{name}": f"{value:.4f}" for name, value in (event["probabilities"] or {}).items()}
-            writer.writerow({name: as_cell(value) for name, value in (row | {"video": result["file"]}).items()})
+    for event in list_events(results):
+        row = event | {f"p_{name}": f"{value:.4f}" for name, value in (event["probabilities"] or {}).items()}
+        writer.writerow({name: as_cell(value) for name, value in row.items()})
+    sys.stdout.flush()  # so that a full disk is reported
 
 
 def _spot_live(model: str, source: str, given: argparse.Namespace) -> None:
     session = Session()
-    predictor = load_predictor(model, given.yunet)
+    predictor = load_predictor(model, given.yunet, given.face)
     port = (given.port or 0) if given.serve else None
     events = live_events(predictor, source, given.fps, given.cropped, given.record, port, session)
     try:

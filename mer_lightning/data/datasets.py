@@ -1,9 +1,11 @@
 """Each shipped dataset as a DataModule. Its facts are in `readers`, and docs/datasets.md shows its layout."""
 
-from typing import Any
+from typing import Any, Literal
 
+from mer_lightning.clip import Listing
 from mer_lightning.data.module import ClipDataModule
 from mer_lightning.readers import casme2, casme3, ckplus, fer2013, four_dme, manifest, maps, meview, mmew, samm, smic
+from mer_lightning.readers.manifest import name_subjects_by_video
 
 
 class SAMM(samm.SAMM, ClipDataModule):
@@ -83,10 +85,37 @@ class Maps(maps.Maps, ClipDataModule):
     """The MEGC2019 flow maps of Liong et al."""
 
 
-class Manifest(manifest.Manifest, ClipDataModule):
+class OwnTable(ClipDataModule):
+    """What the DataModules of a user's own table share."""
+
+    def __init__(
+        self,
+        root: str | None = None,
+        *arguments: Any,
+        only: list[str] | str | None = None,
+        subjects: Literal["videos"] | None = None,
+        **settings: Any,
+    ) -> None:
+        """Takes what only the user knows about the table, and the arguments of `ClipDataModule`.
+
+        Args:
+            root: The table, or a folder of ELAN's files; by default the variable MER_MANIFEST_ROOT.
+            only: Which rows count, such as category=Affect or tier=smiles; or a list of such choices.
+            subjects: `videos` says that each video without a subject shows a person who is in no other.
+        """
+        super().__init__(root, *arguments, **settings)
+        self.only = only
+        self.subjects = subjects
+
+    def _read_all(self, flag: str) -> Listing:
+        listing = super()._read_all(flag)
+        return name_subjects_by_video(listing) if self.subjects == "videos" else listing
+
+
+class Manifest(manifest.Manifest, OwnTable):
     """A table of your own videos, frame folders, pictures or arrays.
 
-    It takes the arguments of `ClipDataModule`, and its `root` is the table.
+    It takes `only`, `subjects` and the arguments of `ClipDataModule`. Its `root` is the table.
 
     Example:
         >>> from mer_lightning.data import Manifest

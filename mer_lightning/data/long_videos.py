@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from mer_lightning.clip import Listing
+from mer_lightning.data.datasets import OwnTable
 from mer_lightning.data.module import ClipDataModule
 from mer_lightning.errors import require_setting
 from mer_lightning.evaluation.listing import checked
@@ -22,8 +23,11 @@ class LongVideoModule(ClipDataModule):
     def __init_subclass__(cls) -> None:
         cls.kind = cls.reader.kind
 
+    def make_reader(self) -> LongVideos:
+        return self.reader()
+
     def read(self, root: Path) -> Listing:
-        listings = [video.listed() for video in self.reader().videos(root, self.kept_classes or ())]
+        listings = [video.listed() for video in self.make_reader().videos(root, self.kept_classes or ())]
         # Preprocessing names the unusable videos, which stay in the data so that their events can count as missed.
         problems = [problem for one in listings for problem in one.problems if problem.kind != "unusable"]
         return Listing([clip for one in listings for clip in one.clips], problems)
@@ -48,7 +52,12 @@ class CASMESquared(LongVideoModule):
     reader = casme_squared.CASMESquared
 
 
-class LongManifest(LongVideoModule):
+class LongManifest(OwnTable, LongVideoModule):
     """A table of your own long videos, with a row for each event. With `--task spotting`, `Manifest` means this."""
 
     reader = long_manifest.LongManifest
+
+    def make_reader(self) -> LongVideos:
+        reader = long_manifest.LongManifest()
+        reader.only = self.only
+        return reader

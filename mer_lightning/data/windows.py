@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mer_lightning.clip import UNCHECKED, Clip
+from mer_lightning.clip import Clip
 from mer_lightning.data.batch import Batch
 from mer_lightning.errors import require
 from mer_lightning.labels import NO_EXPRESSION
@@ -49,9 +49,6 @@ def make_targets(video: Video, events: Sequence[Marked], classes: Sequence[str])
     for start, end, kind, name in events:
         near = torch.arange(max(0, math.floor(2 * start - end)), min(len(video), math.ceil(2 * end - start) + 1))
         bump = draw_bump(near, start, end)
-        if name == UNCHECKED:
-            counts[near[bump > 0]] = False
-            continue
         label[near] = label[near].maximum(bump[:, None] * torch.tensor([kind in ("", one) for one in KINDS]))
         of_class[near[bump > 0.5]] = classes.index(name) if name in classes else -1
     return {"label": label, "class": of_class, "counts": counts}
@@ -86,7 +83,7 @@ class TrainingWindows:
 
     def __post_init__(self) -> None:
         self._tensors = [video.inputs | make_targets(video, events, self.classes) for video, events in self.videos]
-        events = [(row, one) for row, (_, events) in enumerate(self.videos) for one in events if one.label != UNCHECKED]
+        events = [(row, one) for row, (_, events) in enumerate(self.videos) for one in events]
         require(events, "The training videos of a fold have no event, so there is nothing to learn.")
         self._rows = np.array([row for row, _ in events])
         self._middles = np.array([(event.start + event.end) / 2 for _, event in events])

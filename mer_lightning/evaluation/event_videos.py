@@ -10,7 +10,7 @@ from mer_lightning.evaluation.event_times import in_frames
 from mer_lightning.evaluation.leaks import name_key
 from mer_lightning.io.folders import VIDEO_SUFFIXES
 from mer_lightning.readers.events import EventRow, ListedEvent, refuse_repeats
-from mer_lightning.readers.marked import is_checked
+from mer_lightning.readers.marked import is_corrected
 
 _SUFFIX = re.compile(f"({'|'.join(map(re.escape, VIDEO_SUFFIXES))})$", re.IGNORECASE)
 _MOST_NAMED = 3
@@ -20,8 +20,7 @@ _MOST_NAMED = 3
 class VideoEvents:
     """One video's true and spotted events.
 
-    `subject` and `dataset` are empty if neither table names them. `unchecked` are the truth's events that are still a
-    model's predictions.
+    `subject` and `dataset` are empty if neither table names them.
     """
 
     name: str
@@ -29,7 +28,7 @@ class VideoEvents:
     true: list[ListedEvent] = field(default_factory=list)
     spotted: list[ListedEvent] = field(default_factory=list)
     dataset: str = ""
-    unchecked: list[ListedEvent] = field(default_factory=list)
+    is_finished: bool = True
 
 
 class _Key(NamedTuple):
@@ -63,11 +62,13 @@ def _number(subject: str) -> str:
 
 def join(spotted: list[EventRow], true: list[EventRow]) -> tuple[list[VideoEvents], list[str]]:
     """Joins the two tables by video. Returns every video of either, and notes on what was assumed."""
+    if is_corrected([true[0].row]):  # in which a person may have given a video another subject since it was spotted
+        spotted = [replace(entry, subject="") if entry.path else entry for entry in spotted]
     ours, theirs = _by_video(spotted), _by_video(_named_as(spotted, true))
     same = _same_videos(list(ours), list(theirs))
     unlisted = [key for key in ours if key not in same]
     require(
-        same or len(unlisted) < 2,
+        same or len(unlisted) < 2 or (any(entry.path for entry in true) and all(entry.path for entry in spotted)),
         f"The tables have no video in common: the events have {_some(unlisted)}, and the truth has "
         f"{_some(list(theirs))}. Name the videos and subjects alike in both.",
     )
@@ -76,14 +77,21 @@ def join(spotted: list[EventRow], true: list[EventRow]) -> tuple[list[VideoEvent
     remarks = defaultdict(list)
     for key in sorted({*theirs, *unlisted}):
         partner = partners.get(key)
+        is_finished = theirs[key][0].is_finished if key in theirs else not is_corrected([true[0].row])
+        if not is_finished:
+            videos.append(VideoEvents(key.name, key.subject, is_finished=False))
+            remarks["Videos that nobody has finished, which are not scored"].append(key)
+            continue
         doubts: list[str] = []
         its_true, its_spotted = in_frames(theirs.get(key, []), ours[partner] if partner else [], doubts)
         videos.append(_video(key.name, key.subject or (partner or key).subject, its_true, its_spotted))
         for doubt in doubts:
             remarks[doubt].append(key)
+        if key not in theirs:
+            remarks["Videos that the truth does not list, whose events are false alarms"].append(key)
+        if not partner:
+            remarks["Videos that the events do not list, whose true events are missed"].append(key)
     remarks |= {
-        "Videos that the truth does not list, whose events are false alarms": unlisted,
-        "Videos that the events do not list, whose true events are missed": sorted(theirs.keys() - same.values()),
         "Videos that are taken to differ, though one table names them nearly alike": _alike(ours) + _alike(theirs),
     }
     notes = [f"{remark}: {_some(keys)}." for remark, keys in remarks.items() if keys]
@@ -103,12 +111,8 @@ def _named_as(spotted: list[EventRow], true: list[EventRow]) -> list[EventRow]:
 
 
 def _video(name: str, subject: str, true: list[EventRow], spotted: list[EventRow]) -> VideoEvents:
-    checked = [entry for entry in true if is_checked(entry.row)]
-    refuse_repeats([(entry.row, entry.event) for entry in checked if entry.event])
-    unchecked = _events([entry for entry in true if not is_checked(entry.row)])
-    return VideoEvents(
-        name, subject, _events(checked), _events(spotted), _dataset(true) or _dataset(spotted), unchecked
-    )
+    refuse_repeats([(entry.row, entry.event) for entry in true if entry.event])
+    return VideoEvents(name, subject, _events(true), _events(spotted), _dataset(true) or _dataset(spotted))
 
 
 def _by_video(entries: list[EventRow]) -> dict[_Key, list[EventRow]]:

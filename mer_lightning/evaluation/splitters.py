@@ -7,6 +7,7 @@ from typing import ClassVar, get_args
 
 from mer_lightning.clip import Clip, Split
 from mer_lightning.errors import Leak, UserError, require, require_setting
+from mer_lightning.evaluation.leaks import require_subjects
 from mer_lightning.io.files import digest, safe_name
 
 
@@ -211,6 +212,7 @@ def by_person(clips: Sequence[Clip], rows: Iterable[int]) -> dict[str, list[int]
 
 
 def _require_subjects(clips: Sequence[Clip]) -> dict[str, list[int]]:
+    require_subjects(clips)
     for clip in clips:
         if clip.person is None:
             raise UserError(

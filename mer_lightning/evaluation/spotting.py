@@ -6,6 +6,7 @@ labels.
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -34,9 +35,14 @@ def score(
     require(true, "The truth has no rows. List each true event, and each video without one with an empty onset.")
     events = ((entry.row, entry.event) for entry in (*true, *spotted) if entry.event)
     refuse_odd_events(events, [*classes, *_settled_classes(spotted, true)], "--classes")
-    videos, notes = join(spotted, true)
+    listed, notes = join(spotted, true)
+    videos = [video for video in listed if video.is_finished]
     _tell_people_apart(videos, namesakes)
-    return {"format_version": FORMAT_VERSION, "task": "spotting", **score_videos(videos, notes)}
+    if len({bool(video.subject) for video in videos}) > 1:
+        notes.append("Some videos have no subject, so the intervals are over videos.")
+        videos = [replace(video, subject="") for video in videos]
+    unfinished = {"unfinished": len(listed) - len(videos)} if len(listed) > len(videos) else {}
+    return {"format_version": FORMAT_VERSION, "task": "spotting", **score_videos(videos, notes), **unfinished}
 
 
 class Judged(NamedTuple):
@@ -46,7 +52,6 @@ class Judged(NamedTuple):
     kinds: list[str]
     classes: list[str]
     left_out: int
-    unchecked: int
 
     def of_kind(self, kind: str) -> list[_Outcome]:
         return [outcome for outcome in self.outcomes if kind in self.kinds and _kind(outcome) == kind]
@@ -55,13 +60,12 @@ class Judged(NamedTuple):
 def judge(videos: list[VideoEvents], notes: list[str]) -> Judged:
     """Matches the videos' events, once those that do not count are left out. What is assumed is added to `notes`."""
     left_out = _leave_out_other_movements(videos, notes)
-    unchecked = _leave_out_unchecked(videos, notes)
     notes += _oddities(videos)
     kinds = _shared_kinds(videos, notes)
     has_labels = _share_labels(videos, notes)
     classes = sorted({event.label for event in _all(videos)[0] if has_labels} - {""})
     outcomes = [outcome for video in videos for outcome in _outcomes(video, kinds)]
-    return Judged(outcomes, kinds, classes, left_out, unchecked)
+    return Judged(outcomes, kinds, classes, left_out)
 
 
 def score_videos(videos: list[VideoEvents], notes: list[str]) -> dict[str, Any]:
@@ -72,8 +76,6 @@ def score_videos(videos: list[VideoEvents], notes: list[str]) -> dict[str, Any]:
         metrics["per_kind"] = {
             kind: _scores(judged.of_kind(kind), people, bool(judged.classes)) for kind in judged.kinds
         }
-    if judged.unchecked:
-        metrics["unchecked"] = judged.unchecked
     subjects = len({video.subject for video in videos} - {""})
     return metrics | {"videos": len(videos), "subjects": subjects, "left_out": judged.left_out, "notes": notes}
 
@@ -115,28 +117,6 @@ def _leave_out_other_movements(videos: list[VideoEvents], notes: list[str]) -> i
         video.true = [event for event in video.true if event.label != NO_EXPRESSION]
         video.spotted = [event for event in video.spotted if event.label != NO_EXPRESSION]
     return spotted
-
-
-def _leave_out_unchecked(videos: list[VideoEvents], notes: list[str]) -> int:
-    """Removes the spotted events that hit only a true one that nobody has checked, since they are neither right nor
-    wrong.
-
-    Returns the number of unchecked events.
-    """
-    dropped = 0
-    for video in filter(lambda video: video.unchecked, videos):
-        spans = [event[:2] for event in video.spotted]
-        hits = {j for _, j in match([event[:2] for event in video.true], spans)}
-        rest = [j for j in range(len(spans)) if j not in hits]
-        unjudged = {rest[j] for _, j in match([event[:2] for event in video.unchecked], [spans[j] for j in rest])}
-        video.spotted = [event for j, event in enumerate(video.spotted) if j not in unjudged]
-        dropped += len(unjudged)
-    if count := sum(len(video.unchecked) for video in videos):
-        notes.append(
-            f"The score is of checked events only. Rows of the truth that nobody has checked are left out: {count}, "
-            f"and with them {dropped} of the spotted events."
-        )
-    return count
 
 
 def _oddities(videos: list[VideoEvents]) -> list[str]:

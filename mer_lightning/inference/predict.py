@@ -82,8 +82,11 @@ def _decoded_once(clip: Clip) -> Clip:
 class Predictor:
     """One checkpoint, or all the models of a run with their probabilities averaged."""
 
-    def __init__(self, path: Path, yunet: str | None = None, device: torch.device | None = None) -> None:
+    def __init__(
+        self, path: Path, yunet: str | None = None, device: torch.device | None = None, face: str | None = None
+    ) -> None:
         self.path = path
+        self.face = face
         self.device = device or devices.for_prediction()
         self.model = Trained(str(path)).to(self.device).eval()
         recipe = self.model.recipe
@@ -96,6 +99,9 @@ class Predictor:
         self._is_small = sum(weights.numel() for weights in self.model.members[0].parameters()) < _SMALL
         # Its inputs are of motion, yet its training clips had no frames.
         self.knows_only_maps = recipe.needs_window and not self.fps
+
+    def make_finder(self, clip: Clip) -> Finder:
+        return Finder(clip.cropped, self.recipe.align.yunet, whom=self.face)
 
     def open(
         self,
@@ -240,9 +246,7 @@ class Predictor:
             classified = Spotter(self, clip, log.debug, found).classified(found.frames())
             spotted = [one for one in classified if one[1]["prediction"] not in (None, NO_EXPRESSION)]
         else:
-            spotted = [
-                (event, {}) for event in scan(found.footage, Finder(clip.cropped, self.recipe.align.yunet)).events
-            ]
+            spotted = [(event, {}) for event in scan(found.footage, self.make_finder(clip)).events]
         strongest = max((event.strength for event, _ in spotted), default=0)
         return [(event, result) for event, result in spotted if event.strength >= _FAINT * strongest]
 

@@ -30,6 +30,7 @@ class Scan:
         motion: (seconds, eye distances or None), thinned to its peaks when long.
         others: The most other faces that were seen at once.
         unsure: The seconds at which a face was taken for the person, though it looks other than at first.
+        faces: About once a second, the frame's position, x and y between the eyes, and their distance.
         trace: Gets the values of every frame, if one is wanted.
     """
 
@@ -40,6 +41,7 @@ class Scan:
     face_found: bool = False
     others: int = 0
     unsure: list[float] = field(default_factory=list)
+    faces: list[list[int]] = field(default_factory=list)
     trace: Trace | None = None
     _held: list[Sample] = field(default_factory=list)  # the end of the current stretch
     _drawn_until: float = -np.inf
@@ -58,6 +60,9 @@ class Scan:
         self.events += events
         self.others = max([self.others, *(sample.others for sample in samples)])
         self.unsure += [sample.time for sample in samples if sample.stranger]
+        for sample in samples:
+            if sample.face and not (self.faces and sample.position - self.faces[-1][0] < self.footage.fps):
+                self.faces.append([sample.position, *map(round, sample.face.eyes.mean(0)), round(sample.face.size)])
         if self.trace:
             self.trace.add(samples)
         self._held += samples

@@ -13,7 +13,6 @@ from mer_lightning.inference.scan import Scan
 from mer_lightning.inference.trace import Trace
 from mer_lightning.models.spotters.finding import find_events
 from mer_lightning.preprocess.faces.detect import Face
-from mer_lightning.preprocess.faces.track import Finder
 from mer_lightning.preprocess.long_video import Video, frames_as_tensors
 from mer_lightning.preprocess.spotting.events import Event
 from mer_lightning.preprocess.spotting.follow import Sample
@@ -40,7 +39,7 @@ class Spotter:
         self._predictor = predictor
         self._video = video
         self._note = note
-        self._scanner = Scanner(Finder(video.cropped, predictor.recipe.align.yunet), *records)
+        self._scanner = Scanner(predictor.make_finder(video), *records)
         self._recent = RecentFrames(predictor.recipe, video)
 
     def events(self, frames: Iterable[Frame], watch: Watch | None = None) -> Iterator[dict[str, Any]]:
@@ -114,9 +113,9 @@ def spot(
     else:
         events = list(Spotter(predictor, clip, remarks.append, found).events(frames, watch))
     if not found.face_found:
-        notes.append(NO_FACE)
-    if found.others:
-        notes.append(OTHER_FACES)
+        notes.append(f"{NO_FACE} where --face says" if predictor.face else NO_FACE)
+    if found.others and not predictor.face:
+        notes.append(f"{OTHER_FACES}, unless --face chooses another")
     if found.unsure:
         notes.append(unsure_at(found.unsure))
     return {
@@ -136,7 +135,7 @@ def _spot_by_network(
     """Measures the whole video for a trained spotter, whose events take the place of the rules' in `found`."""
     times = found.footage.times
     measurement = Measurement(times, predictor.recipe.timeline.rate)
-    for frame, sample in measurement.scan(frames, Finder(clip.cropped, predictor.recipe.align.yunet), found):
+    for frame, sample in measurement.scan(frames, predictor.make_finder(clip), found):
         if watch:
             watch(frame, sample)
     video = Video.of(measurement.tensors() | frames_as_tensors(clip, times), predictor.recipe)

@@ -84,7 +84,8 @@ class Trace:
         values = self._frames, self._times.round(4), self._face, self._motion, *self._probabilities.T, *self._head.T
         return dict(zip(trace_columns(self._classes, bool(self._points)), values, strict=True))
 
-    def rows(self) -> Iterator[list[object]]:
-        """Each frame's cells for a CSV file."""
-        for frame, time, face, *values in zip(*self.columns().values(), strict=True):
-            yield [frame, time, int(face), *("" if np.isnan(value) else f"{value:.{DECIMALS}f}" for value in values)]
+
+def make_rows(columns: dict[str, np.ndarray]) -> Iterator[list[object]]:
+    """Yields each frame's cells for a CSV file, from a trace's `columns`."""
+    for frame, time, face, *values in zip(*columns.values(), strict=True):
+        yield [frame, time, int(face), *("" if np.isnan(value) else f"{value:.{DECIMALS}f}" for value in values)]

@@ -34,7 +34,7 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
     A durable file also survives a power cut; what can be rebuilt need not wait for the disk.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    partial = path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex[:8]}.partial")
     try:
         yield partial
         if durable:

@@ -37,6 +37,7 @@ _COMMANDS = {
     "preview": "mer inspect",
     "traces": "mer spot --traces",
 }
+_LONGEST_NAME = 255  # bytes
 _OPTIONS = {"figures": "--figures", "preview": "--preview", "traces": "--traces"}
 _RUN_FILES = layout.REPORT, layout.PREDICTIONS, layout.PROBLEMS, layout.CURVES, *layout.EVENT_TABLES
 # By the record that marks such a folder: what it is, and those of its files that could be named as an output.
@@ -116,7 +117,7 @@ class DefaultPage(Output):
     @classmethod
     def about(cls, source: Path, kind: Kind, folder: Path = Path(), name: str | None = None) -> "DefaultPage":
         source = Path(os.path.abspath(source))  # noqa: PTH100, since a link keeps its own name
-        return cls(folder / (name or f"{source.name}.{kind}.html"), kind, source)
+        return cls(folder / _shorten(name or f"{source.name}.{kind}.html"), kind, source)
 
     def write(self, content: str | bytes) -> Path:
         """Chooses the name only now, since another command may have taken one during the work."""
@@ -129,10 +130,11 @@ class DefaultPage(Output):
         longer = f"{self.source.parent.name if is_named_after_it else self.source.name}_{self.path.name}"
         taken = {path.name.casefold() for path in folder.iterdir()}
         names = [self.path.name, longer, *(f"{number}_{longer}" for number in range(2, len(taken) + 2))]
+        names = list(map(_shorten, names))
         renewable = (name for name in names if _seal_of(folder / name) == seal)
         path = folder / (next(renewable, None) or next(name for name in names if name.casefold() not in taken))
         if path != self.path:
-            log.warning("The name %s is taken by another file, so this one is saved as %s.", self.path, path)
+            log.info("The name %s is taken by another file, so this one is saved as %s.", self.path, path)
         return _write(path, content, seal)
 
     def obstacle(self) -> str | None:
@@ -199,8 +201,17 @@ def new_recording(path: Path | None) -> Iterator[BinaryIO | None]:
 def _write(path: Path, content: str | bytes, seal: Seal) -> Path:
     target = _target(path)
     with replacing(target) as partial:
-        partial.write_bytes(sealed(target, content.encode() if isinstance(content, str) else content, seal))
+        partial.write_bytes(
+            sealed(target, content.encode(errors="replace") if isinstance(content, str) else content, seal)
+        )
     return path
+
+
+def _shorten(name: str) -> str:
+    """Cuts the middle out of a name that is too long for a file."""
+    while len(os.fsencode(name)) > _LONGEST_NAME:
+        name = name[: len(name) // 2] + name[len(name) // 2 + 1 :]
+    return name
 
 
 def _target(path: Path) -> Path:

@@ -2,12 +2,17 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from mer_lightning.errors import require
 from mer_lightning.io.sheets import Row
+from mer_lightning.labels import KNOWN, NO_EXPRESSION, emotion_name, is_expression
+from mer_lightning.readers.checked import group_rows
+from mer_lightning.readers.only import Only, name_column
 
 COLUMNS = "observationid", "behavior", "start", "end"
-_NOBODY = "no focal subject"
+TABULAR_COLUMNS = "time", "behavior"
+_NOBODY = "No focal subject"
 
 
 def is_export(rows: Sequence[Row]) -> bool:
@@ -15,7 +20,7 @@ def is_export(rows: Sequence[Row]) -> bool:
 
 
 def plain_rows(rows: Sequence[Row], video_column: str, kept: Collection[str], notes: list[str]) -> list[Row]:
-    """Converts BORIS's rows to our column names. Only the columns in `kept` remain of its others.
+    """Converts BORIS's rows to our column names. Only the columns in `kept` get a title, of its others.
 
     Its frame rate is only what the video states, rounded, so it becomes `stated_fps` and overrides nothing.
     """
@@ -25,16 +30,16 @@ def plain_rows(rows: Sequence[Row], video_column: str, kept: Collection[str], no
     points = 0
     for row in rows:
         require(
-            not re.search("[1-9]", row["timeoffsets"]),
+            not re.search("[1-9]", row["timeoffsets"].casefold().partition("e")[0]),
             f"{row.place}: the observation has a time offset, so its times are not the video's. Export it without one.",
         )
-        cells = {name: row[name] for name in others} | {
+        cells = {name_column(name): text for name, text in row.cells.items()} | {
             video_column: row[video_column] or _video(row),
-            "subject": "" if row["subject"].casefold() == _NOBODY else row["subject"],
+            "subject": row["subject"] or _NOBODY,
             "label": row["label"] or row["behavior"],
-            "start": row["start"],
-            "end": row["end"],
+            "category": row["behavioralcategory"] or "Not defined",
             "stated_fps": _stated_rate(row),
+            "fps": "",
         }
         if row["behaviortype"].casefold() == "point":
             points += 1
@@ -42,7 +47,29 @@ def plain_rows(rows: Sequence[Row], video_column: str, kept: Collection[str], no
         plain.append(Row(cells, row.place, titles))
     if points:
         notes.append(f"point events have no length, and are left out: {points}")
+    if any(text for row in rows for name, text in row.cells.items() if name.startswith("modifier")):
+        notes.append("the behaviours' modifiers are not used")
     return plain
+
+
+def ask_about(rows: Sequence[Row], video_column: str, only: Only) -> list[Row]:
+    """Asks which rows count wherever that is unclear, and returns them with `No focal subject` as no subject."""
+    events = [row for row in rows if emotion_name(row["label"]) not in ("", "neutral", NO_EXPRESSION)]
+    for video, its_rows in group_rows(events, video_column).items():
+        twice = f"{video} is coded in several observations, so its events could count twice"
+        only.ask("observation", {row["observation"] for row in its_rows}, twice)
+        people = f"{video} has events of several subjects, but a video is scored for one person"
+        only.ask("subject", {row["subject"] for row in its_rows}, people)
+    doubt = "Some of the behaviours in the export of BORIS may be no facial expressions"
+    only.ask("category", {row["category"] for row in events}, doubt)
+    labels = {row["label"] for row in events}
+    is_mixed = any(map(is_expression, labels)) and not KNOWN.issuperset(map(emotion_name, labels))
+    if is_mixed and "category" not in only.values:
+        only.ask("behavior", {row["behavior"] for row in events}, doubt)
+    nobody = {"subject": ""}
+    return [
+        replace(row, cells=row.cells | nobody) if row["subject"].lower() == _NOBODY.lower() else row for row in rows
+    ]
 
 
 def _stated_rate(row: Row) -> str:

@@ -1,28 +1,36 @@
 """The .eaf files of the annotation tool ELAN, written from spotted events and read as a table in seconds.
 
 An annotation that we write has a companion on the tier `unchecked`, which repeats its label and times. It counts as a
-person's once it differs from that companion, or has none.
+person's once that companion is deleted, or it has another label.
 """
 
-import mimetypes
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 from pympi.Elan import Eaf, to_string
 
 from mer_lightning.errors import UserError, require
 from mer_lightning.io import folders
 from mer_lightning.io.sheets import MAX_BYTES, Row
+from mer_lightning.readers.only import Only
 
+_AUTHOR = "mer-lightning"  # without a version in the files of release 0.2, which named the participant after the video
 _EVENTS = "expression"
 _UNCHECKED = "unchecked"
 _REMARKS = "predicted units", "warning", _UNCHECKED  # the tiers that depend on each tier of events
-_EVENT_TIER = re.compile(r"(expression|emotion)s?|expression [0-9]+", re.IGNORECASE)
-_COLUMNS = "subject", "start", "end", "label", "checked"
+_EVENT_TIER = re.compile(r"(expression|emotion)s?", re.IGNORECASE)
+_COMPANION = re.compile(r"(.*?) ?from [0-9]+ to [0-9]+ ms")
+_NOT_IN_XML = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
+_MEDIA_TYPES = {".mp4": "video/mp4", ".mpg": "video/mpeg", ".mpeg": "video/mpeg", ".mov": "video/quicktime"}
+_COLUMNS = "subject", "start", "end", "label", "checked", "finished"
 
 
 class Annotation(NamedTuple):
@@ -38,22 +46,24 @@ class Annotation(NamedTuple):
         return f"{self.label} from {self.start} to {self.end} ms".strip()
 
 
-def eaf_text(video: Path, folder: Path, annotations: Sequence[Annotation]) -> str:
+def eaf_text(video: Path, folder: Path, annotations: Sequence[Annotation], subject: str = "") -> str:
     """Returns the text of an ELAN file in `folder`, with a model's annotations of a video."""
-    eaf = Eaf(author="mer-lightning")
+    eaf = Eaf(author=f"{_AUTHOR} {version('mer-lightning')}")
+    eaf.adocument["DATE"] = datetime.now().astimezone().isoformat(timespec="seconds")
     eaf.remove_tier("default")
     eaf.header.update(MEDIA_FILE="", TIME_UNITS="milliseconds")
     eaf.add_linguistic_type("remark", "Symbolic_Association", timealignable=False)
     place = video.parent.resolve() / video.name
     relative = Path(os.path.relpath(place, folder.resolve())).as_posix()
-    media_type = mimetypes.guess_type(place.name)[0] or "video/*"
     relative = relative if relative.startswith("../") else f"./{relative}"
-    eaf.add_linked_file(unquote(place.as_uri()), relative, media_type)  # ELAN writes addresses without escapes
+    address = unquote(place.as_uri(), errors="surrogateescape")  # ELAN writes addresses without escapes
+    eaf.add_linked_file(_escape(address), _escape(relative), _MEDIA_TYPES.get(place.suffix.lower(), "video/*"))
+    participant = _escape(subject) or None
     for number, layer in enumerate(_layers(annotations), 1):
         ending = f" {number}" if number > 1 else ""
-        eaf.add_tier(_EVENTS + ending, part=video.stem)
+        eaf.add_tier(_EVENTS + ending, part=participant)
         for name in _REMARKS:
-            eaf.add_tier(name + ending, "remark", _EVENTS + ending, part=video.stem)
+            eaf.add_tier(name + ending, "remark", _EVENTS + ending, part=participant)
         for one in layer:
             eaf.add_annotation(_EVENTS + ending, one.start, one.end, one.label)
             for name, text in zip(_REMARKS, (one.units, one.warning, one.summary()), strict=True):
@@ -61,6 +71,10 @@ def eaf_text(video: Path, folder: Path, annotations: Sequence[Annotation]) -> st
                     eaf.add_ref_annotation(name + ending, _EVENTS + ending, one.end, text)
     eaf.properties = [("lastUsedAnnotationId", eaf.maxaid)]
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{to_string(eaf)}'
+
+
+def _escape(text: str) -> str:
+    return _NOT_IN_XML.sub(lambda found: quote(os.fsencode(found[0])), text)
 
 
 def _layers(annotations: Sequence[Annotation]) -> list[list[Annotation]]:
@@ -85,8 +99,8 @@ def video_of(path: Path) -> Path:
     return _media(_opened(path), path)[0]
 
 
-def read_rows(files: Sequence[Path], video_column: str, notes: list[str]) -> list[Row]:
-    """Reads a row from each annotation of an expression. A file without any gives one row without times."""
+def read_rows(files: Sequence[Path], video_column: str, notes: list[str], only: Only) -> list[Row]:
+    """Reads a row from each annotation of an expression. A tier without any gives one row without times."""
     rows = []
     first_files: dict[Path, Path] = {}
     titles = {name: name for name in (video_column, *_COLUMNS)}
@@ -95,71 +109,91 @@ def read_rows(files: Sequence[Path], video_column: str, notes: list[str]) -> lis
         video, origin = _media(eaf, path)
         first = first_files.setdefault(video, path)
         require(first == path, f"{first} and {path} are both of {video}, so its events would count twice. Remove one.")
-        unchecked = {text for tier in eaf.tiers if tier.startswith(_UNCHECKED) for text in _remarks(eaf, tier)}
-        tiers = _event_tiers(eaf, path, notes)
-        its_rows = []
+        tiers = _event_tiers(eaf, path, notes, only)
+        finished = str(not _is_untouched(eaf))
         for tier in tiers:
-            for one in _annotations(eaf, tier, path):
-                cells = {
-                    video_column: str(video),
-                    "subject": _participant(eaf, tier),
-                    "start": str((one.start + origin) / 1000),
-                    "end": str((one.end + origin) / 1000),
-                    "label": one.label,
-                    "checked": str(one.summary() not in unchecked),
-                }
-                its_rows.append(Row(cells, f"{path}, tier '{tier}' at {one.start / 1000:.3f} s", titles))
-        nothing = {video_column: str(video), "subject": _participant(eaf, tiers[0]) if tiers else ""}
-        rows += its_rows or [Row(nothing, f"{path}, which has no event", titles)]
+            subject = tier.get("PARTICIPANT", "").strip()
+            is_invented = eaf.get("AUTHOR") == _AUTHOR and subject == video.stem
+            cells = {video_column: str(video), "subject": "" if is_invented else subject, "tier": _name_tier(tier)}
+            place = f"{path}, tier '{tier.get('TIER_ID')}'"
+            for one, is_checked in _read_annotations(eaf, tier, place):
+                times = {"start": str((one.start + origin) / 1000), "end": str((one.end + origin) / 1000)}
+                event = times | {"label": one.label, "checked": str(is_checked)}
+                rows.append(Row(cells | event, f"{place} at {one.start / 1000:.3f} s", titles))
+            if not len(tier):
+                rows.append(Row(cells | {"finished": finished}, f"{place}, which has no event", titles))
+        if not tiers:  # a file without the chosen tier has not been coded
+            cells = {video_column: str(video), "finished": str("tier" not in only.values)}
+            rows.append(Row(cells, f"{path}, which has no event", titles))
     return rows
 
 
-def _opened(path: Path) -> Eaf:
+def _opened(path: Path) -> Element:
     require(path.is_file(), f"{path} does not exist.")
     require(path.stat().st_size <= MAX_BYTES, f"{path} holds more than the limit of {MAX_BYTES:,} bytes for a table.")
+    damaged = f"{path} is damaged, or is no file of ELAN. Open it in ELAN, and save it again."
     try:
-        return Eaf(path, suppress_version_warning=True)
-    except Exception as error:  # pympi raises the bare class
-        raise UserError(f"{path} is damaged, or is no file of ELAN. Open it in ELAN, and save it again.") from error
+        eaf = ElementTree.parse(path).getroot()
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise UserError(damaged) from error
+    require(eaf.tag == "ANNOTATION_DOCUMENT", damaged)
+    return eaf
 
 
-def _media(eaf: Eaf, path: Path) -> tuple[Path, int]:
+def _media(eaf: Element, path: Path) -> tuple[Path, int]:
     """The first linked video, and its millisecond at which the annotations' clock starts."""
-    videos = [one for one in eaf.media_descriptors if not one.get("MIME_TYPE", "").startswith("audio")]
-    require(videos, f"{path} is linked to no video. Link it in ELAN, under Edit > Linked Files.")
-    addresses = [videos[0].get(key) or "" for key in ("RELATIVE_MEDIA_URL", "MEDIA_URL")]
+    videos = [one for one in eaf.iter("MEDIA_DESCRIPTOR") if not one.get("MIME_TYPE", "").startswith("audio")]
+    addresses = [video.get(key) for video in videos[:1] for key in ("RELATIVE_MEDIA_URL", "MEDIA_URL")]
     names = [re.sub(r"^file:(//)?(/(?=[A-Za-z]:|\.))?", "", one).replace("\\", "/") for one in addresses if one]
     require(names, f"{path} is linked to no video. Link it in ELAN, under Edit > Linked Files.")
-    places = [path.parent / name for name in (*names, *map(unquote, names), Path(names[0]).name)]
+    unescaped = (unquote(name, errors="surrogateescape") for name in names)
+    places = [path.parent / name for name in (*names, *unescaped, Path(names[0]).name)]
     place = next(filter(Path.is_file, places), places[0])
     return place.parent.resolve() / place.name, int(videos[0].get("TIME_ORIGIN") or 0)
 
 
-def _event_tiers(eaf: Eaf, path: Path, notes: list[str]) -> list[str]:
-    """Picks the tiers that hold the expressions: those named so, or else the only one whose annotations have times of
-    their own.
-    """
-    filled = [tier for tier, (timed, *_) in eaf.tiers.items() if timed]
-    named = [tier for tier in eaf.tiers if _EVENT_TIER.fullmatch(tier)]
-    require(
-        named or len(filled) <= 1,
-        f"{path} has the tiers {', '.join(filled)}. Rename the one with the expressions to '{_EVENTS}'.",
-    )
-    if named and (others := [tier for tier in filled if tier not in named]):
+def _is_untouched(eaf: Element) -> bool:
+    """Whether we wrote the file without any event, and nobody has added one or deleted the tier `unchecked`."""
+    has_tier = any(tier.get("TIER_ID", "").casefold() == _UNCHECKED for tier in eaf.iter("TIER"))
+    last_used = eaf.findtext("HEADER/PROPERTY[@NAME='lastUsedAnnotationId']", "").strip()
+    return has_tier and last_used in ("0", "1") and eaf.find("TIER/ANNOTATION") is None
+
+
+def _name_tier(tier: Element) -> str:
+    """Returns a tier's name. Those on which we put overlapping events count as one."""
+    return re.sub(f"^{_EVENTS} [0-9]+$", _EVENTS, tier.get("TIER_ID", ""))
+
+
+def _event_tiers(eaf: Element, path: Path, notes: list[str], only: Only) -> list[Element]:
+    """Picks the tiers of the expressions: the chosen ones, those named so, or those with times of their own."""
+    tiers = eaf.findall("TIER")
+    if "tier" in only.values:
+        return [tier for tier in tiers if only.allows("tier", _name_tier(tier))]
+    timed = [tier for tier in tiers if tier.find("*/ALIGNABLE_ANNOTATION") is not None]
+    named = [tier for tier in tiers if _EVENT_TIER.fullmatch(_name_tier(tier))]
+    picked = [tier for tier in named if len(tier)] or named or timed
+    if len(set(map(_name_tier, picked))) > 1:
+        only.ask(
+            "tier", set(map(_name_tier, picked + timed)), f"{path} has several tiers that may hold the expressions"
+        )
+    if others := [_name_tier(tier) for tier in timed if tier not in picked]:
         notes.append(f"these tiers of {path.name} are not used: {', '.join(others)}")
-    return named or filled
+    return picked
 
 
-def _annotations(eaf: Eaf, tier: str, path: Path) -> list[Annotation]:
-    found = eaf.get_annotation_data_for_tier(tier)
-    have_times = all(None not in one[:2] for one in found)
-    require(have_times, f"{path} has an annotation without times on the tier '{tier}'. Align it in ELAN.")
-    return sorted(Annotation(start, end, label.strip()) for start, end, label, *_ in found)
-
-
-def _remarks(eaf: Eaf, tier: str) -> list[str]:
-    return [text.strip() for _, text, *_ in eaf.tiers[tier][1].values()]
-
-
-def _participant(eaf: Eaf, tier: str) -> str:
-    return (eaf.tiers[tier][2].get("PARTICIPANT") or "").strip()
+def _read_annotations(eaf: Element, tier: Element, place: str) -> Iterator[tuple[Annotation, bool]]:
+    """Yields each annotation of a tier, and whether a person has checked it."""
+    times = {slot.get("TIME_SLOT_ID"): slot.get("TIME_VALUE", "") for slot in eaf.iter("TIME_SLOT")}
+    nodes = {node.get("ANNOTATION_ID"): node for node in eaf.iterfind("TIER/ANNOTATION/*")}
+    texts = {node: node.findtext("ANNOTATION_VALUE", "").strip() for node in nodes.values()}
+    companions = {node: found for node, text in texts.items() if (found := _COMPANION.fullmatch(text))}
+    predicted = {node.get("ANNOTATION_REF"): found[1] for node, found in companions.items()}
+    summaries = {found[0] for found in companions.values()}  # which also fit a copy of our tier
+    for node in tier.iterfind("ANNOTATION/*"):
+        parents = [node]
+        while (parent := nodes.get(parents[-1].get("ANNOTATION_REF"))) is not None and parent not in parents:
+            parents.append(parent)
+        start, end = (times.get(parents[-1].get(f"TIME_SLOT_REF{number}"), "") for number in (1, 2))
+        require(start.isdecimal() and end.isdecimal(), f"{place} has an annotation without times. Align it in ELAN.")
+        one = Annotation(int(start), int(end), texts[node])
+        yield one, predicted.get(node.get("ANNOTATION_ID")) != one.label and one.summary() not in summaries

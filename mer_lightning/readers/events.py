@@ -1,9 +1,11 @@
 """Reading tables of events in long videos: spotted events, true ones, and the manifest of such videos."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,15 +13,22 @@ from mer_lightning.clip import ListedEvent
 from mer_lightning.errors import UserError, require
 from mer_lightning.io.sheets import MissingColumn, Row, whole_number
 from mer_lightning.labels import NO_EXPRESSION, emotion_name
+from mer_lightning.readers.checked import flag_of, is_checked
 from mer_lightning.readers.label_checks import refuse_odd_labels
-from mer_lightning.readers.marked import is_checked, other_columns, path_from, read_marked
-from mer_lightning.readers.predicted import NOTHING_CHECKED, has_predictions
-from mer_lightning.readers.seconds import MILLISECONDS, Clock, is_in_seconds
+from mer_lightning.readers.marked import other_columns, path_from, read_marked
+from mer_lightning.readers.only import Only
+from mer_lightning.readers.predicted import has_predictions
+from mer_lightning.readers.seconds import MILLISECONDS, Clock, is_in_seconds, refuse_contradictions
 
 if TYPE_CHECKING:
     import pandas as pd
 
 KINDS = "micro", "macro"
+_NOTHING_FINISHED = (
+    "has no video that a person has finished, so it is no truth yet. In mer check, go through a video's events and "
+    "press Finish. In ELAN, delete the tier 'unchecked' when you are through."
+)
+_VIDEO = itemgetter("video", "subject")
 _REQUIRED = "video", "onset", "offset"
 _OPTIONAL = "subject", "kind", "label", "prediction"
 _ALIASES = (
@@ -49,6 +58,11 @@ class EventRow:
     event: ListedEvent | None
     path: Path | None = None
 
+    @property
+    def is_finished(self) -> bool:
+        """Whether all of its video's true events are known."""
+        return not self.row["finished"] or flag_of(self.row, "finished")
+
     def on(self, clock: Clock) -> "EventRow":
         """Returns this row with its event in frames, by the video's clock."""
         if not (self.event and is_in_seconds(self.row)):
@@ -58,7 +72,11 @@ class EventRow:
 
 
 def read_events(
-    table: "Path | pd.DataFrame", spotted: bool = False, also: tuple[str, ...] = (), notes: list[str] | None = None
+    table: "Path | pd.DataFrame",
+    spotted: bool = False,
+    also: tuple[str, ...] = (),
+    notes: list[str] | None = None,
+    only: Sequence[str] | str | None = None,
 ) -> list[EventRow]:
     """Reads a table of true events or, with `spotted`, of spotted ones.
 
@@ -67,9 +85,9 @@ def read_events(
     aliases = _ALIASES | {name: name for name in also}
     notes = [] if notes is None else notes
     try:
-        rows = read_marked(table, _REQUIRED, aliases, notes)
+        rows = read_marked(table, _REQUIRED, aliases, notes, Only(only))
     except MissingColumn:  # tables of features stand for their videos
-        rows = read_marked(table, _REQUIRED, aliases | {"features": "video"}, notes)
+        rows = read_marked(table, _REQUIRED, aliases | {"features": "video"}, notes, Only(only))
     if not spotted and has_predictions(rows):
         raise UserError(
             f"{rows[0].place.rpartition(', ')[0]} has a model's predictions, so its events are spotted ones, as in the "
@@ -83,13 +101,17 @@ def read_events(
         EventRow(row, _name(row, "video"), _name(row, "subject"), _event(row, label), paths[row["video"]])
         for row in rows
     ]
-    checked = [is_checked(entry.row) for entry in entries if entry.event and not spotted]
-    if checked and not any(checked):
-        raise UserError(f"{table if isinstance(table, Path) else 'The table'} {NOTHING_CHECKED}")
     _require_in_all(rows, "video", always=True)
-    _require_in_all(rows, "subject")
+    if not any(row["finished"] or "warning" in row.titles for row in rows):  # ours may lack a video's subject
+        _require_in_all(rows, "subject")
     _require_in_all([entry.row for entry in entries if entry.event], "kind")
-    return entries
+    if spotted:
+        return entries
+    if entries and not any(entry.is_finished for entry in entries):
+        raise UserError(f"{table if isinstance(table, Path) else 'The table'} {_NOTHING_FINISHED}")
+    for (video, _), its_rows in groupby(sorted(rows, key=_VIDEO), _VIDEO):
+        refuse_contradictions(list(its_rows), paths[video])
+    return [entry for entry in entries if is_checked(entry.row) or not entry.is_finished]
 
 
 def _found(table: "Path | pd.DataFrame", video: str) -> Path | None:
@@ -114,11 +136,13 @@ def _name(row: Row, column: str) -> str:
 
 def _event(row: Row, label_column: str) -> ListedEvent | None:
     label = emotion_name(_name(row, label_column))
+    if label == "neutral":
+        label = NO_EXPRESSION
     if is_in_seconds(row):
         return marked_event(row, *MILLISECONDS.frames(row), label)
     if not row["onset"] and not row["offset"]:
         require(
-            label in ("", NO_EXPRESSION, "neutral"),
+            label in ("", NO_EXPRESSION),
             f"{row.place} is labelled '{label}', but has no onset and offset. Fill them in or, if the video has no "
             "event, leave the label empty.",
         )

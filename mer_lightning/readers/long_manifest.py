@@ -6,22 +6,27 @@ from pathlib import Path
 from mer_lightning.clip import Clip, spelling_key
 from mer_lightning.errors import UnusableClip, require
 from mer_lightning.progress import log
+from mer_lightning.readers.checked import flag_of
 from mer_lightning.readers.events import read_events
 from mer_lightning.readers.long_videos import LongVideo, LongVideos
 from mer_lightning.readers.manifest import table_in
-from mer_lightning.readers.marked import flag_of, fps_of, implied_rates, path_from
+from mer_lightning.readers.marked import fps_of, implied_rates, path_from
 from mer_lightning.readers.seconds import Clock, is_in_seconds
 
 
 class LongManifest(LongVideos):
     kind = "manifest"
     names = "manifest"
+    only: list[str] | str | None = None
 
     def read(self, root: Path) -> list[LongVideo]:
         table = table_in(root.parent.resolve() / root.name)  # the cache knows a video by its path
         videos: dict[Path, LongVideo] = {}
         notes: list[str] = []
-        entries = read_events(table, also=("dataset", "fps", "cropped", "features"), notes=notes)
+        entries = read_events(table, also=("dataset", "fps", "cropped", "features"), notes=notes, only=self.only)
+        if unfinished := {entry.video for entry in entries if not entry.is_finished}:
+            notes.append(f"videos that nobody has finished are left out: {len(unfinished)}")
+        entries = [entry for entry in entries if entry.is_finished]
         for note in notes:
             log.warning("%s: %s.", table, note)
         rates = implied_rates([entry.row for entry in entries], table, "video")

@@ -7,14 +7,13 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from mer_lightning.clip import UNCHECKED, Clip, Listing, Problem, spelling_key
+from mer_lightning.clip import Clip, Listing, Problem, spelling_key
 from mer_lightning.errors import UnusableClip, require
 from mer_lightning.io.sheets import Row
 from mer_lightning.readers.annotations import add_frames
 from mer_lightning.readers.dataset import root_of, root_variable
 from mer_lightning.readers.doubts import odd_length
 from mer_lightning.readers.events import KINDS, ListedEvent, refuse_odd_events, refuse_repeats
-from mer_lightning.readers.marked import is_checked
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,7 @@ class LongVideo:
 
     def listed(self) -> Listing:
         """Lists the video as one clip with all its frames and events. A missing one is refused when it is opened."""
-        events = (event if is_checked(row) else event._replace(label=UNCHECKED) for row, event in self.events)
-        clip = replace(self.clip, frames=self.path, events=tuple(sorted(events)))
+        clip = replace(self.clip, frames=self.path, events=tuple(sorted(event for _, event in self.events)))
         listing = Listing(problems=[Problem(clip.name, repair, "repaired") for repair in self.repairs])
         if self.path.is_dir():
             add_frames(listing, clip, self.path)

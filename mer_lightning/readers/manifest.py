@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,19 +12,13 @@ from mer_lightning.io import folders
 from mer_lightning.io.sheets import SUFFIXES, Row
 from mer_lightning.labels import Scheme, emotion_name
 from mer_lightning.readers.annotations import add_frames, add_video
+from mer_lightning.readers.checked import flag_of, group_rows, is_checked
 from mer_lightning.readers.dataset import Dataset
 from mer_lightning.readers.elan import eaf_files
-from mer_lightning.readers.marked import (
-    flag_of,
-    fps_of,
-    implied_rates,
-    is_checked,
-    other_columns,
-    path_from,
-    read_marked,
-)
-from mer_lightning.readers.predicted import NOTHING_CHECKED, PREDICTED_UNITS, units_are_predicted
-from mer_lightning.readers.seconds import Clock, is_in_seconds
+from mer_lightning.readers.marked import fps_of, implied_rates, is_corrected, other_columns, path_from, read_marked
+from mer_lightning.readers.only import Only
+from mer_lightning.readers.predicted import PREDICTED_UNITS, units_are_predicted
+from mer_lightning.readers.seconds import Clock, has_seconds, is_in_seconds, refuse_contradictions
 from mer_lightning.readers.units import UnknownUnits, with_units
 
 _OPTIONAL = ("label", "clip", "dataset", "fps", "onset", "apex", "offset", "units", "cropped", "macro", "flow_map")
@@ -43,11 +37,12 @@ ALIASES = {name: name for name in _OPTIONAL} | {
 
 class Manifest(Dataset):
     kind = "manifest"
+    only: list[str] | str | None = None
 
     def read(self, root: Path) -> Listing:
         root = table_in(root)
         listing = Listing()
-        rows = _rows_to_use(root, listing)
+        rows = _rows_to_use(root, listing, Only(self.only))
         known = known_columns(rows)
         listing.problems += UnusedColumns.of(root.name, other_columns(rows, known, meant_for=_OPTIONAL))
         has_true_units = not units_are_predicted(rows)
@@ -63,7 +58,7 @@ class Manifest(Dataset):
             )
             clip = Clip(
                 dataset=_person(row)[0],
-                subject=_subject(row),
+                subject=_subject(row) or None,
                 id=name,
                 emotion=emotion_name(row["label"]) or None,
                 frames=(),
@@ -112,6 +107,15 @@ class Manifest(Dataset):
         return Dataset() if clip.dataset == self.kind else DATASETS.get(clip.dataset, Dataset)()
 
 
+def name_subjects_by_video(listing: Listing) -> Listing:
+    """Names the subject of each clip that has none after its video, with the folders that tell the videos apart."""
+    unnamed = [clip for clip in listing.clips if not clip.subject]
+    videos = {clip: clip.files[0].parent if len(clip.files) > 1 else clip.files[0] for clip in unnamed}
+    shared = os.path.commonpath([video.parent for video in videos.values()] or [Path()])
+    named = {clip: replace(clip, subject="_".join(video.relative_to(shared).parts)) for clip, video in videos.items()}
+    return replace(listing, clips=[named.get(clip, clip) for clip in listing.clips])
+
+
 def table_in(root: Path) -> Path:
     """Finds the table at `root`, which is the file, a folder with one named `manifest`, or a folder of ELAN's files."""
     if not root.is_dir():
@@ -120,20 +124,26 @@ def table_in(root: Path) -> Path:
     return root if eaf_files(root) and not tables else folders.the_one(tables, root, "a manifest.csv")
 
 
-def _rows_to_use(table: Path, listing: Listing) -> list[Row]:
+def _rows_to_use(table: Path, listing: Listing, only: Only) -> list[Row]:
     """Reads the table's rows in frames, without those that nobody has checked or that have no event.
 
     What is left out is added to the `listing`.
     """
     notes: list[str] = []
-    rows = read_marked(table, ("path", "subject"), ALIASES, notes)
+    rows = read_marked(table, ("path", "subject"), ALIASES, notes, only)
     if unchecked := sum(not is_checked(row) for row in rows):
-        require(unchecked < len(rows), f"{table} {NOTHING_CHECKED}")
+        require(
+            unchecked < len(rows),
+            f"{table} has no event that a person has checked, so it holds a model's predictions, and is no truth. "
+            "Confirm or correct them with mer check or in ELAN first.",
+        )
         notes.append(f"{unchecked} of its {len(rows)} rows are left out, since no person has checked them")
     rows = [row for row in rows if is_checked(row) and not lists_no_event(row)]
-    if rows and not any(row["subject"] for row in rows) and is_in_seconds(rows[0]):
-        notes.append("it names no subject, so each video is taken to show another person; name them if that is wrong")
-        rows = [replace(row, cells=row.cells | {"subject": path_from(table, row["path"]).stem}) for row in rows]
+    if any(row["subject"] and not row["finished"] for row in rows):  # else each video has one subject, or none yet
+        for row in rows:
+            row.text("subject")
+    for video, its_rows in group_rows([row for row in rows if has_seconds(row)], "path").items():
+        refuse_contradictions(its_rows, path_from(table, video))
     usable = []
     for row in rows:
         try:
@@ -146,7 +156,9 @@ def _rows_to_use(table: Path, listing: Listing) -> list[Row]:
 
 def lists_no_event(row: Row) -> bool:
     """Whether a row of a table of events only says that its video was looked at."""
-    return "start" in row.titles and not any(row[name] for name in ("start", "end", "onset", "offset", "label"))
+    return ("start" in row.titles or bool(row["finished"])) and not any(
+        row[name] for name in ("start", "end", "onset", "offset", "label")
+    )
 
 
 def in_frames(row: Row, path: Path, fps: float | None) -> Row:
@@ -158,7 +170,7 @@ def in_frames(row: Row, path: Path, fps: float | None) -> Row:
 
 
 def known_columns(rows: list[Row]) -> tuple[str, ...]:
-    return "path", "subject", *_OPTIONAL, *_side_columns(rows)
+    return "path", "subject", *(["kind"] if is_corrected(rows) else []), *_OPTIONAL, *_side_columns(rows)
 
 
 def annotation_of(row: Row) -> tuple[int | None, int | None, int | None]:
@@ -181,14 +193,16 @@ def _side_columns(rows: list[Row]) -> dict[str, str]:
 def _clip_names(rows: list[Row], paths: list[Path]) -> list[str]:
     """Names each clip that its row does not name.
 
-    The name is the file's, with any onset. The folders come before it that tell it from a subject's other clips of that
-    name.
+    The name is the file's, with any onset, and the offset too if events share an onset. The folders come before it that
+    tell it from a subject's other clips of that name.
     """
     names = []
     namesakes = defaultdict(set)
+    onsets = Counter((row["path"], row["onset"]) for row in rows)
     for row, path in zip(rows, paths, strict=True):
         stem = path.name if path.is_dir() else path.stem
-        names.append(row["clip"] or (f"{stem}_{row.integer('onset')}" if row["onset"] else stem))
+        marks = ("onset", "offset") if onsets[row["path"], row["onset"]] > 1 else ("onset",)
+        names.append(row["clip"] or "_".join([stem, *(str(row.integer(mark)) for mark in marks if row[mark])]))
         if not row["clip"]:
             namesakes[_person(row), names[-1]].add(path.parent)
     shared = {key: os.path.commonpath(parents) for key, parents in namesakes.items()}
@@ -200,7 +214,7 @@ def _clip_names(rows: list[Row], paths: list[Path]) -> list[str]:
 
 def _subject(row: Row) -> str:
     row.refuse_missing_value("subject")
-    return re.sub(r"^(\d+)\.0$", r"\1", " ".join(row.text("subject").split()))
+    return re.sub(r"^(\d+)\.0$", r"\1", " ".join(row["subject"].split()))
 
 
 def _person(row: Row) -> tuple[str, str]:

@@ -1,8 +1,8 @@
 """Reading any table of stretches of videos: in frames or seconds, exported from BORIS, or as ELAN's files."""
 
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,8 @@ from mer_lightning.errors import require
 from mer_lightning.io.columns import unused_columns
 from mer_lightning.io.sheets import MissingColumn, Row, frame_rows, read_table
 from mer_lightning.readers import boris, elan
+from mer_lightning.readers.checked import group_rows, settle_videos
+from mer_lightning.readers.only import Only
 from mer_lightning.readers.seconds import implied_rate, is_in_seconds
 
 if TYPE_CHECKING:
@@ -17,32 +19,62 @@ if TYPE_CHECKING:
 
 _FRAMES = "onset", "offset"
 _SECONDS = "start", "end"
-_ALIASES = {"checked": "checked"} | {
+_ALIASES = {"checked": "checked", "finished": "finished"} | {
     word + unit: column
     for word, column in (("start", "start"), ("end", "end"), ("stop", "end"))
     for unit in ("", "s", "sec", "seconds")
 }
-_FLAGS = dict.fromkeys(("true", "yes", "y", "1", "1.0"), True) | dict.fromkeys(("false", "no", "n", "0", "0.0"), False)
+_OF_CHECKING = "checked", "finished", "noteid", "notespotted"
+_OF_BEHAVIOUR = "category", "behavior", "label"  # a video that has only other values of these was still coded
 
 
 def read_marked(
-    table: "Path | pd.DataFrame", required: Sequence[str], aliases: Mapping[str, str], notes: list[str]
+    table: "Path | pd.DataFrame", required: Sequence[str], aliases: Mapping[str, str], notes: list[str], only: Only
 ) -> list[Row]:
     """Reads a table's rows, and adds to `notes` what is left out or assumed.
 
-    The first `required` column names the video. `start` and `end` may stand in for `onset` and `offset`.
+    The first `required` column names the video. `start` and `end` may stand in for `onset` and `offset`. The rows of
+    ELAN, BORIS and corrected tables all get their video's `subject`, and whether it is `finished`.
     """
+    video = required[0]
     if isinstance(table, Path) and (files := elan.eaf_files(table)):
-        return elan.read_rows(files, required[0], notes)
+        return settle_videos(_choose(elan.read_rows(files, video, notes, only), video, only), video)
     aliases = _ALIASES | dict(aliases)
     in_seconds = [dict(zip(_FRAMES, _SECONDS, strict=True)).get(name, name) for name in required]
-    rows = _with_any_of(table, [required, in_seconds, boris.COLUMNS], aliases)
+    rows = _with_any_of(table, [required, in_seconds, boris.COLUMNS, boris.TABULAR_COLUMNS], aliases)
     if boris.is_export(rows):
-        return boris.plain_rows(rows, required[0], set(aliases.values()), notes)
+        rows = _choose(boris.plain_rows(rows, video, set(aliases.values()), notes), video, only)
+        return settle_videos(boris.ask_about(rows, video, only), video)
+    require(
+        not rows or video in rows[0].titles,
+        f"{table} is a tabular export of BORIS, with a row for each start and stop. Export the aggregated events.",
+    )
+    rows = _choose(rows, video, only)
     times = [row[name] for row in rows if is_in_seconds(row) for name in _SECONDS]
     if times and all(map(str.isdigit, times)):
         notes.append("start and end are read as seconds; if these whole numbers are frames, name them onset and offset")
-    return rows
+    return settle_videos(rows, video) if is_corrected(rows) else rows
+
+
+def is_corrected(rows: Sequence[Row]) -> bool:
+    """Whether the rows began as a model's events, so that they hold only the videos that a person has come to."""
+    return bool(rows) and not rows[0].titles.keys().isdisjoint(("checked", "finished"))
+
+
+def _choose(rows: list[Row], video: str, only: Only) -> list[Row]:
+    """Keeps the chosen rows. A video that has none left keeps one without an event."""
+    only.require_found(rows)
+    of_coding = [column for column in only.values if column not in _OF_BEHAVIOUR]
+    chosen = []
+    for its_rows in group_rows(rows, video).values() if only.values else [rows]:
+        coded = [row for row in its_rows if all(only.allows(column, row[column]) for column in of_coding)]
+        kept = [row for row in coded if all(only.allows(column, row[column]) for column in only.values)]
+        if its_rows and not kept:
+            first = (coded or its_rows)[0]
+            cells = dict.fromkeys((*_FRAMES, *_SECONDS, "apex", "label", "kind"), "") | {"finished": str(bool(coded))}
+            kept = [replace(first, cells=first.cells | cells)]
+        chosen += kept
+    return chosen
 
 
 def _with_any_of(
@@ -65,21 +97,13 @@ def other_columns(rows: Sequence[Row], known: Sequence[str], meant_for: Sequence
     if rows and rows[0].titles.keys() >= set(_SECONDS):
         known = (*known, *_SECONDS)
         meant_for = [name for name in meant_for if name not in _FRAMES]
-    return unused_columns(rows, (*known, "checked"), meant_for)
+    return unused_columns(rows, (*known, *_OF_CHECKING), meant_for)
 
 
 def implied_rates(rows: Sequence[Row], table: Path, video_column: str) -> dict[str, float | None]:
     """Finds the `implied_rate` of each video in a table of corrected events that has no column `fps`."""
-    by_video = defaultdict(list)
-    for row in rows:
-        if row["checked"] and not row["fps"]:
-            by_video[row[video_column]].append(row)
+    by_video = group_rows([row for row in rows if row["checked"] and not row["fps"]], video_column)
     return {video: implied_rate(its_rows, path_from(table, video)) for video, its_rows in by_video.items()}
-
-
-def is_checked(row: Row) -> bool:
-    """Whether a person has checked a row. Only one that says `false` under `checked` is still a model's."""
-    return not row["checked"] or flag_of(row, "checked")
 
 
 def path_from(table: Path, cell: str) -> Path:
@@ -95,9 +119,3 @@ def fps_of(row: Row, column: str = "fps") -> float | None:
     valid = re.fullmatch(r"[0-9]+(\.[0-9]+|,[0-9]{1,2})?", text) and float(text.replace(",", "."))
     require(valid, f"{row.place}: the fps is '{text}', but must be a positive number such as 29.97.")
     return float(text.replace(",", "."))
-
-
-def flag_of(row: Row, column: str) -> bool:
-    text = row[column].casefold() or "false"
-    require(text in _FLAGS, f"{row.place}: {column} is '{row[column]}', but must be true or false.")
-    return _FLAGS[text]

@@ -9,10 +9,6 @@ PREDICTED_UNITS = (
     "mer spot and mer predict, and is no truth. Rename it to 'predicted_units', and put the units that a person has "
     "coded in a column 'coded_units'"
 )
-NOTHING_CHECKED = (
-    "has no event that a person has checked, so it holds a model's predictions, and is no truth. Confirm or correct "
-    "them on the video's page or in ELAN first."
-)
 
 
 def classes_with_probabilities(rows: Sequence[Row]) -> list[str]:

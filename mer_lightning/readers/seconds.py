@@ -8,17 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from mer_lightning.errors import UserError, require
+from mer_lightning.errors import UnusableClip, UserError, require
 from mer_lightning.io import folders
-from mer_lightning.io.sheets import Row
+from mer_lightning.io.sheets import Row, whole_number
 
 _TIME = re.compile(r"(?:(?:([0-9]{1,3}):)?([0-9]{1,4}):)?([0-9]{0,9}\.?[0-9]{1,20}(?:[eE][+-]?0?[0-9])?) ?s?")
 _OVERHANG = 1.0  # seconds after the last frame; a player runs on to the end of the sound
+_SLACK = 1.5  # frames, since some count from 1, or end an event when its last frame is over
+_UNEVEN = 0.5  # seconds by which the frames of a video that is not at hand may be off an even rate
 _ROUNDING = 0.002  # seconds, of the times in a table
 
 
 def is_in_seconds(row: Row) -> bool:
-    """Whether the row is marked in seconds alone. Where it has frames too, those count."""
+    """Whether the row is marked in seconds alone."""
     return has_seconds(row) and not (row["onset"] or row["offset"])
 
 
@@ -97,3 +99,34 @@ def implied_rate(rows: Sequence[Row], path: Path) -> float | None:
         )
         return float(f"{rate:.4g}") if is_even and not is_own else None
     return None
+
+
+def refuse_contradictions(rows: Sequence[Row], path: Path | None) -> None:
+    """Refuses a row of one video whose seconds are not those of its frames, since only one of them can be meant.
+
+    They fit if they show any even frame rate, or the video's own times.
+    """
+    rows = [row for row in rows if has_seconds(row) and whole_number(row["onset"]) is not None and row["offset"]]
+    if not rows:
+        return
+    times = np.array([seconds_of(row) for row in rows])
+    frames = np.array([[row.integer("onset"), row.integer("offset")] for row in rows])
+    rounding = next((step for step in (1, 0.1, 0.01) if np.allclose(times / step, (times / step).round())), 0) / 2
+    is_folder = path is not None and path.is_dir()
+    counted = frames - (Clock.of(path, 1).first if path and is_folder else 0)
+    step = (counted * times).sum() / max((counted**2).sum(), 1)
+    errors = abs(times - counted * step).max(1) - rounding - _SLACK * step
+    if errors.max() > 0 and not is_folder:
+        own = None
+        with suppress(UnusableClip):
+            own = Clock.of(path, None).times if path else None
+        if own is None:
+            errors -= _UNEVEN
+        else:
+            errors = abs(times - own[frames.clip(max=len(own) - 1)]).max(1) - rounding - _SLACK * own[-1] / len(own)
+    worst = rows[errors.argmax()]
+    require(
+        errors.max() <= 0,
+        f"{worst.place}: the seconds {worst['start']} to {worst['end']} do not fit the frames {worst['onset']} to "
+        f"{worst['offset']}. Empty either start and end, or onset and offset, and the others count.",
+    )

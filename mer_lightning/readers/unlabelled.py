@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mer_lightning.errors import UserError, require
-from mer_lightning.io.sheets import SUFFIXES, Row, whole_number
+from mer_lightning.io.sheets import SUFFIXES, Row, read_table, whole_number
 from mer_lightning.progress import log
 from mer_lightning.readers import manifest
-from mer_lightning.readers.marked import flag_of, fps_of, other_columns, path_from, read_marked
+from mer_lightning.readers.checked import drop_invented_subjects, find_subject, flag_of, group_rows
+from mer_lightning.readers.marked import fps_of, other_columns, path_from, read_marked
+from mer_lightning.readers.only import Only
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +60,8 @@ def read_requests(table: "Path | pd.DataFrame", fps: float | None, cropped: bool
     Paths start at the file, or for a DataFrame in the current folder.
     """
     notes: list[str] = []
-    rows = [row for row in read_marked(table, ("path",), manifest.ALIASES, notes) if not manifest.lists_no_event(row)]
+    listed = read_marked(table, ("path",), manifest.ALIASES, notes, Only(asks=False))
+    rows = [row for row in listed if not manifest.lists_no_event(row)]
     file = table if isinstance(table, Path) else Path("table")
     require(rows or not isinstance(table, Path), f"{file} lists no clip.")
     for note in notes:
@@ -66,6 +69,18 @@ def read_requests(table: "Path | pd.DataFrame", fps: float | None, cropped: bool
     unused = other_columns(rows, manifest.known_columns(rows), _NEEDED)
     others = [title for title in unused if not _ANSWER.fullmatch(title)]
     return [replace(_request(row, file, fps, cropped), names=_names(row, others)) for row in rows]
+
+
+def read_videos(table: Path) -> list[tuple[Path, str]]:
+    """Reads the videos to spot from a table, each with its subject."""
+    rows = read_table(table, ("path",), manifest.ALIASES | dict.fromkeys(("subject", "participant"), "subject"))
+    for row in rows:
+        row.text("path")
+        row.refuse_missing_value("subject")
+        require(not (row["fps"] or row["cropped"]), f"{row.place}: give --fps and --cropped as options instead.")
+    other_columns(rows, ("path", "subject"), meant_for=["subject"])  # refuses a misspelt one
+    videos = group_rows(drop_invented_subjects(rows, "path"), "path")
+    return [(path_from(table, video), find_subject(its_rows, video)) for video, its_rows in videos.items()]
 
 
 def _request(row: Row, table: Path, fps: float | None, cropped: bool) -> Request:

@@ -1,29 +1,22 @@
-"""The page of `mer spot --live --serve`. It shows a face, so only this user on this machine may see it."""
+"""The page of `mer spot --live --serve`."""
 
-import json
-import re
-import secrets
 import threading
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
-from contextlib import suppress
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
-from socketserver import ThreadingTCPServer
 from typing import Any
 
 import cv2
 import numpy as np
 
-from mer_lightning.errors import UserError
 from mer_lightning.inference.predict import Predictor
 from mer_lightning.labels import UNIT_NAMES
 from mer_lightning.preprocess.faces.detect import Face
 from mer_lightning.preprocess.spotting.follow import Sample
 from mer_lightning.progress import log
 from mer_lightning.report.page import render_page
-from mer_lightning.video.backlog import POLL_SECONDS
+from mer_lightning.report.serving import Request, Server
 from mer_lightning.video.dropped import tallied
 from mer_lightning.video.frames import Frame
 
@@ -33,9 +26,6 @@ _BETWEEN_GAPS = 1.0  # seconds; closer gaps are one stretch
 _WIDTH = 640  # of the picture, at most
 _WATCHED_SECONDS = 1.0  # after a request
 _OUTLINE = np.array([-1.1 - 0.9j, 1.1 - 0.9j, 1.1 + 1.9j, -1.1 + 1.9j])  # in eye distances from between the eyes
-# A page elsewhere can point its own name at 127.0.0.1, but its requests then carry that name.
-_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
-_HEADERS = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer", "X-Frame-Options": "DENY"}
 
 
 class LivePage:
@@ -46,7 +36,6 @@ class LivePage:
 
     def __init__(self, port: int, name: str, predictor: Predictor) -> None:
         self._html = render_page("live.html", name=name, model=predictor.path, most=_MOST_EVENTS, unit_names=UNIT_NAMES)
-        self._token = secrets.token_urlsafe(16)
         self._events: deque[dict[str, Any]] = deque(maxlen=_MOST_EVENTS)
         self._count = 0
         self._sample: Sample | None = None
@@ -60,15 +49,11 @@ class LivePage:
         self._failure: str | None = None
         self._has_ended = False
         self._end_is_told = threading.Event()
-        try:
-            self._server = _Server(("127.0.0.1", port), _Handler)
-        except OSError as error:
-            raise UserError(f"Port {port} cannot be used ({error.strerror}). Give another, or none.") from error
-        self._server.page = self
-        self.url = f"http://127.0.0.1:{self._server.server_address[1]}/{self._token}/"
+        self._server = Server(port, self._answer)
+        self.url = self._server.url
 
     def __enter__(self) -> "LivePage":
-        threading.Thread(target=self._server.serve_forever, args=(POLL_SECONDS,), daemon=True).start()
+        self._server.start()
         log.info("Watch at %s", self.url)
         return self
 
@@ -78,8 +63,7 @@ class LivePage:
         self._has_ended = True
         if self._is_watched:  # so that it gets the last events
             self._end_is_told.wait(_WATCHED_SECONDS)
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.close()
 
     @property
     def _is_watched(self) -> bool:
@@ -121,19 +105,15 @@ class LivePage:
         chance = (event["probabilities"] or {}).get(event["prediction"])
         self._events.append(shown | {"number": self._count, "probability": chance})
 
-    def answer(self, request: "_Handler") -> None:
-        token, _, name = request.path.removeprefix("/").partition("/")
-        is_invited = secrets.compare_digest(token.encode(), self._token.encode())
-        if not (is_invited and _OWN_HOST.fullmatch(request.headers.get("Host", ""))):
-            return request.send_error(HTTPStatus.FORBIDDEN, "Use the whole address that mer spot has printed")
+    def _answer(self, request: Request, name: str) -> None:
         self._asked = time.monotonic()
         if name == "":
-            request.send("text/html; charset=utf-8", self._html.encode(errors="replace"))
+            request.send_page(self._html)
         elif name == "picture":
-            request.send("image/jpeg", _as_jpeg(*self._picture) if self._picture else b"")
+            request.send_picture(_outline_face(*self._picture) if self._picture else None)
         elif name == "state":
             state = self._state()
-            request.send("application/json", json.dumps(state).encode())
+            request.send_json(state)
             if state["ended"]:
                 self._end_is_told.set()
         else:
@@ -155,40 +135,12 @@ class LivePage:
         }
 
 
-def _as_jpeg(colours: np.ndarray, face: Face | None) -> bytes:
+def _outline_face(colours: np.ndarray, face: Face | None) -> np.ndarray:
     scale = min(1, _WIDTH / max(colours.shape))
-    picture = cv2.cvtColor(cv2.resize(colours, None, fx=scale, fy=scale), cv2.COLOR_RGB2BGR)
+    picture = cv2.resize(colours, None, fx=scale, fy=scale)
     if face:
         left, right = face.eyes @ [scale, scale * 1j]
         corners = (left + right) / 2 + _OUTLINE * (right - left)
         points = np.stack([corners.real, corners.imag], 1).round().astype(np.int32)
         cv2.polylines(picture, [points], True, (255, 255, 255), 1, cv2.LINE_AA)
-    return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
-
-
-class _Server(ThreadingTCPServer):
-    allow_reuse_address = True
-    daemon_threads = True
-    page: LivePage
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-    timeout = 10  # seconds, after which a stalled client's thread ends
-
-    def handle(self) -> None:
-        with suppress(ConnectionError):
-            super().handle()
-
-    def do_GET(self) -> None:
-        self.server.page.answer(self)
-
-    def send(self, kind: str, body: bytes) -> None:
-        self.send_response(HTTPStatus.OK)
-        for name, value in (_HEADERS | {"Content-Type": kind, "Content-Length": str(len(body))}).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *arguments: Any) -> None:
-        """Logs nothing, since there are twenty requests a second."""
+    return picture

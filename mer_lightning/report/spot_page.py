@@ -12,7 +12,6 @@ import numpy as np
 from mer_lightning.evaluation.tasks import Task
 from mer_lightning.inference.predict import Predictor
 from mer_lightning.inference.scan import Scan
-from mer_lightning.io.files import digest
 from mer_lightning.labels import NO_EXPRESSION, UNIT_NAMES
 from mer_lightning.models import Model
 from mer_lightning.models.adapters.estimator import Estimator
@@ -20,6 +19,7 @@ from mer_lightning.models.adapters.estimator_settings import extends
 from mer_lightning.preprocess.faces.align import fineness_for, similarity, usual_eyes, warp
 from mer_lightning.preprocess.spotting.follow import Sample
 from mer_lightning.report.page import render_page
+from mer_lightning.report.spot_list import FORMAT_VERSION
 from mer_lightning.report.spot_player import packed_times, player_of
 from mer_lightning.video.frames import frames_of
 
@@ -29,16 +29,23 @@ _EYES = np.array([[39.0, 46], [81, 46]])  # close enough to leave a long face's 
 _WHOLE_PICTURE = 480  # pixels on the longer side, at most
 
 
-def spotting_page(path: Path, result: dict[str, Any], scan: Scan, predictor: Predictor) -> str:
-    """Renders the page of what `spot` returns, which finds its video from the folder of `path`."""
+def spotting_page(path: Path, result: dict[str, Any], scan: Scan, predictor: Predictor, options: dict[str, str]) -> str:
+    """Renders the page of what `spot` returns, which finds its video from the folder of `path`.
+
+    `options` are the cells that a table needs to read the video in the same way.
+    """
     task = predictor.model.task
     video = Path(os.path.abspath(result["file"]))  # noqa: PTH100, since a link keeps its own name
     steps = packed_times([frame.time for frame in frames_of(scan.footage)])
     events = sorted(_events(result, scan), key=lambda event: event["onset"])
     predictions = {event["label"] for event in events if event["label"]}
     data = {
+        "format_version": FORMAT_VERSION,
         "video": str(video),
-        "subject": video.name if video.is_dir() else video.stem,
+        "subject": result.get("subject", ""),
+        "options": options,
+        "model": _about(predictor),
+        "notes": result["notes"],
         "seconds": result["seconds"],
         "steps": steps,
         "classes": result["classes"],
@@ -46,13 +53,13 @@ def spotting_page(path: Path, result: dict[str, Any], scan: Scan, predictor: Pre
         "classesAreLabels": not task.classes(),
         "lanesOf": [(label, _lanes_of(label, task)) for label in sorted(predictions)],
         "events": events,
-        "edition": digest([[event[key] for key in (*_PHASES, "label")] for event in events]),
+        "faces": scan.faces,
         "noFace": [(stretch["start"], stretch["end"]) for stretch in result["no_face"]],
         "motion": _packed(scan.motion),
         "player": player_of(video, path, steps) | {"likeness": _likeness(scan)},
     }
-    values = {"result": result, "model": _about(predictor), "name": video.name, "unit_names": UNIT_NAMES}
-    return render_page("spot.html", data=data, clock=_clock, **values)
+    name = f"{video.parent.name}/{video.name}"
+    return render_page("spot.html", data=data, name=name, unit_names=UNIT_NAMES, is_served=False)
 
 
 def _events(result: dict[str, Any], scan: Scan) -> Iterator[dict[str, Any]]:
@@ -82,7 +89,7 @@ def _about(predictor: Predictor) -> dict[str, Any]:
     members = predictor.model.members
     kind = _kind(members[0])
     return {
-        "path": predictor.path,
+        "path": str(predictor.path),
         "kind": kind,
         "count": len(members),
         "task": ", ".join(predictor.model.task.classes()),
@@ -126,10 +133,3 @@ def _face(read: Callable[[int], np.ndarray], sample: Sample) -> str:
 def _as_address(colours: np.ndarray) -> str:
     _, data = cv2.imencode(".webp", cv2.cvtColor(colours, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_WEBP_QUALITY, 80])
     return f"data:image/webp;base64,{base64.b64encode(data.tobytes()).decode()}"
-
-
-def _clock(seconds: float) -> str:
-    """Formats a time as a player shows it, to a hundredth of a second."""
-    minutes, hundredths = divmod(round(100 * seconds), 6000)
-    hours, minutes = divmod(minutes, 60)
-    return (f"{hours}:{minutes:02}" if hours else str(minutes)) + f":{hundredths / 100:05.2f}"

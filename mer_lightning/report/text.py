@@ -107,7 +107,7 @@ def print_spotting(metrics: dict[str, Any]) -> None:
     if "strs" in metrics:
         titles |= {"recognition": "recognition", "strs": "STRS"}
     unit = "subjects" if metrics["subjects"] else "videos"
-    which = f"checked events only ({metrics['unchecked']} unchecked)" if "unchecked" in metrics else "all events"
+    which = "finished videos only" if "unfinished" in metrics else "all events"
     rows = []
     for title, scores in {which: metrics, **metrics.get("per_kind", {})}.items():
         rows.append(

@@ -18,11 +18,12 @@ def score_events(
     truth: "Path | pd.DataFrame",
     classes: Sequence[str] = (),
     namesakes: Namesakes | None = None,
+    only: Sequence[str] | str | None = None,
 ) -> dict[str, Any]:
     of_events: list[str] = []
     of_truth: list[str] = []
     spotted = read_events(events, spotted=True, notes=of_events)
-    metrics = spotting.score(spotted, read_events(truth, notes=of_truth), classes, namesakes)
+    metrics = spotting.score(spotted, read_events(truth, notes=of_truth, only=only), classes, namesakes)
     for table, notes in (("events", of_events), ("truth", of_truth)):
         metrics["notes"] += [f"In the {table}, {note}." for note in notes]
     for note in metrics["notes"]:

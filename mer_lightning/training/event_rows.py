@@ -5,7 +5,6 @@ from statistics import mode
 
 import numpy as np
 
-from mer_lightning.clip import UNCHECKED
 from mer_lightning.data import TrainingSide
 from mer_lightning.evaluation.tasks.spotting import Found, write_events
 from mer_lightning.models.model import Model
@@ -39,7 +38,7 @@ def predict_baselines(plan: Plan, fold_run: FoldRun, side: TrainingSide) -> dict
     videos = [plan.data.load().video(row) for row in rows]
     events = {} if side.recipe.names == ["features"] else {"rules": list(map(apply_rules, videos))}
     trained = side.videos(side.fold.train + side.fold.validation)
-    if marked := [(one, len(video)) for video, its in trained for one in its if one.label != UNCHECKED]:
+    if marked := [(one, len(video)) for video, its in trained for one in its]:
         start, end = np.median([(one.start / length, one.end / length) for one, length in marked], 0)
         kind, label = mode(one.kind for one, _ in marked), mode(one.label for one, _ in marked)
         places = [(video, start * len(video), end * len(video), start * len(video)) for video in videos]

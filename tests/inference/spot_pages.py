@@ -64,6 +64,7 @@ def write(path, video, events=EVENTS, classes=EMOTIONS, fps=None, footage=None, 
     scan = SimpleNamespace(
         footage=footage,
         events=[SimpleNamespace(onset=onset, apex=apex, offset=offset) for onset, apex, offset in samples],
+        faces=[],
         motion=list(zip(times, motion.tolist(), strict=True)),
     )
     described = [
@@ -75,31 +76,31 @@ def write(path, video, events=EVENTS, classes=EMOTIONS, fps=None, footage=None, 
     result = {"file": str(video), "fps": footage.fps, "seconds": times[-1], "classes": classes, "no_face": []}
     task = Units.of_outputs(classes) if classes[0].startswith("au") else EMOTION
     predictor = SimpleNamespace(model=SimpleNamespace(task=task, members=[object()]), path="m")
-    Output(path, "spot").write(spotting_page(path, result | {"events": described, "notes": notes}, scan, predictor))
+    Output(path, "spot").write(spotting_page(path, result | {"events": described, "notes": notes}, scan, predictor, {}))
     return path
 
 
 def row(page, number):
-    return page.locator(f"#events tr[data-event='{number}']")
+    return page.locator(f"#events [data-event='{number}']")
 
 
 def press(page, keys):
     for key in keys.split():
         page.keyboard.press(key)
+    settle(page)
 
 
 def enter(page, selector, text):
     page.fill(selector, str(text))
-    page.keyboard.press("Enter")
+    press(page, "Enter")
 
 
-def download(page):
-    with page.expect_download() as awaited:
-        page.click("#download")
-    return awaited.value.path()
+def settle(page):
+    """Waits until the page has carried out every key that was pressed."""
+    page.evaluate("() => new Promise((done) => setTimeout(() => (inTurn(done), setTimeout(done, 3000))))")
 
 
-def table(page, *columns):
-    """These columns of the downloaded file, as one text a row."""
-    rows = csv.DictReader(io.StringIO(download(page).read_text(encoding="utf-8-sig")))
-    return [" ".join(one[name] for name in columns or ("onset", "apex", "offset", "label", "checked")) for one in rows]
+def stored(folder, *columns):
+    """These columns of the folder's corrected.csv, as one text a row."""
+    rows = csv.DictReader(io.StringIO((folder / "corrected.csv").read_text(encoding="utf-8-sig")))
+    return [" ".join(one[name] for name in columns or ("onset", "apex", "offset", "label")).strip() for one in rows]

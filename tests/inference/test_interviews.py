@@ -3,7 +3,10 @@
 import csv
 import io
 import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -16,6 +19,7 @@ from pympi.Elan import Eaf
 import mer_lightning as api
 from mer_lightning.cli import main
 from mer_lightning.clip import Clip
+from mer_lightning.inference import spot
 from mer_lightning.inference.trace import Trace
 from mer_lightning.preprocess import side_by_side
 from mer_lightning.preprocess.faces import head
@@ -98,8 +102,7 @@ def test_traces_have_every_frame_and_the_probabilities_of_its_event(final, here,
     before = Path("traces.csv").read_bytes()
     refusal("spot", final, "gone.mp4", "<i>broken.mp4", "--traces=traces.csv")
     assert Path("traces.csv").read_bytes() == before
-    mer("spot", final, VIDEOS[1], "--cropped", "--traces=traces.csv")
-    assert len(pd.read_csv("traces.csv")) == 70
+    assert "p1/talk.avi, which would be lost" in refusal("spot", final, VIDEOS[1], "--traces=traces.csv")
     Path("traces.csv").write_bytes(before.replace(b"talk", b"chat"))
     assert "has been edited" in refusal(*command)
 
@@ -162,13 +165,14 @@ def test_elan_files_are_linked_are_no_truth_until_edited_and_then_are_left_alone
     assert Path("elan/talk.eaf").read_bytes() == edited and len(list(here.glob("elan/*.eaf"))) == 2
     scores = api.score("events.csv", truth="elan")
     counts = events["video"].value_counts()
-    assert [scores[key] for key in ("tp", "fp", "fn", "unchecked")] == [counts[VIDEOS[0]], 0, 1, counts[VIDEOS[1]]]
+    assert [scores[key] for key in ("tp", "fp", "fn", "unfinished")] == [counts[VIDEOS[0]], 0, 1, 1]
 
 
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         (["--traces=t.xlsx"], "must end in .csv"),
+        (["--face=top"], "must be left, right"),
         (["--landmarks"], "goes with --traces"),
         (["--traces=t.csv", "--landmarker=gone.task"], "gone.task is not here"),
         (["--elan=<i>broken.mp4"], "cannot be written"),
@@ -177,3 +181,56 @@ def test_elan_files_are_linked_are_no_truth_until_edited_and_then_are_left_alone
 )
 def test_mistakes(words, message, here, refusal):
     assert message in refusal("spot", VIDEOS[0], *words)
+
+
+def test_a_job_goes_on_without_repeating_a_finished_video(here, mer, monkeypatch):
+    monkeypatch.setattr(side_by_side, "usable_cores", lambda: 1)
+    spotted, real = [], spot.spot
+
+    def counted(predictor, video, *others):
+        spotted.append(str(video))
+        if len(spotted) == 2:
+            raise KeyboardInterrupt
+        return real(predictor, video, *others)
+
+    monkeypatch.setattr(spot, "spot", counted)
+    command = "spot", *VIDEOS, "--cropped", "--traces=traces.csv"
+    with pytest.raises(SystemExit, match="130"):
+        main(command)
+    resumed = mer(*command), Path("traces.csv").read_bytes()
+    assert spotted == [*VIDEOS, VIDEOS[1]]
+    shutil.rmtree(".spotted")
+    assert (mer(*command), Path("traces.csv").read_bytes()) == resumed
+
+    spotted += [""] * 5
+    shutil.copy(VIDEOS[0], VIDEOS[1])
+    mer(*command)
+    mer(*command, "--fps=60")
+    assert spotted[10:] == [VIDEOS[1], *VIDEOS]
+
+
+def test_odd_names_are_spotted_and_the_list_keeps_earlier_videos(here, mer):
+    names = "x" * 247 + ".avi", os.fsdecode(b"caf\xe9.avi")
+    for name in names:
+        shutil.copy(VIDEOS[1], name)
+    mer("spot", *VIDEOS, "--cropped")
+    table = pd.read_csv(io.StringIO(mer("spot", *names, "--cropped", "--elan=elan", "--traces=t.csv")))
+    assert table["video"].nunique() == len(list(here.glob("elan/*"))) == 2
+    assert "Expressions in 4 videos" in Path("index.spot.html").read_text()
+
+
+def test_events_and_traces_are_not_written_to_one_file(here):
+    with Path("x.csv").open("w") as file:
+        command = sys.executable, "-m", "mer_lightning", "spot", VIDEOS[0], "--traces=x.csv"
+        done = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, text=True, check=False)
+    assert done.returncode == 1 and "Use two files" in done.stderr
+
+
+def test_a_table_of_videos_gives_their_subjects(here, mer):
+    Path("videos.csv").write_text(f"Video;Participant\n{VIDEOS[0]};anna\n{VIDEOS[1]};\n")
+    events = pd.read_csv(io.StringIO(mer("spot", "videos.csv", "--cropped", "--elan=elan"))).fillna("")
+    assert dict(zip(events["video"], events["subject"], strict=True)) == {VIDEOS[0]: "anna", VIDEOS[1]: ""}
+    assert Eaf("elan/talk.eaf").tiers["expression"][2]["PARTICIPANT"] == "anna"
+    events.to_csv("events.csv", index=False)
+    Path("truth.csv").write_text(f"video,subject,onset,offset\n{VIDEOS[0]},anna,28,42\n")
+    assert api.score("events.csv", truth="truth.csv")["tp"] == 1

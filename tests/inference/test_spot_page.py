@@ -1,21 +1,15 @@
 """The page of `mer spot`, in a real browser."""
 
 import base64
-import csv
-import shlex
 import shutil
 
-import cv2
 import numpy as np
 import pytest
 
-from mer_lightning.io.files import as_cell
-from mer_lightning.io.sheets import read_table
 from mer_lightning.video.footage import Footage
-from tests.helpers import ffmpeg, run, save_image, save_video
+from tests.helpers import ffmpeg, save_image, save_video
 from tests.inference.spot_pages import (
     EMOTIONS,
-    download,
     enter,
     expect_frame,
     number_in,
@@ -23,30 +17,12 @@ from tests.inference.spot_pages import (
     press,
     row,
     shown_frame,
-    table,
     write,
 )
 
 SOUND = "-f", "lavfi", "-i", "sine=duration=5"
 UNEVEN = "-vf", "settb=1/90000,setpts='(N/30+0.012*mod(N,3)+0.7*gte(N,66))/TB'", "-fps_mode", "passthrough"
 UNEVEN += "-enc_time_base", "1/90000"
-UNTOUCHED = ["10 14 20 happy false", "60 67 75 <b>sad false", "100 104 110  false"]
-
-
-@pytest.fixture(scope="module")
-def avi(tmp_path_factory):
-    return save_video(tmp_path_factory.mktemp("numbered") / "a.avi", map(numbered, range(120)))
-
-
-@pytest.fixture(scope="module")
-def mp4(avi):
-    return ffmpeg("-i", avi, "-pix_fmt", "yuv420p", avi.with_suffix(".mp4"))
-
-
-@pytest.fixture(scope="module")
-def namesake(avi, tmp_path_factory):
-    """Another video of the same name and length."""
-    return ffmpeg("-i", avi, "-vf", "reverse", "-pix_fmt", "yuv420p", tmp_path_factory.mktemp("other") / "a.mp4")
 
 
 def pictures(page, selector):
@@ -126,41 +102,11 @@ def test_a_moved_page_plays_no_namesake_and_finds_its_own_video_beside_it(mp4, n
     page.wait_for_selector("#found:has-text('new/pages/a.mp4')")
     page.click("#same")
     expect_frame(page, 14)
-    page.reload()
-    expect_frame(page, 14)
 
     (tmp_path / "new/pages/a.mp4").unlink()
     ffmpeg("-i", mp4, "-t", "0.2", tmp_path / "new/videos/a.mp4")
     page.reload()
-    assert "no longer where it was" in page.wait_for_selector("#why").inner_text()
-    page.set_input_files("#file", namesake)
-    page.wait_for_selector("#why:has-text('neither the video that was scanned')")
-    page.set_input_files("#file", mp4)
-    expect_frame(page, 14)
-
-
-def test_the_command_for_a_playable_copy_keeps_the_sound_and_the_frames(avi, tmp_path, browse):
-    uneven = ffmpeg("-i", avi, *UNEVEN, "-c:v", "ffv1", tmp_path / "uneven.mkv")
-    late = ffmpeg(*SOUND, "-itsoffset", "0.5", "-i", uneven, "-c:v", "copy", tmp_path / "late.mkv")
-    page = browse(write(tmp_path / "p.html", late))
-    *_, copy = command = shlex.split(page.text_content("#no-video code"))
-    run(*command)
-    assert "audio" in run("ffprobe", "-show_entries", "stream=codec_type", copy).stdout
-    row(page, 3).click()
-    page.click("#use-copy")
-    expect_frame(page, 104)
-    page.reload()
-    for number in (0, 65, 66):
-        enter(page, "#frame", number)
-        expect_frame(page, number)
-
-
-def test_that_command_also_copies_a_gif_of_odd_size(avi, tmp_path, browse):
-    ffmpeg("-i", avi, "-vf", "scale=161:121", tmp_path / "odd.gif")
-    page = browse(write(tmp_path / "p.html", tmp_path / "odd.gif"))
-    *_, copy = command = shlex.split(page.text_content("#no-video code"))
-    run(*command)
-    assert cv2.VideoCapture(copy).read()[1].shape == (122, 162, 3)
+    assert "no longer where it was" in page.wait_for_selector("#no-video").inner_text()
 
 
 def test_a_folder_of_frames_and_a_model_of_action_units(tmp_path, browse):
@@ -174,9 +120,8 @@ def test_a_folder_of_frames_and_a_model_of_action_units(tmp_path, browse):
     assert page.locator(".lane-name title").all_text_contents() == ["au4", "au7", "none"]
     assert [mark.get_attribute("data-event") for mark in page.locator(".mark").all()] == ["1", "1", "3", "2"]
     enter(page, "#frame", 26)
-    press(page, "ArrowRight Shift+E")
+    press(page, "ArrowRight")
     expect_frame(page, 30)
-    assert table(page, "subject", "onset", "offset", "start", "end", "label")[0] == "frames 22 30 0.1 0.9 4+7"
     press(page, "Space")
     expect_frame(page, 35)
 
@@ -189,114 +134,18 @@ def test_the_filter_hides_none_at_first_and_overlapping_events_can_be_clicked(mp
     for number in (2, 3):
         page.click(f".mark[data-event='{number}']")
         assert f"Event {number} " in page.inner_text("#caption")
-    press(page, "Enter")
     page.check("#shown-labels [value=none]")
-    for state, numbers in {"warned": [4], "checked": [3], "unchecked": [1, 2, 4]}.items():
-        page.select_option("#shown-state", state)
-        assert listed(page) == numbers and page.locator(".mark").count() == len(numbers)
+    assert listed(page) == [1, 2, 3, 4]
+    page.select_option("#shown-state", "warned")
     page.reload()
-    assert listed(page) == [1, 2, 4] and len(table(page)) == 4
+    assert listed(page) == [4] and page.locator(".mark").count() == 1
 
 
-def test_corrections_are_undone_survive_a_reload_and_download(mp4, tmp_path, browse):
+def test_a_static_page_offers_no_way_to_correct_and_stores_nothing(mp4, tmp_path, browse):
     page = browse(write(tmp_path / "p.html", mp4))
-    assert table(page) == UNTOUCHED
-    press(page, "Enter 2 q ArrowLeft Shift+Q e Shift+ArrowRight Shift+E ArrowLeft Shift+W ArrowDown Enter")
-    assert "label first" in page.inner_text("#hint")
-    press(page, "Delete")
-    enter(page, "#frame", 40)
-    press(page, "a ArrowUp")
-    page.click("#download")
-    assert "Give this event a label" in page.inner_text("#hint")
-    press(page, "l N o n e Enter")
-    enter(page, "#onset-frame", 50)  # which pushes the others on
-    done = ["10 14 20 happy true", "50 51 51 none true", "59 84 85 happy true"]
-    assert table(page) == done
-    press(page, "Control+z " * 9)
-    assert table(page) == UNTOUCHED and page.is_disabled("#undo")
-    press(page, "Control+Shift+Z " * 9)
-    page.reload()
-    assert table(page) == done and table(page, "start", "end")[2] == "1.9667 2.8333"
-
-    row(page, 2).click()
-    page.click("#reset")
-    page.select_option("#shown-state", "deleted")
-    press(page, "Delete")
-    assert table(page) == [*done[:2], *UNTOUCHED[1:]]
-
-
-def test_what_a_user_types_stays_text(mp4, tmp_path, browse):
-    video = shutil.copy(mp4, tmp_path / 'é, "1".mp4')
-    page = browse(write(tmp_path / "p.html", video))
-    assert table(page, "video", "subject")[0] == f'{video} é, "1"'
-    labels = ["=1+1", "'@<img src=x>", "-5"]
-    for label in labels:
-        enter(page, "#typed", label)
-        press(page, "ArrowDown")
-    enter(page, "#subject", "+a;b")
-    assert page.locator("#events .answer").all_inner_texts() == labels
-    file = shutil.copy(download(page), tmp_path / "events.csv")
-    header, *rows = csv.reader(file.read_text(encoding="utf-8-sig").splitlines())
-    assert ",".join(header) == "video,subject,onset,apex,offset,start,end,label,checked"
-    assert [(cells[1], cells[7]) for cells in rows] == [("'+a;b", as_cell(label)) for label in labels]
-    read = [(one["video"], one["subject"], one["label"]) for one in read_table(file, header)]
-    assert read == [(str(video), "+a;b", label) for label in labels]
-
-
-def test_corrections_keep_to_their_video_and_outlast_the_models_events(mp4, namesake, tmp_path, browse):
-    video = shutil.copy(mp4, tmp_path / "a.mp4")
-    page = browse(write(tmp_path / "p.html", video))
-    press(page, "1 ArrowDown Delete 2")
-    assert page.is_hidden("#remade")
-
-    others = {(11, 15, 21): "happy", (30, 35, 40): "happy", (61, 67, 75): "happy"}
-    browse(write(tmp_path / "p.html", video, others)).reload()
-    kept = ["10 14 20 <b>sad true", "30 35 40 happy false", "100 104 110 happy true"]
-    assert table(page) == kept and "since you made 3 corrections" in page.inner_text("#remade")
-
-    browse(write(tmp_path / "moved.html", mp4, others))
-    assert page.inner_text("#progress").startswith("0 of 3") and str(video) in page.inner_text("#elsewhere")
-    page.click("#take-over")
-    assert table(page) == kept
-
-    shutil.copy(namesake, video)
-    browse(write(tmp_path / "p.html", video))
-    assert table(page) == UNTOUCHED and page.is_hidden("#elsewhere") and page.is_visible("#replaced")
-
-
-def test_two_tabs_do_not_overwrite_each_other(mp4, tmp_path, browser):
-    context = browser.new_context()
-    first, second = context.new_page(), context.new_page()
-    for tab in (first, second):
-        tab.goto(write(tmp_path / "p.html", mp4).as_uri())
-    press(first, "Enter")
-    second.wait_for_selector("#progress:has-text('1 of 3')")
-    press(second, "ArrowDown Enter")
-    first.wait_for_selector("#progress:has-text('2 of 3')")
-
-
-@pytest.mark.parametrize("case", ["blocked", "full"])
-def test_a_browser_that_cannot_store_corrections_says_so(case, mp4, tmp_path, browser):
-    page = browser.new_page()
-    if case == "blocked":
-        page.add_init_script("Object.defineProperty(window, 'localStorage', { get() { throw new Error(); } })")
-    page.goto(write(tmp_path / "p.html", mp4).as_uri())
-    if case == "full":
-        assert page.is_hidden("#not-stored")
-        page.evaluate("for (let n = 1 << 23; n; n >>= 1) try { localStorage[`k${n}`] = 'x'.repeat(n); } catch {}")
-    press(page, "Enter")
-    assert page.is_visible("#not-stored") and "Saved" not in page.inner_text("#progress")
-    assert table(page)[0] == "10 14 20 happy true"
-
-
-def test_an_event_is_added_to_a_video_that_has_none(mp4, tmp_path, browse):
-    page = browse(write(tmp_path / "p.html", mp4, {}))
-    assert "No expressions" in page.inner_text("#about") and page.is_disabled("#next") and page.is_hidden("#chosen")
-    expect_frame(page, 0)
-    press(page, "Enter Delete q Shift+Q r 1")
-    assert table(page) == []
-    press(page, "Shift+ArrowRight a 2")
-    assert table(page) == ["4 10 16 happy true"]
+    press(page, "Enter 1 Delete a Shift+E f")
+    assert page.locator("#events .state").all_inner_texts() == ["predicted"] * 3
+    assert page.evaluate("localStorage.length") == 0 and "mer check" in page.inner_text("#about")
 
 
 def test_an_hour_stays_readable_and_its_address_keeps_the_view(tmp_path, browse):

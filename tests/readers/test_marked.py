@@ -1,5 +1,6 @@
 """Events in seconds, from BORIS and ELAN, and tables that a person has corrected."""
 
+import os
 from fractions import Fraction
 
 import av
@@ -10,8 +11,10 @@ from pympi.Elan import Eaf
 
 import mer_lightning as api
 from mer_lightning import readers
+from mer_lightning.data import Manifest
 from mer_lightning.readers import elan
 from mer_lightning.readers.long_manifest import LongManifest
+from mer_lightning.readers.only import Only
 from mer_lightning.readers.unlabelled import read_requests
 from tests import layouts
 from tests.helpers import rows, write_rows
@@ -147,11 +150,19 @@ def test_which_tier_of_elan_is_read_is_never_guessed(tmp_path):
     eaf = Eaf(own_eaf(tmp_path, tier="face"))
     eaf.add_annotation("default", 0, 500, "Good morning")
     eaf.to_file(tmp_path / "a.eaf")
-    with pytest.raises(api.UserError, match="has the tiers default, face"):
+    with pytest.raises(api.UserError, match="--only tier=default\n  --only tier=face"):
         api.score(in_frames(SPOTTED), truth=tmp_path)
+    assert figures(api.score(in_frames(SPOTTED), truth=tmp_path, only="tier=face")) == EXPECTED
     eaf.rename_tier("face", "Expressions")
     eaf.to_file(tmp_path / "a.eaf")
     assert figures(api.score(in_frames(SPOTTED), truth=tmp_path)) == EXPECTED
+    eaf.add_tier("emotion")
+    eaf.add_annotation("emotion", 330, 630, "positive")  # a second coder's
+    eaf.to_file(tmp_path / "a.eaf")
+    with pytest.raises(api.UserError, match="--only tier=emotion"):
+        api.score(in_frames(SPOTTED), truth=tmp_path)
+    eaf.remove_tier("emotion")
+    eaf.to_file(tmp_path / "a.eaf")
     eaf.to_file(tmp_path / "copy.eaf")
     with pytest.raises(api.UserError, match="would count twice"):
         api.score(in_frames(SPOTTED), truth=tmp_path)
@@ -160,7 +171,7 @@ def test_which_tier_of_elan_is_read_is_never_guessed(tmp_path):
         api.score(in_frames(SPOTTED), truth=tmp_path / "a.eaf")
 
 
-def test_our_annotations_never_overlap_on_a_tier_and_are_checked_once_changed(tmp_path):
+def test_our_annotations_never_overlap_on_a_tier_and_are_checked_once_relabelled(tmp_path):
     spans = [(0, 500), (100, 200), (500, 900), (900, 1000)]
     text = elan.eaf_text(tmp_path / "é & 50%.mp4", tmp_path, [elan.Annotation(*span, "<a>", "4") for span in spans])
     (tmp_path / "a.eaf").write_text(text, encoding="utf-8")
@@ -168,9 +179,9 @@ def test_our_annotations_never_overlap_on_a_tier_and_are_checked_once_changed(tm
     assert [one[:2] for one in eaf.get_annotation_data_for_tier("unchecked")] == [spans[0], *spans[2:]]
     assert eaf.get_annotation_data_for_tier("expression 2") == [(100, 200, "<a>")]
     changed = text.replace('TIME_VALUE="1000"', 'TIME_VALUE="1100"').replace("&lt;a&gt;<", "b<", 1)
-    (tmp_path / "a.eaf").write_text(changed, encoding="utf-8")
-    read = elan.read_rows([tmp_path / "a.eaf"], "video", [])
-    assert [row["checked"] for row in read] == ["True", "False", "True", "False"]
+    (tmp_path / "a.eaf").write_text(changed.replace('"unchecked"', '"Later"'), encoding="utf-8")
+    read = elan.read_rows([tmp_path / "a.eaf"], "video", [], Only())
+    assert [row["checked"] for row in read] == ["True", "False", "False", "False"]
     assert read[0]["video"] == str(tmp_path / "é & 50%.mp4")
 
 
@@ -196,8 +207,8 @@ def test_joined_corrections_are_scored_and_trained_on_where_a_person_has_checked
     in_frames(spotted, "data/anna.mkv").to_csv("events.csv", index=False)
 
     scores = api.score("events.csv", truth="truth.csv")
-    assert [scores[key] for key in ("tp", "fp", "fn", "unchecked")] == [1, 2, 10, 1]
-    assert "checked events only (1 unchecked)" in mer("score", "events.csv", "--truth=truth.csv")
+    assert [scores[key] for key in ("tp", "fp", "fn", "unfinished", "subjects")] == [0, 0, 10, 1, 0]
+    assert "finished videos only" in mer("score", "events.csv", "--truth=truth.csv")
     summary = api.inspect("manifest", "truth.csv")
     assert summary["classes"] == {"none": 1, "positive": 1, "surprise": 10}
     assert "1 of its 13 rows are left out" in mer("inspect", "manifest", "truth.csv")
@@ -219,5 +230,114 @@ def test_a_table_that_nobody_has_checked_is_no_truth(tmp_path, refusal):
     assert "is no truth" in refusal("score", truth, "--truth", truth)
     assert "is no truth" in refusal("inspect", "manifest", truth)
     assert "is no truth" in refusal("evaluate", "builtin", "--task=spotting", f"--data.root={truth}")
-    write_rows(truth, [row | {"checked": "FALSCH"} for row in rows(truth)])
+    write_rows(truth, [row | {"checked": "maybe"} for row in rows(truth)])
     assert "must be true or false" in refusal("score", truth, "--truth", truth)
+
+
+def test_a_subject_that_an_old_page_invented_is_not_given(tmp_path):
+    for name in ("anna", "later", "ben"):
+        save_timed(tmp_path / f"{name}.mkv", np.arange(30) / 30)
+    tables = b"".join(corrected(video, [(*TRUE[0], "true")]) for video in sorted(tmp_path.iterdir()))
+    (tmp_path / "truth.csv").write_bytes(tables.replace(b",later,", b",anna,"))
+
+    def subjects(**settings):
+        return [clip.subject for clip in Manifest(str(tmp_path / "truth.csv"), **settings).listings[0].clips]
+
+    assert subjects() == ["anna", "anna", None] and subjects(subjects="videos") == ["anna", "anna", "ben.mkv"]
+
+
+def test_an_elan_file_has_one_subject_and_only_a_given_one(tmp_path):
+    video = tmp_path / os.fsdecode(b"a\x01\xff.mkv")
+    save_timed(video, TIMES["29.97"])
+    events = [elan.Annotation(0, 500, "positive"), elan.Annotation(100, 300, "negative")]
+    (tmp_path / "a.eaf").write_text(elan.eaf_text(video, tmp_path, events))
+    eaf = Eaf(tmp_path / "a.eaf")
+    eaf.remove_tiers(["unchecked", "unchecked 2"])
+
+    def subjects(*participants):
+        for tier, name in zip(("expression", "expression 2"), participants, strict=False):
+            eaf.tiers[tier][2]["PARTICIPANT"] = name
+        eaf.to_file(tmp_path / "a.eaf")
+        return [clip.subject for clip in readers.Manifest().read(tmp_path / "a.eaf").clips]
+
+    assert subjects() == [None, None] and subjects("anna") == ["anna", "anna"]
+    with pytest.raises(api.UserError, match="A video has one subject"):
+        subjects("anna", "ben")
+    video.rename(tmp_path / "talk.mkv")
+    eaf.adocument["AUTHOR"], eaf.media_descriptors[0]["RELATIVE_MEDIA_URL"] = "mer-lightning", "talk.mkv"
+    assert subjects("anna", "talk") == ["anna", "anna"]  # as release 0.2 wrote it
+
+
+def test_an_elan_file_without_events_is_finished_by_deleting_its_tier(tmp_path):
+    save_timed(tmp_path / "a.mkv", TIMES["29.97"])
+    text = elan.eaf_text(tmp_path / "a.mkv", tmp_path, []).replace("<HEADER", "<LICENSE>ours</LICENSE><HEADER")
+    (tmp_path / "a.eaf").write_text(text)
+    with pytest.raises(api.UserError, match="is no truth"):
+        api.score(in_frames(SPOTTED), truth=tmp_path)
+    (tmp_path / "a.eaf").write_text(text.replace('"unchecked"', '"notes"'))
+    assert api.score(in_frames(SPOTTED), truth=tmp_path)["fp"] == 3
+
+
+def test_a_nested_tier_of_elan_has_its_parents_times(tmp_path):
+    save_timed(tmp_path / "a.mkv", TIMES["29.97"])
+    eaf = Eaf(own_eaf(tmp_path, tier="face"))
+    eaf.add_linguistic_type("gloss", "Symbolic_Association", timealignable=False)
+    for parent, tier in (("face", "part"), ("part", "emotion")):
+        eaf.add_tier(tier, "gloss", parent)
+        parents = eaf.tiers[parent][0] or eaf.tiers[parent][1]
+        eaf.tiers[tier][1].update(
+            {f"{one}0": (one, true[2], None, None) for one, true in zip(parents, TRUE, strict=True)}
+        )
+    eaf.to_file(tmp_path / "a.eaf")
+    assert figures(api.score(in_frames(SPOTTED), truth=tmp_path)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("changes", "choice"),
+    [
+        ({",Not defined,": ",Hands,", "positive": "holds toy"}, "category=Not defined"),
+        ({"positive": "holds toy"}, "behavior=negative"),
+        ({"o1,": "second coder,"}, "observation=o1"),
+        ({"No focal subject": "child"}, "subject=No focal subject"),
+        ({"positive": "Neutral", "a.mkv,0,": "a.mkv,0E-3,"}, None),
+    ],
+)
+def test_rows_of_boris_that_may_not_count_get_a_question(changes, choice, tmp_path, mer, refusal):
+    save_timed(tmp_path / "a.mkv", TIMES["29.97"])
+    truth = in_seconds(tmp_path, BORIS_8)
+    other = truth.read_text().splitlines()[1].replace("0.334", "0.4")
+    for old, new in changes.items():
+        other = other.replace(old, new)
+    truth.write_text(f"{truth.read_text()}{other}\n")
+    in_frames(TRUE).to_csv(tmp_path / "events.csv", index=False)
+    command = "score", tmp_path / "events.csv", "--truth", truth, "--json"
+    choices = ["behavior=positive", "behavior=surprise"] if choice == "behavior=negative" else []
+    if choice:
+        assert choice in refusal(*command) and choice in refusal("inspect", "manifest", truth)
+        assert "fits no row. The choices are" in refusal(*command, f"--only={choice}x")
+        choices.append(choice)
+        assert len(Manifest(str(truth), only=choices).listings[0].clips) == 3
+    assert '"f1": 1.0' in mer(*command, *(f"--only={one}" for one in choices))
+
+
+def test_the_tabular_export_of_boris_is_named(tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "Observation id,p1\n\nTime,Media file path,Behavior,Status\n1.0,a.mp4,smile,START\n"
+    )
+    with pytest.raises(api.UserError, match="Export the aggregated events"):
+        api.score(in_frames(SPOTTED), truth=tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize("rate", TIMES)
+def test_seconds_that_contradict_their_frames_are_refused(rate, tmp_path):
+    save_timed(tmp_path / "a.mkv", TIMES[rate])
+    table = in_frames(TRUE).assign(subject="anna")
+    table = table.assign(start=TIMES[rate][table["onset"]].round(3), end=TIMES[rate][table["offset"]].round(3))
+    table.to_csv(tmp_path / "truth.csv", index=False)
+    assert figures(api.score(in_frames(SPOTTED), truth=tmp_path / "truth.csv")) == EXPECTED
+    table.loc[1, "end"] += 0.2
+    table.to_csv(tmp_path / "truth.csv", index=False)
+    with pytest.raises(api.UserError, match=r"row 3: the seconds .* do not fit"):
+        api.score(in_frames(SPOTTED), truth=tmp_path / "truth.csv")
+    with pytest.raises(api.UserError, match="do not fit"):
+        api.inspect("manifest", tmp_path / "truth.csv")

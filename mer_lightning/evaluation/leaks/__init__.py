@@ -16,6 +16,7 @@ from mer_lightning.evaluation.leaks.people import (
     in_several_folds,
     names_in,
     refuse_leaky_fold,
+    require_subjects,
     source_of_other_people,
 )
 from mer_lightning.evaluation.leaks.seen import Seen
@@ -38,5 +39,6 @@ __all__ = [
     "refuse_shared_files",
     "repeated_clips",
     "require_answer",
+    "require_subjects",
     "source_of_other_people",
 ]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from mer_lightning.clip import Clip, Listing, Problem
-from mer_lightning.errors import Leak, require
+from mer_lightning.errors import Leak, UserError, require
 from mer_lightning.evaluation.leaks.copies import refuse_shared_files
 from mer_lightning.evaluation.leaks.names import UNNAMED, Name, person_key
 from mer_lightning.evaluation.leaks.namesakes import Namesakes, ask, first_names, namesakes_among
@@ -44,6 +44,7 @@ def source_of_other_people(data: Sequence[Clip], source: Sequence[Clip], namesak
 
     Where neither manifest names its dataset and both have a subject of one name, the source's dataset gets a name.
     """
+    require_subjects([*data, *source])
     pairs = list(namesakes_among(names_in(source), names_in(data)))
     if any(one[0] == other[0] == UNNAMED for one, other in pairs):
         source = [_in_named_source(clip) for clip in source]
@@ -75,11 +76,23 @@ def _in_named_source(clip: Clip) -> Clip:
     return replace(clip, dataset=_UNNAMED_SOURCE) if clip.dataset == UNNAMED else clip
 
 
+def require_subjects(clips: Iterable[Clip]) -> None:
+    """Refuses a user's clips without a subject, where they could be of a person on the other side of a fold."""
+    if unnamed := [clip for clip in clips if clip.from_manifest and not clip.subject]:
+        raise UserError(
+            f"Nobody has said who is shown in {unnamed[0].files[0]}, so one person could be trained and tested on. "
+            "Give each video its subject, in mer check, in ELAN or in the table. If each video shows another person, "
+            "say so with --data.subjects videos."
+        )
+
+
 def refuse_leaky_fold(name: str, trained: Sequence[Clip], tested: Sequence[Clip]) -> None:
     """Refuses a fold that tests on a person or clip that it learns from.
 
     `trained` are all the clips that shape the model: those of training, validation and the source.
     """
+    if trained and tested:
+        require_subjects([*trained, *tested])
     if pair := _first_shared(trained, tested):
         raise Leak(
             f"The fold '{name}' would learn from {pair[0].name} and test on {pair[1].name}, who are one person. Split "

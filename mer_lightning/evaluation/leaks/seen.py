@@ -7,7 +7,7 @@ from mer_lightning.clip import Clip
 from mer_lightning.errors import Leak, require
 from mer_lightning.evaluation.leaks.names import UNNAMED, Name, keys_of, namesake_keys, person_key
 from mer_lightning.evaluation.leaks.namesakes import Namesakes, ask
-from mer_lightning.evaluation.leaks.people import names_in, names_of
+from mer_lightning.evaluation.leaks.people import names_in, names_of, require_subjects
 from mer_lightning.io.files import digest
 
 _MOST_NAMED = 5
@@ -54,6 +54,8 @@ class Seen:
         return self._has(person_key(*name) for name in names_of(clip) if name[0] != UNNAMED)
 
     def refuse_people(self, tested: Sequence[Clip]) -> None:
+        if UNNAMED in self.datasets:
+            require_subjects(tested)
         one_each = {(clip.dataset, clip.subject, clip.split): clip for clip in tested}.values()
         _refuse({f"{clip.dataset}/{clip.subject or clip.split}" for clip in one_each if self.has_person(clip)}, "")
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from mer_lightning.clip import UNCHECKED, Clip, ListedEvent
+from mer_lightning.clip import Clip, ListedEvent
 from mer_lightning.evaluation import spotting
 from mer_lightning.evaluation.event_matching import match_in_order
 from mer_lightning.evaluation.event_videos import VideoEvents
@@ -67,7 +67,7 @@ class Spotting(Task):
     def classes_in(self, label: str) -> set[str]:
         """Returns the classes of a video's events. The name of a class stands for itself."""
         names = {event.label for event in parse_events(label)} if label.startswith("[[") else {label}
-        return names - {"", NO_EXPRESSION, UNCHECKED}
+        return names - {"", NO_EXPRESSION}
 
     def targets(self, labels: Sequence[str], classes: Sequence[str]) -> np.ndarray:
         """Returns each video's list of events, (N,). What a network learns for each frame is in `data.windows`."""
@@ -148,20 +148,16 @@ class Spotting(Task):
                 tables[layout.SUBMISSION].append(cells | {"type": "me" if event.kind == "micro" else "mae"})
             for event in parse_events(row["true_events"]) or [Found(*[""] * 4)]:  # type: ignore[arg-type]
                 cells = dict(zip(ListedEvent._fields, event, strict=False))
-                tables[layout.TRUTH].append(
-                    whose | cells | ({"label": "", "checked": "false"} if event.label == UNCHECKED else {})
-                )
+                tables[layout.TRUTH].append(whose | cells)
         return tables
 
 
 def _as_video(person: str, true: list[Found], found: list[Found]) -> VideoEvents:
-    events = [ListedEvent(*event[:4]) for event in true]
     return VideoEvents(
         name=person,
         subject=person,
-        true=[event for event in events if event.label != UNCHECKED],
+        true=[ListedEvent(*event[:4]) for event in true],
         spotted=sorted(ListedEvent(*event[:4]) for event in found if event.is_reported),
-        unchecked=[event for event in events if event.label == UNCHECKED],
     )
 
 
@@ -173,7 +169,7 @@ def _rank(true: list[Found], found: list[Found], kind: str) -> list[tuple[Found,
     found.sort(key=lambda event: -event.confidence)
     partners = match_in_order([event[:2] for event in true], [event[:2] for event in found])
     pairs = zip(found, partners, strict=True)
-    return [(event, partner >= 0) for event, partner in pairs if partner < 0 or true[partner].label != UNCHECKED]
+    return [(event, partner >= 0) for event, partner in pairs]
 
 
 def _split(counts: np.ndarray) -> tuple[np.ndarray, ...]:

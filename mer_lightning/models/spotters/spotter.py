@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from mer_lightning.clip import UNCHECKED
 from mer_lightning.data import Batch, TrainingSide
 from mer_lightning.data.windows import cut_windows
 from mer_lightning.errors import Diverged, require_setting
@@ -116,12 +115,12 @@ class Spotter(Classifier):
         """Chooses the thresholds and lengths on the validation videos, and returns their F1."""
         videos, truths = zip(*data.videos(data.fold.validation), strict=True)
         curves = [result["probabilities"] for result in self.predict_videos(videos)]
-        trained = [event for _, events in data.videos(data.fold.train) for event in events if event.label != UNCHECKED]
+        trained = [event for _, events in data.videos(data.fold.train) for event in events]
         kinds = KINDS if curves[0].shape[1] == len(KINDS) and trained[0].kind else ("",)
         self.thresholds, hits, events = [], 0, 0
         for place, kind in enumerate(kinds):
             own = [curve[:, place] if kind else curve.max(1) for curve in curves]
-            true = [[one for one in truth if kind in ("", one.kind) and one.label != UNCHECKED] for truth in truths]
+            true = [[one for one in truth if kind in ("", one.kind)] for truth in truths]
             lengths = [one.end - one.start + 1 for one in trained if kind in ("", one.kind)]
             decoder, its_hits, reported = (
                 fit_decoder(own, true, median(lengths)) if lengths else (Decoder(math.inf), 0, 0)

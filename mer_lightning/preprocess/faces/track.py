@@ -12,6 +12,7 @@ from mer_lightning.preprocess.faces.register import Match, RigidPoints, Template
 from mer_lightning.video.footage import Footage
 
 _REACH = 1.5  # eye distances; a face this near to where ours was lost is ours
+_WITHIN_HEAD = 2.5  # eye distances from between the eyes
 _SAME_PERSON = 0.75  # the likeness at which a face anywhere else is ours
 _STEADY, _CUT = 0.9, 0.76  # likenesses of successive frames; two people reach about 0.7
 _PROBES = 8
@@ -20,17 +21,34 @@ _LOOKS_BACK = 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 256  # frames
 
 @dataclass(frozen=True)
 class Finder:
-    """Where the faces are in a frame. If it is `cropped`, the frame is the face. If one is `known`, no other counts."""
+    """Where the faces are in a frame. If it is `cropped`, the frame is the face. If one is `known`, no other counts.
+
+    `whom` is the person to follow: `left`, `right`, or `X,Y` in pixels. By default it is the largest.
+    """
 
     cropped: bool
     yunet: str | None = None
     known: Face | None = None
+    whom: str | None = None
 
     def faces(self, frame: np.ndarray) -> list[Face]:
         if self.cropped:
             return [] if is_blank(frame) else [Face(usual_eyes(*frame.shape))]
         faces = find_faces(frame, self.yunet)
         return [replace(_nearest(faces, self.known) or self.known, count=1)] if self.known else faces
+
+    def choose(self, faces: list[Face], width: int) -> Face | None:
+        """Picks the person to follow. One face alone is passed over if it is not where that person should be."""
+        if not (self.whom and faces) or self.cropped:
+            return faces[0] if faces else None
+        if self.whom in ("left", "right"):
+            side = 1 if self.whom == "right" else -1
+            face = max(faces, key=lambda face: side * face.eyes[:, 0].mean())
+            is_meant = sum(one.measured for one in faces) > 1 or side * (face.eyes[:, 0].mean() - width / 2) > 0
+            return face if is_meant else None
+        point = np.array(self.whom.split(","), float)
+        distances = [np.linalg.norm(face.eyes.mean(0) - point) / face.size for face in faces]
+        return faces[np.argmin(distances)] if min(distances) < _WITHIN_HEAD else None
 
 
 def _nearest(faces: list[Face], place: Face) -> Face | None:

@@ -163,7 +163,7 @@ def _is_other_head(*seen: tuple[np.ndarray, Face]) -> bool:
 
 
 class Follower:
-    """Follows one person, who is the largest of the first faces that are found."""
+    """Follows one person, whom the finder chooses among the first faces that are found."""
 
     def __init__(self, finder: Finder) -> None:
         self._finder = finder
@@ -213,7 +213,7 @@ class Follower:
     def _search(self, frame: np.ndarray, time: float) -> tuple[int, bool]:
         """Starts a track if the person is there. Returns `Sample.others` and `Sample.stranger`."""
         faces = self._finder.faces(frame)
-        face = faces[0] if faces else None
+        face = chosen = self._finder.choose(faces, frame.shape[1])
         stranger = False
         if self._first and self._track:
             last = self._track.key
@@ -223,7 +223,7 @@ class Follower:
             face = (nearby or alike) if last.fits(frame) else (alike or face)
             is_alone = len(faces) == 1 and faces[0].measured
             if not face and is_alone and self._was_alone and time - self._seen > _UNTIL_ANYONE:
-                face = faces[0]
+                face = chosen
             has_stayed = face is nearby and self._was_alone and not self._was_cut and time - self._seen < _BRIEF_LOSS
             stranger = face is not None and face is not alike and not has_stayed
             self._is_doubted = stranger or (self._is_doubted and not (face and face is alike))

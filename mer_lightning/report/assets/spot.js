@@ -7,6 +7,7 @@ const FILTERS = {
   deleted: (event) => event.deleted,
 };
 const corrections = makeCorrections(draw);
+const { inTurn } = corrections;
 const player = makePlayer(DATA.player, drawFrame);
 const view = makeView(byId("timeline"), {
   clicked: (time, event) => (event ? goTo(event) : player.seek(frameAt(time))),
@@ -98,48 +99,47 @@ function filter() {
   remember();
 }
 
-function change(changes) {
-  if (!chosen()) return;
-  corrections.correct(chosen(), { ...changes, checked: true, deleted: false });
-  revealRow();
+async function change(changes) {
+  if (chosen()) choose(await corrections.correct(chosen(), { ...changes, deleted: false }));
 }
 
 const move = (mark, position) => chosen() && change(withMark(chosen(), mark, position));
 
-function confirmChosen() {
+async function confirmChosen() {
   if (!chosen().label) return hint("Give this event a label first.");
-  if (!chosen().deleted) change({});
+  if (!chosen().deleted) await change({});
   goTo(neighbour(1));
 }
 
-function deleteChosen() {
-  const event = chosen();
-  corrections.correct(event, { deleted: !event.deleted });
-  if (!event.deleted) goTo(neighbour(1));
+async function deleteChosen() {
+  const event = chosen(), next = neighbour(1);
+  if (event.deleted) return corrections.reset(event);
+  await corrections.correct(event, { deleted: true });
+  if (!event.model) choose(null);
+  goTo(next && corrections.events().find((one) => one.onset === next.onset && one.offset === next.offset));
 }
 
-function add() {
+async function add() {
   const now = TIMES[player.frame()];
   const marks = withMark({ onset: frameAt(now - NEW_EVENT_REACH), offset: frameAt(now + NEW_EVENT_REACH) }, "apex", player.frame());
-  goTo(corrections.correct({ ...marks, label: "", checked: true, deleted: false, model: null }, {}));
+  goTo(await corrections.correct({ ...marks, label: "", deleted: false }, {}));
+}
+
+async function finish() {
+  const open = corrections.events().find(needsChecking);
+  if (corrections.stored().finished) return corrections.send({ finished: false });
+  if (open) {
+    goTo(open);
+    return hint("Confirm, label or delete this event first.");
+  }
+  await corrections.send({ finished: true });
+  location.href = corrections.stored().next;
 }
 
 /** A typed label that differs from a known one only in its capitals is that one. */
 function typedLabel(text) {
   const typed = text.trim().replace(/\s+/g, " "), known = [NONE, ...CLASSES, ...corrections.events().map((event) => event.label)];
   return known.find((label) => label.toLowerCase() === typed.toLowerCase()) ?? typed;
-}
-
-function download() {
-  const events = corrections.events().filter((event) => !event.deleted);
-  const unlabelled = events.find((event) => event.checked && !event.label);
-  if (unlabelled) {
-    goTo(unlabelled);
-    return hint("Give this event a label, or delete it. Then download again.");
-  }
-  const file = new Blob([tableOf(events, corrections.subject())], { type: "text/csv" });
-  element("a", { href: URL.createObjectURL(file), download: `${DATA.subject}.events.csv` }).click();
-  corrections.setDownloaded();
 }
 
 const CLICKS = {
@@ -152,42 +152,41 @@ const CLICKS = {
   confirm: confirmChosen,
   delete: deleteChosen,
   reset: () => corrections.reset(chosen()),
-  undo: () => goTo(numbered(corrections.undo())),
-  redo: () => goTo(numbered(corrections.redo())),
+  undo: () => corrections.undo().then(goTo),
+  redo: () => corrections.redo().then(goTo),
   add,
-  download,
+  finish,
 };
-for (const [id, act] of Object.entries(CLICKS)) byId(id).onclick = act;
+for (const [id, act] of Object.entries(CLICKS)) byId(id).onclick = () => inTurn(act);
 
 /** Calls `act` with a whole number that was typed, and puts anything else back as it was. */
 function onNumber(input, act) {
   input.onchange = () => {
     const typed = input.value.trim();
     input.blur();
-    if (/^\d+$/.test(typed)) act(positionOf(Number(typed)));
-    draw();
+    inTurn(/^\d+$/.test(typed) ? () => act(positionOf(Number(typed))) : draw);
   };
 }
 
 for (const mark of MARKS) {
-  byId(mark).onclick = () => player.show(chosen()[mark]);
-  byId(`set-${mark}`).onclick = () => move(mark, player.frame());
-  onNumber(byId(`${mark}-frame`), (position) => {
-    move(mark, position);
+  byId(mark).onclick = () => inTurn(() => player.show(chosen()[mark]));
+  byId(`set-${mark}`).onclick = () => inTurn(() => move(mark, player.frame()));
+  onNumber(byId(`${mark}-frame`), async (position) => {
+    await move(mark, position);
     player.show(chosen()[mark]);
   });
 }
 onNumber(byId("frame"), player.show);
-byId("labels").onclick = ({ target }) => target.closest("button") && change({ label: target.closest("button").value });
+byId("labels").onclick = ({ target }) => target.closest("button") && inTurn(() => change({ label: target.closest("button").value }));
 byId("typed").onchange = ({ target }) => {
   const label = typedLabel(target.value);
   target.value = "";
-  if (label) change({ label });
+  if (label) inTurn(() => change({ label }));
 };
 byId("subject").onchange = ({ target }) => {
   const subject = target.value.trim();
   target.blur();
-  corrections.setSubject(subject);
+  inTurn(() => corrections.send({ subject }));
 };
 byId("speed").onchange = ({ target }) => player.setSpeed(Number(target.value));
 byId("shown-state").onchange = filter;
@@ -196,7 +195,7 @@ byId("shown-labels").onchange = ({ target }) => {
   filter();
 };
 byId("events").onclick = ({ target }) => {
-  goTo(numbered(Number(target.closest("tr")?.dataset.event)));
+  inTurn(() => goTo(numbered(Number(target.closest("[data-event]")?.dataset.event))));
   byId("screen").scrollIntoView({ block: "nearest" });
 };
 
@@ -222,16 +221,19 @@ onkeydown = (press) => {
   const isOwn = target.matches("select, [type=range]") || (target.matches("button, summary, input") && ["enter", "space"].includes(key));
   if (isOwn) return;
   const control = [...document.querySelectorAll("[data-keys]")].find((node) => node.dataset.keys.split(" ").includes(key));
-  const choice = choicesAmong(corrections.events()).find((one) => one.key === key);
+  const choice = IS_SERVED && choicesAmong(corrections.events()).find((one) => one.key === key);
   const leap = { "shift+arrowleft": -10, "shift+arrowright": 10 }[key];
   if (!(control || choice || leap)) return;
   press.preventDefault();
   if (press.repeat && !key.includes("arrow")) return;  // a key held down must not confirm events unseen
-  if (leap) player.show(player.frame() + leap);
-  else if (choice) change({ label: choice.label });
+  if (leap) inTurn(() => player.show(player.frame() + leap));
+  else if (choice) inTurn(() => change({ label: choice.label }));
   else if (control.closest("[hidden]")) return;
   else if (isText(control)) control.focus();
   else control.click();
 };
 onhashchange = recall;
-recall();
+if (IS_SERVED) {
+  onfocus = () => inTurn(corrections.send);  // another tab or a spreadsheet may have changed the table
+  inTurn(() => corrections.send().finally(recall));
+} else recall();

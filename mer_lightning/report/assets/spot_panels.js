@@ -1,8 +1,8 @@
 // Draws the table of events, the chosen event and the notices. What their buttons do is in spot.js.
 const LONGEST_MICRO = 0.5;  // seconds
 
-/** The face at one of an event's marks. The page has only those of the model's marks. */
-const pictureOf = (event, mark) => (event.model?.[mark] === event[mark] ? event.model.pictures[mark] : undefined);
+/** The face at one of an event's marks. The page holds those of the model's marks, and the server makes any other. */
+const pictureOf = (event, mark) => (event.model?.[mark] === event[mark] && event.model.pictures[mark]) || (IS_SERVED && `face/${event[mark]}`);
 
 function lengthOf(event) {
   const milliseconds = Math.round(1000 * (TIMES[event.offset] - TIMES[event.onset]));
@@ -11,7 +11,7 @@ function lengthOf(event) {
 
 function stateOf(event) {
   if (event.deleted) return "deleted";
-  if (!event.checked) return "unchecked";
+  if (!event.checked) return IS_SERVED ? "unchecked" : "predicted";
   if (!event.model) return "added";
   return [...MARKS, "label"].every((name) => event[name] === event.model[name]) ? "confirmed" : "changed";
 }
@@ -22,25 +22,25 @@ function withColour(node, label) {
 }
 
 function rowOf(event) {
-  const face = (mark) => (pictureOf(event, mark) ? element("img", { src: pictureOf(event, mark), alt: mark, loading: "lazy" }) : element("span"));
+  const face = (mark) => (pictureOf(event, mark) ? element("img", { loading: "lazy", src: pictureOf(event, mark), alt: mark }) : element("span"));
   const line = (className, text) => (text ? [element("div", { className }, text)] : []);
   const small = (text) => element("span", { className: "soft" }, text);
   const frames = `frames ${MARKS.map((mark) => numberOf(event[mark])).join(", ")}`;
-  const row = element("tr", { className: `${stateOf(event)}${event.label === NONE ? " quiet" : ""}` },
-    element("td", { className: "when" }, element("button", {}, event.number), ...line("", clock(TIMES[event.apex], 2))),
-    element("td", { className: "pair" }, face("onset"), face("apex")),
-    element("td", { className: "what" },
+  const row = element("div", { className: `${stateOf(event)}${event.label === NONE ? " quiet" : ""}` },
+    element("div", { className: "when" }, element("button", {}, event.number), ...line("", clock(TIMES[event.apex], 2))),
+    element("div", { className: "pair" }, face("onset"), face("apex")),
+    element("div", { className: "what" },
       element("b", { className: "answer" }, nameOf(event)), " ", small(`${lengthOf(event)};`), " ", small(frames),
       ...line("soft units", event.model?.units && `AU ${namedUnits(event.model.units)}`),
       ...line("problem", event.model?.warning)),
-    element("td", { className: "state" }, stateOf(event)));
+    element("div", { className: "state" }, stateOf(event)));
   row.dataset.event = event.number;
   return withColour(row, event.label);
 }
 
 function drawTable(events, chosen) {
-  const rows = byId("events").tBodies[0];
-  fill(rows, events, rowOf, ({ model, correction, ...event }) => JSON.stringify(event));
+  const rows = byId("events");
+  fill(rows, events, rowOf, (event) => [event.number, ...MARKS.map((mark) => event[mark]), event.label, stateOf(event)].join());
   rows.querySelector("[aria-current]")?.removeAttribute("aria-current");
   rows.children[events.indexOf(chosen)]?.setAttribute("aria-current", "true");
 }
@@ -98,26 +98,17 @@ function drawFilter(events, hidden) {
   }
 }
 
+const needsChecking = (event) => !event.deleted && !event.checked && event.label !== NONE;
+
 function drawKeeping(corrections) {
-  const events = corrections.events(), kept = events.filter((event) => !event.deleted);
-  const checked = kept.filter((event) => event.checked).length, deleted = events.length - kept.length;
-  const progress = `${checked} of ${kept.length} checked${deleted ? `, ${deleted} deleted` : ""}.`;
-  const where = corrections.isStored() ? " Saved in this browser, not downloaded yet." : " Not downloaded yet.";
-  byId("progress").textContent = progress + (corrections.isDownloaded() ? "" : where);
-  byId("not-stored").hidden = corrections.isStored();
+  const events = corrections.events(), kept = events.filter((event) => !event.deleted), { subject, finished } = corrections.stored();
+  const quiet = kept.filter((event) => event.label === NONE).length, checked = kept.filter((event) => event.checked).length;
+  byId("count").textContent = counted(kept.length - quiet, "expression") + (quiet ? ` and ${counted(quiet, "other movement")}` : "");
+  const progress = finished ? "Finished" : `${checked} of ${checked + events.filter(needsChecking).length} checked`;
+  byId("progress").textContent = corrections.failure() ? "Not saved." : `${progress}, and saved.`;
+  Object.assign(byId("failure"), { textContent: corrections.failure(), hidden: !corrections.failure() });
+  byId("finish").lastChild.textContent = finished ? "Reopen" : "Finish";
   byId("undo").disabled = !corrections.canUndo();
   byId("redo").disabled = !corrections.canRedo();
-  if (document.activeElement !== byId("subject")) byId("subject").value = corrections.subject();
-
-  const earlier = corrections.earlier(), alone = kept.filter((event) => !event.model && earlier.includes(event.correction));
-  byId("remade").hidden = !earlier.length;
-  byId("remade").textContent = `The model's events have changed since you made ${counted(earlier.length, "correction")}. All are kept, each in place of the event that it overlaps.`
-    + (alone.length ? ` ${alone.length} of them overlap none, and are listed as added.` : "");
-
-  const others = corrections.others(), other = others.find(({ isSameVideo }) => isSameVideo);
-  byId("replaced").hidden = !others.some(({ path }) => path === DATA.video);
-  byId("elsewhere").hidden = !other;
-  if (!other) return;
-  byId("elsewhere").firstChild.textContent = `This browser holds ${counted(other.count, "correction")} of the same video, made when it was ${other.path}. `;
-  byId("take-over").onclick = other.take;
+  if (document.activeElement !== byId("subject")) byId("subject").value = subject;
 }

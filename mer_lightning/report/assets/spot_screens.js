@@ -1,4 +1,4 @@
-// Two screens with the same methods: one for a video, and one for a folder of frames.
+// Two screens with the same methods: one for a video, and one for single frames, from a folder or from the server.
 // Each tells `painted` of every frame that the browser really shows, and `open` fails if it cannot show the source.
 
 function videoScreen(video, painted) {
@@ -6,7 +6,7 @@ function videoScreen(video, painted) {
   const FIRST_CHECK = 100, MOST_CHECKS = 5;  // milliseconds, which double; checks
   let start = null, shown = null, wanted = null, sought = null, checks = 0, checking, opened;
 
-  // The picture may start later than the sound, and a copy's at another time again, so the first frame tells when.
+  // The picture may start later than the sound, so the first frame tells when.
   function onFrame(now, { mediaTime }) {
     video.requestVideoFrameCallback(onFrame);
     if (start === null) {
@@ -66,12 +66,12 @@ function videoScreen(video, painted) {
   };
 }
 
-function folderScreen(canvas, painted) {
+function framesScreen(canvas, addressOf, painted) {
   let folder, wanted = 0, shown = null, isLoading = false, isPlaying = false, speed = 1, time, before;
 
   async function paint(position) {
     const image = new Image();
-    await new Promise((onload, onerror) => Object.assign(image, { onload, onerror, src: `${folder}/${DATA.player.files[position]}` }));
+    await new Promise((onload, onerror) => Object.assign(image, { onload, onerror, src: addressOf(folder, position) }));
     Object.assign(canvas, { width: image.width, height: image.height }).getContext("2d").drawImage(image, 0, 0);
     shown = position;
     painted(shown);

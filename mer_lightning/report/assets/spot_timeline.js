@@ -79,7 +79,7 @@ function makeTimeline(svg, data) {
     for (const { event, y } of marks) {
       const start = TIMES[event.onset], end = TIMES[event.offset];
       if (!isShown(start, end)) continue;
-      const state = (event === chosen ? " chosen" : "") + (event.checked ? " checked" : "");
+      const state = (event === chosen ? " chosen" : "") + (event.checked || !IS_SERVED ? " checked" : "");
       const box = { ...extent(start, end, NARROWEST_MARK), y, height: ROW - 3 };
       const mark = add("rect", { class: `mark${state}`, "data-event": event.number, fill: colourOf(name), ...box });
       add("title", {}, `Event ${event.number} at ${clock(TIMES[event.apex], 2)}: ${nameOf(event)}`, mark);

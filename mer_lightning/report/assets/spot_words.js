@@ -10,7 +10,7 @@ const inVideo = (position) => Math.max(0, Math.min(LAST, position));
 /** The frame that has this number, or else the next that a folder holds. */
 const positionOf = (number) => inVideo(DATA.player.numbers ? placeOf(number, DATA.player.numbers) : Math.round(number));
 const counted = (count, thing) => `${count} ${thing}${count === 1 ? "" : "s"}`;
-const nameOf = (event) => event.label || (event.checked ? "needs a label" : UNLABELLED);
+const nameOf = (event) => event.label || (event.correction ? "needs a label" : UNLABELLED);
 const lanesOf = (label) => MODELS_LANES.get(label) ?? [label || UNLABELLED];
 
 /** The lanes that these events need, in a steady order. */
