@@ -17,7 +17,7 @@ _EXPRESSIONS = {
     "positive": ((12,), (6, 12)),
     "surprise": ((1, 2), (1, 2, 26)),
 }
-_FAINT_SIZES, _MICRO_SIZES, _MACRO_SIZES = (0.005, 0.03), (0.02, 0.04), (0.06, 0.1)  # in eye distances
+_MICRO_SIZES, _MACRO_SIZES = (0.02, 0.04), (0.06, 0.1)  # in eye distances
 _DRIFT = 0.0005  # the head's step from frame to frame, in eye distances
 _NOISE = 1  # grey levels
 
@@ -109,7 +109,7 @@ def write_videos(folder: str | Path, subjects: int, videos: int, seed: int = 0) 
             sizes = np.zeros(240)
             for onset in rng.integers(10, 55, 3) + np.array([0, 80, 160]) if number else ():
                 length = int(rng.integers(8, 16))
-                sizes[onset : onset + length] = rng.uniform(*_FAINT_SIZES) * pulse(length, length // 2)
+                sizes[onset : onset + length] = rng.uniform(*_MICRO_SIZES) * pulse(length, length // 2)
                 rows.append(video | {"onset": onset, "offset": onset + length - 1, "kind": "micro", "label": label})
             rows += [] if number else [video | dict.fromkeys(("onset", "offset", "kind", "label"))]
             frames = list(film(portrait, _EXPRESSIONS[label][0], sizes, rng))

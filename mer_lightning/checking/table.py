@@ -76,13 +76,13 @@ class Table:
         with self._guard, locked(self.path.with_name(f".{NAME}.lock")):
             self._load()
             before = dict(self.rows)
-            self._stamp = None  # so that an edit that fails is forgotten
-            yield
-            is_moved = any(row["video"] != _name_in_table(one) for one in self.videos for row in self.rows[one])
-            if is_moved or any(rows != before.get(video, []) for video, rows in self.rows.items()):
-                self._write()
-            if not is_moved and self.path.exists():
-                self._stamp = stamp(self.path)
+            try:
+                yield
+                is_moved = any(row["video"] != _name_in_table(one) for one in self.videos for row in self.rows[one])
+                if is_moved or any(rows != before.get(video, []) for video, rows in self.rows.items()):
+                    self._write()
+            finally:
+                self._stamp = None  # so that only what is on disk is ever shown
 
     def _load(self) -> None:
         now = stamp(self.path) if self.path.exists() else ()

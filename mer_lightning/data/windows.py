@@ -17,6 +17,7 @@ from mer_lightning.preprocess.long_video import Video
 from mer_lightning.preprocess.recipe import Tensors
 from mer_lightning.readers.events import KINDS
 
+_FEWEST_EVENTS = 200  # in an epoch; fewer are repeated, or a small study would get too few steps to learn
 _EMPTY_WINDOWS = 0.5  # at most so many for each event; without a limit, nearly all would be empty
 
 
@@ -68,8 +69,8 @@ def cut_windows(pieces: Sequence[tuple[Tensors, int]], length: int) -> Tensors:
 class TrainingWindows:
     """An iterable of one rank's batches of windows, which are drawn anew each epoch.
 
-    An epoch has a window around each event, and fewer from anywhere. A batch has the inputs and `make_targets`, each
-    (B, T, ...), with each window's `weight` and `share`.
+    An epoch has at least one window around each event, and fewer from anywhere. A batch has the inputs and
+    `make_targets`, each (B, T, ...), with each window's `weight` and `share`.
     """
 
     videos: list[tuple[Video, list[Marked]]]
@@ -85,6 +86,7 @@ class TrainingWindows:
         self._tensors = [video.inputs | make_targets(video, events, self.classes) for video, events in self.videos]
         events = [(row, one) for row, (_, events) in enumerate(self.videos) for one in events]
         require(events, "The training videos of a fold have no event, so there is nothing to learn.")
+        events *= max(1, _FEWEST_EVENTS // len(events))
         self._rows = np.array([row for row, _ in events])
         self._middles = np.array([(event.start + event.end) / 2 for _, event in events])
 

@@ -32,8 +32,9 @@ _TOLERANCE = 0.02  # of a result's spread; rounding gives far less, and a wrong 
 
 
 def shipped_models() -> list[type[Model]]:
-    """Lists the shipped models that name their inputs. The other classes are bases and adapters."""
-    return [cls for name in models.__all__ if (cls := getattr(models, name)).inputs]
+    """Lists the shipped recognisers that name their inputs. The other classes are bases, adapters and spotters."""
+    named = [cls for name in models.__all__ if (cls := getattr(models, name)).inputs]
+    return [cls for cls in named if not INPUTS[cls.inputs[0]].is_timed]
 
 
 class Computations:
@@ -48,14 +49,14 @@ class Computations:
         yield "magnification", partial(self._compared, self._magnified)
         for method in get_args(get_type_hints(Flow)["method"]):
             yield f"flow {method}", partial(self._compared, partial(self._flow, Flow(method=method)))
-        for name in INPUTS:
-            if name != "array":  # which is read, and not computed
+        for name, cls in INPUTS.items():
+            if name != "array" and not cls.is_timed:  # these are never computed on the device
                 yield f"input {name}", partial(self._input, Recipe(name, magnify=None))
-        for cls in shipped_models():
-            yield f"model {cls.__name__}", partial(self._model, cls)
-        for cls in shipped_models():
-            if source := getattr(inspect.signature(cls).parameters.get("pretrained"), "default", None):
-                yield f"weights {cls.__name__}", partial(self._weights, cls, source)
+        for model in shipped_models():
+            yield f"model {model.__name__}", partial(self._model, model)
+        for model in shipped_models():
+            if source := getattr(inspect.signature(model).parameters.get("pretrained"), "default", None):
+                yield f"weights {model.__name__}", partial(self._weights, model, source)
 
     def _compared(self, compute: Callable[[torch.device], Tensors]) -> str:
         expected = _finite(compute(CPU), CPU)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.interpolate import make_interp_spline
 
 from mer_lightning.clip import Clip, Problem
 from mer_lightning.errors import UnusableClip, require
@@ -139,6 +138,8 @@ def _prepare(clip: Clip, header: dict[str, Any] | None, cache: Cache, problems: 
 
 
 def _with_features(clip: Clip, measured: Tensors, recipe: Recipe) -> Tensors:
+    from scipy.interpolate import make_interp_spline
+
     path = clip.side_files["features"]
     values, times = read_frame_table(path, recipe.features.columns or (), clip.files)
     require(len(values) > 1, f"{path} has only one frame", UnusableClip)

@@ -134,7 +134,7 @@ def test_a_killed_server_is_reported_and_a_moved_folder_loses_nothing(study, ser
     write(moved / "pages/p1.html", moved / "p1/interview.avi", others)
     url = serve(moved / "pages")
     assert stored(moved / "pages", "video", "onset", "label") == ["../p1/interview.avi 10 happy"]
-    assert open_video(url).locator("#events .state").all_inner_texts() == ["changed", "unchecked"]
+    assert open_video(url, 1).locator("#events .state").all_inner_texts() == ["changed", "unchecked"]
     assert "the video is not found" in urllib.request.urlopen(url).read().decode()
 
 

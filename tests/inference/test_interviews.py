@@ -25,7 +25,7 @@ from mer_lightning.preprocess import side_by_side
 from mer_lightning.preprocess.faces import head
 from mer_lightning.preprocess.spotting.follow import Sample
 from mer_lightning.video.footage import Footage
-from tests.helpers import portrait, save_video
+from tests.helpers import portrait, run, save_video
 from tests.inference.drawn import expressing
 
 VIDEOS = "p1/talk.avi", "p2/talk.avi"
@@ -214,7 +214,8 @@ def test_odd_names_are_spotted_and_the_list_keeps_earlier_videos(here, mer):
     for name in names:
         shutil.copy(VIDEOS[1], name)
     mer("spot", *VIDEOS, "--cropped")
-    table = pd.read_csv(io.StringIO(mer("spot", *names, "--cropped", "--elan=elan", "--traces=t.csv")))
+    done = run(sys.executable, "-m", "mer_lightning", "spot", *names, "--cropped", "--elan=elan", "--traces=t.csv")
+    table = pd.read_csv(io.StringIO(done.stdout))
     assert table["video"].nunique() == len(list(here.glob("elan/*"))) == 2
     assert "Expressions in 4 videos" in Path("index.spot.html").read_text()
 

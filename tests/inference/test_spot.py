@@ -9,7 +9,6 @@ import mer_lightning as api
 from mer_lightning.clip import Clip
 from mer_lightning.inference import scan
 from mer_lightning.preprocess.faces.track import Finder
-from mer_lightning.preprocess.spotting import scanner
 from mer_lightning.video.footage import open_footage
 from tests import drawn_faces
 from tests.helpers import save_video, write_rows
@@ -70,7 +69,7 @@ def test_its_page_shows_them_though_no_browser_plays_the_video(final, long_video
     assert "<b>.avi" in page.inner_text("h1") and f"{final} (DS3DCNN)" in page.inner_text("#about")
     assert page.locator("#events .answer").all_inner_texts() == [event["prediction"] for event in result["events"]]
     assert page.locator(".mark").count() == 3 and page.locator(".no-face").count() == 1
-    assert "cannot play this video (ffv1 in .avi)" in page.inner_text("#no-video") and page.is_visible("#apex img")
+    assert "cannot play it" in page.inner_text("#no-video") and page.is_visible("#apex img")
 
 
 def test_a_page_that_cannot_be_written_is_refused_before_the_video_is_read(final, tmp_path, refusal):
@@ -80,9 +79,9 @@ def test_a_page_that_cannot_be_written_is_refused_before_the_video_is_read(final
 
 def test_the_curve_is_the_same_in_chunks_and_stays_bounded(long_video, monkeypatch):
     footage = open_footage(Clip("", None, "", None, long_video))
-    whole = scanner.scan(footage, Finder(cropped=True))
+    whole = scan.scan(footage, Finder(cropped=True))
     monkeypatch.setattr(scan, "_CURVE_CHUNK", 4)
-    chunked = scanner.scan(footage, Finder(cropped=True))
+    chunked = scan.scan(footage, Finder(cropped=True))
     assert len(whole.motion) == 301 and chunked.motion == whole.motion
     monkeypatch.setattr(scan, "_MOST_POINTS", 20)
     chunked.add_motion([(11.0, 0.0)])

@@ -124,18 +124,19 @@ def test_an_unusable_video_stops_the_score_or_counts_as_missed(command, manifest
     assert api.Run(tmp_path / "mended").metrics["tp"] == 2 and scanned.count("anna.avi") == 1
 
 
-def test_a_row_that_nobody_has_checked_stays_so_in_the_folders_truth(command, manifest, tmp_path, mer):
+def test_a_video_that_nobody_has_finished_is_left_out(command, manifest, tmp_path, mer):
     anna, bo, _ = rows(manifest)
     write_rows(manifest, [anna | {"checked": "true"}, bo | {"checked": "false"}])
-    assert "checked events only" in mer(*command)
+    mer(*command)
     scores = api.score(tmp_path / "out/events.csv", truth=tmp_path / "out/truth.csv")
-    assert (scores["tp"] + scores["fn"], scores["unchecked"]) == (1, 1)
+    assert (scores["tp"] + scores["fn"], scores["videos"]) == (1, 1)
 
 
 def test_a_users_files_and_wrong_settings(command, manifest, tmp_path, refusal):
     write_rows(tmp_path / "out/truth.csv", [{"mine": 1}])
     assert "truth.csv" in refusal(*command)
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["truth.csv"]
+    shutil.rmtree(tmp_path / "out")
     assert "protocol.name" in refusal(*command, "--protocol.name=kfold")
     shutil.copy(manifest.parent / "cy.avi", manifest.parent / "di.avi")
     write_rows(manifest, [*rows(manifest), {"path": "di.avi", "subject": "di", "cropped": "true"}])

@@ -22,7 +22,7 @@ def invent_run(
     folds = [f"held_out_s{i}" for i in range(subjects)] if validation is None else ["official"]
     numbers = list(range(settings["seed"], settings["seed"] + seeds))
     plan = {"data_id": "", "seeds": numbers, "folds": folds, "classes": CLASSES, "trained_on": "d"}
-    run = open_run(folder, Identity(settings, Code(), "", {}, {}), plan)
+    run = open_run(folder, Identity(settings, Code(), "", {}, {}), plan, may_reuse=True)
     rng = random.Random(folder.name)
     for fold_run in run.fold_runs[:finished]:
         i = folds.index(fold_run.fold)

@@ -299,7 +299,7 @@ def test_changed_data_is_refused_for_a_run_of_format_1(tmp_path):
     record = tmp_path / "run/run.json"
     record.write_text(record.read_text().replace("/tmp/format_1", str(tmp_path)))
     assert any("only by its labels" in note for note in api.explain(tmp_path / "run", clips=1).notes)
-    write_rows(tmp_path / "micro.csv", rows(tmp_path / "micro.csv")[:-1])
+    write_rows(tmp_path / "micro.csv", rows(tmp_path / "micro.csv")[::2])
     with pytest.raises(api.UserError, match="data has changed"):
         api.explain(tmp_path / "run", clips=1)
 

@@ -107,4 +107,4 @@ def test_a_spotting_folder_opens(expected, mer):
 
 
 def test_a_spotting_folder_is_not_pooled_with_the_events_of_todays_spotter(expected, refusal):
-    assert "another version of the spotter" in refusal(*SPOTTING, "--out=spotting_partial", "--resume")
+    assert "a score of spotting that is no run" in refusal(*SPOTTING, "--out=spotting_partial", "--resume")

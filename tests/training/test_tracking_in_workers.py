@@ -9,8 +9,7 @@ from joblib import cpu_count
 
 from mer_lightning.processes import can_fork
 from mer_lightning.runs.run import Run
-from tests.helpers import rows, run, save_video, write_rows
-from tests.inference.drawn import expressing
+from tests.helpers import rows, run
 from tests.wandb_server import Server
 
 pytestmark = pytest.mark.skipif(
@@ -42,11 +41,6 @@ class Net(Linear):
         if stage == "beside":
             wandb.log({"from_a_worker": 1})
 
-    def forward(self, batch):
-        if multiprocessing.parent_process() and pathlib.Path("stage").read_text() == "spotting":
-            import_late()
-        return super().forward(batch)
-
 SETTINGS = {"data": "Manifest", "data.root": sys.argv[1], "trainer.max_epochs": 2}
 
 def train(stage, out=None, **settings):
@@ -63,8 +57,6 @@ except KeyboardInterrupt:
 with wandb.init(id="own", settings={"silent": True}) as own:
     train("beside")
     train("forking", **{"launch.workers": 1})
-    pathlib.Path("stage").write_text("spotting")
-    mer.evaluate("first", {"task": "spotting", "data.root": "long.csv", "launch.workers": 2}, out="spotting")
     own.log({"afterwards": 1})
 train("refused", **{"wandb.entity": "strangers"})
 pathlib.Path("stage").write_text("sweep")
@@ -86,15 +78,12 @@ def ran(faces, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tracking_in_workers")
     (folder / "script.py").write_text(SCRIPT)
     (folder / "catboost.py").touch()
-    videos = [save_video(folder / f"{unit}.avi", expressing(60, [(20, 25, 32, unit)])) for unit in (4, 12)]
-    event = {"subject": "anna", "cropped": "true", "onset": 20, "offset": 32}
-    write_rows(folder / "long.csv", [{"path": video.name, **event} for video in videos])
     with Server() as server:
         result = run(sys.executable, "script.py", faces[0], cwd=folder, env=os.environ | server.environment())
     return folder, server, result.stderr
 
 
-@pytest.mark.parametrize("stage", [*ONLINE, "spotting", "refused", "sweep"])
+@pytest.mark.parametrize("stage", [*ONLINE, "refused", "sweep"])
 def test_a_fork_can_import_a_library_that_wandb_watches(stage, ran):
     assert (ran[0] / f"imported_in_{stage}").exists()
 

@@ -5,8 +5,6 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
-from scipy.signal import find_peaks
 
 from mer_lightning.evaluation.event_matching import match_in_order
 
@@ -38,6 +36,8 @@ class Decoder(NamedTuple):
 
 def find_candidates(curve: np.ndarray) -> np.ndarray:
     """Returns each peak's middle, its width at half its height, and its height (N, 3), the highest first."""
+    from scipy.signal import find_peaks  # slow to import, and the built-in model does without it
+
     padded = np.pad(curve.astype(float), 1)
     peaks, found = find_peaks(padded, height=_FAINTEST, prominence=0, width=0)
     is_apart = found["prominences"] >= _LEAST_DIP * padded[peaks]
@@ -50,6 +50,8 @@ def fit_decoder(
     curves: Sequence[np.ndarray], true: Sequence[Sequence[tuple]], usual: float
 ) -> tuple[Decoder, int, int]:
     """Chooses the decoder with the best F1 on these videos. Returns it with its hits and its reported events."""
+    from scipy.ndimage import gaussian_filter1d
+
     # One after another, and far enough apart that no event can hit one of another video.
     starts = 3 * np.cumsum([0, *map(len, curves)])
     spans = [(start + one[0], start + one[1]) for start, events in zip(starts, true, strict=False) for one in events]
