@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 import torch
@@ -112,11 +113,16 @@ def write_videos(folder: str | Path, subjects: int, videos: int, seed: int = 0) 
                 sizes[onset : onset + length] = rng.uniform(*_MICRO_SIZES) * pulse(length, length // 2)
                 rows.append(video | {"onset": onset, "offset": onset + length - 1, "kind": "micro", "label": label})
             rows += [] if number else [video | dict.fromkeys(("onset", "offset", "kind", "label"))]
-            frames = list(film(portrait, _EXPRESSIONS[label][0], sizes, rng))
-            codec, size = cv2.VideoWriter.fourcc(*"MJPG"), frames[0].shape[::-1]
-            writer = cv2.VideoWriter(str(folder / str(video["video"])), cv2.CAP_OPENCV_MJPEG, codec, 30, size, False)
-            for frame in frames:
-                writer.write(frame)
-            writer.release()
+            _save_video(folder / str(video["video"]), list(film(portrait, _EXPRESSIONS[label][0], sizes, rng)))
     write_csv(folder / "manifest.csv", rows)
     return folder / "manifest.csv"
+
+
+def _save_video(path: Path, frames: list[np.ndarray]) -> None:
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("ffv1", rate=30)
+        stream.height, stream.width = frames[0].shape
+        stream.pix_fmt = "gray"
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
+        container.mux(stream.encode())

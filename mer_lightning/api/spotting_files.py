@@ -19,7 +19,6 @@ from mer_lightning.api.inference import check_fps, refuse_folder_of_videos
 from mer_lightning.errors import UnusableClip, UserError, require
 from mer_lightning.inference.stored import Spotted, Store
 from mer_lightning.io.files import as_cell, file_hash, from_cell
-from mer_lightning.io.layout import BUILTIN
 from mer_lightning.io.outputs import DefaultPage, Output, check_all
 from mer_lightning.io.sheets import SUFFIXES
 from mer_lightning.progress import bar, log
@@ -111,9 +110,8 @@ def spot_files(
     from mer_lightning.report.spot_list import list_page, read_pages
 
     videos = list(spotting.videos)
-    is_builtin = str(predictor.path) == BUILTIN
     landmarker = _landmarker(spotting.landmarks)
-    new_trace = partial(Trace, classes=predictor.classes, by_appearance=is_builtin, landmarker=landmarker)
+    new_trace = partial(Trace, classes=predictor.classes, by_appearance=predictor.is_builtin, landmarker=landmarker)
     store = _open_store(predictor, spotting)
     work = partial(_spot, predictor, spotting, new_trace if spotting.traces or keep else None, store)
     corrected = _corrected_in(spotting.elan) if spotting.elan else {}

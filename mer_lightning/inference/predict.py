@@ -13,11 +13,13 @@ from torch import Tensor
 
 from mer_lightning.clip import Clip, Listing
 from mer_lightning.errors import UnusableClip, UserError, require
+from mer_lightning.inference.evidence import UNSURE
 from mer_lightning.inference.scan import Scan, scan
-from mer_lightning.inference.spot import OTHER_FACES, UNSURE, Spotter
+from mer_lightning.inference.spot import OTHER_FACES, Spotter
 from mer_lightning.inference.to_and_fro import goes_to_and_fro
 from mer_lightning.inference.units import with_sides
 from mer_lightning.io.folders import IMAGE_SUFFIXES
+from mer_lightning.io.layout import BUILTIN
 from mer_lightning.io.pictures import read_image
 from mer_lightning.labels import NO_EXPRESSION
 from mer_lightning.models import Trained
@@ -86,6 +88,7 @@ class Predictor:
         self, path: Path, yunet: str | None = None, device: torch.device | None = None, face: str | None = None
     ) -> None:
         self.path = path
+        self.is_builtin = str(path) == BUILTIN
         self.face = face
         self.device = device or devices.for_prediction()
         self.model = Trained(str(path)).to(self.device).eval()
@@ -220,6 +223,7 @@ class Predictor:
             return self.predict(clip)
         if expressions:
             ((event, result),) = expressions
+            del result["doubts"]
             if found.others:
                 result["notes"].append(OTHER_FACES)
             if found.footage.times[-1] > event.offset.time - event.onset.time + _UNREMARKED:

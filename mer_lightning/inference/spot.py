@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from mer_lightning.clip import Clip
 from mer_lightning.errors import UnusableClip
+from mer_lightning.inference.evidence import judge_event
 from mer_lightning.inference.recent import RecentFrames
 from mer_lightning.inference.scan import Scan
 from mer_lightning.inference.trace import Trace
@@ -26,8 +27,8 @@ if TYPE_CHECKING:
 
 NO_FACE = "no face was found in it"
 OTHER_FACES = "it shows other faces too; only the person who was largest at first is followed"
+_UNCHOSEN = "it is of the largest of several faces"
 _ANSWERS = "prediction", "probabilities", "action_units", "units", "sides"
-UNSURE = 0.5  # the probability below which a class is doubtful
 _TIMES_LISTED = 3
 Watch = Callable[[Frame, Sample], None]
 
@@ -39,6 +40,7 @@ class Spotter:
         self._predictor = predictor
         self._video = video
         self._note = note
+        self._has_others = False
         self._scanner = Scanner(predictor.make_finder(video), *records)
         self._recent = RecentFrames(predictor.recipe, video)
 
@@ -48,13 +50,15 @@ class Spotter:
             for remark in result["notes"]:
                 self._note(f"at {event.apex.time:.2f} s, {remark}")
             answers = {name: result[name] for name in _ANSWERS if name in result}
-            yield _describe(self._video, event) | answers | {"warning": "; ".join(_doubts(event, result))}
+            doubts = [*result["doubts"], *([_UNCHOSEN] if self._has_others else [])]
+            yield _describe(self._video, event) | answers | {"warning": "; ".join(doubts)}
 
     def classified(self, frames: Iterable[Frame], watch: Watch | None = None) -> Iterator[tuple[Event, dict[str, Any]]]:
         """Each event, and what the model says of it. If the frames break off, that is raised after the pending ones."""
         try:
             for frame in frames:
                 sample, events = self._scanner.add(frame)
+                self._has_others |= bool(sample and sample.face and sample.others and not self._predictor.face)
                 yield from map(self._with_result, events)
                 self._recent.add(frame, sample, self._scanner.needed)
                 if watch and sample:
@@ -65,18 +69,8 @@ class Spotter:
         yield from map(self._with_result, self._scanner.finish())
 
     def _with_result(self, event: Event) -> tuple[Event, dict[str, Any]]:
-        return event, self._predictor.classify_event(*self._recent.excerpt(event))
-
-
-def _doubts(event: Event, result: dict[str, Any]) -> Iterator[str]:
-    """All that makes an event doubtful."""
-    if event.onset.is_doubted:
-        yield "the face may be another person's"
-    if event.is_cut:
-        yield "its start or its end was not seen"
-    if (chances := result["probabilities"] or {}).get(result["prediction"], 1) < UNSURE:
-        yield f"its class has a probability of only {chances[result['prediction']]:.2f}"
-    yield from result["notes"]
+        result = self._predictor.classify_event(*self._recent.excerpt(event))
+        return event, judge_event(event, result, self._predictor.is_builtin)
 
 
 def open_video(predictor: Predictor, path: Path, cropped: bool, fps: float | None) -> tuple[Clip, list[str]]:

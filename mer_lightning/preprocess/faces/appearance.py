@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from safetensors.torch import load_file
@@ -22,6 +23,8 @@ _GROUPS = [[grouped(name, {*MEGC2019, "neutral"}) == group for name in EMOTIONS]
 _FEATURES = 64  # of each half of the face
 _HALF = 24  # rows; the upper half ends above the nostrils
 _LEAST_CONTRAST = 4.0  # grey levels
+_MOUTH, _EYES = np.s_[29:39, 11:27], np.s_[8:21, 4:34]
+_LEAST_LIPS = 0.2  # their edges, as a share of those of the eyes; bare faces have 0.4 or more
 
 # Log odds of negative, positive and surprise. An expression rises so far above the resting face, within these bounds.
 _RISE = np.array([2.0, 3.0, 3.0])
@@ -101,13 +104,29 @@ def _shipped() -> Appearance:
 
 
 @torch.no_grad()
+def _read(faces: Tensor) -> Tensor:
+    """The log odds (N, 3, 4) by the whole face, its upper half and its lower half."""
+    chances = _shipped()(resize(faces.cpu(), SIZE)).softmax(2) @ torch.tensor(_GROUPS).float().T
+    return chances.double().logit(1e-6)
+
+
+def read_upper_half(face: np.ndarray) -> np.ndarray:
+    """Returns the log odds (4,) by the eyes and brows of one aligned face."""
+    return _read(torch.from_numpy(face).float()[None])[0, 1].numpy()
+
+
+def is_mouth_hidden(face: np.ndarray) -> bool:
+    """Whether an aligned face of `SIZE` lacks the edges of the lips, as under a mask."""
+    edges = abs(np.diff(cv2.GaussianBlur(face.astype(np.float32), (0, 0), 0.6), axis=0))
+    return bool(np.quantile(edges[_MOUTH], 0.9) < _LEAST_LIPS * np.quantile(edges[_EYES], 0.9))
+
+
 def log_odds(faces: Tensor) -> np.ndarray:
     """The log odds (N, 4) of negative, positive, surprise and neutral, for aligned faces (N, H, W) from 0 to 255.
 
     A mouth that is open in speech looks surprised, so for surprise the eyes and brows alone count as much as the whole.
     """
-    chances = (_shipped()(resize(faces.cpu(), SIZE)).softmax(2) @ torch.tensor(_GROUPS).float().T).double()
-    whole, upper, _ = chances.logit(1e-6).unbind(1)
+    whole, upper, _ = _read(faces).unbind(1)
     whole[:, _SURPRISE] = (whole[:, _SURPRISE] + upper[:, _SURPRISE]) / 2
     return whole.numpy()
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mer_lightning.labels import MEGC2019
 from mer_lightning.preprocess.faces.appearance import NEUTRAL
 from mer_lightning.preprocess.spotting.course import AFTER, BEFORE, Course, returning_motion
 from mer_lightning.preprocess.spotting.follow import Sample
@@ -46,6 +47,7 @@ class Event:
         strength: How far the face moves, in eye distances.
         score: Of events that overlap, the one with the highest is reported. It is infinite for one that was held.
         is_cut: It was under way when the face was first seen, or last seen.
+        emotion: The look by which it was found, if it was held.
     """
 
     onset: Sample
@@ -54,6 +56,7 @@ class Event:
     strength: float
     score: float = 0.0
     is_cut: bool = False
+    emotion: str | None = None
 
     @property
     def kind(self) -> str:
@@ -169,4 +172,4 @@ def _as_event(held: Held) -> Event:
     assert held.offset is not None
     ways = held.apex.shape - np.array([held.onset.shape, held.offset.shape])
     strength = float(returning_motion(ways, ways).max())
-    return Event(held.onset, held.apex, held.offset, strength, np.inf, held.is_cut)
+    return Event(held.onset, held.apex, held.offset, strength, np.inf, held.is_cut, MEGC2019[held.emotion])

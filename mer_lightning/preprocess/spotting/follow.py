@@ -44,6 +44,7 @@ class Sample:
         stranger: The face was found anew here, and there is cause to doubt that it is the same person's.
         is_doubted: That has happened, and the person has not been recognised since.
         odds: (4,), the appearance network's log odds of negative, positive, surprise and neutral; empty until measured.
+        picture: (44, 38) uint8, the aligned face that the appearance network has read; empty until measured.
         flow: (2, 20, 16), the non-rigid motion since the last sample, in eye distances; empty until measured.
     """
 
@@ -56,6 +57,7 @@ class Sample:
     stranger: bool = False
     is_doubted: bool = False
     odds: np.ndarray = field(default_factory=lambda: np.empty(0))
+    picture: np.ndarray = field(default_factory=lambda: np.empty(0))
     flow: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     @property

@@ -6,8 +6,9 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from mer_lightning.preprocess.faces.align import resize
 from mer_lightning.preprocess.faces.apex import cells_of, coarse_flow, deformation
-from mer_lightning.preprocess.faces.appearance import log_odds
+from mer_lightning.preprocess.faces.appearance import SIZE, log_odds
 from mer_lightning.preprocess.faces.exposure import even_exposure
 from mer_lightning.preprocess.faces.track import Finder
 from mer_lightning.preprocess.spotting.events import Detector, Event, Needed
@@ -83,5 +84,9 @@ def _measured(samples: list[Sample], steps: Tensor, previous: Sample) -> list[Sa
     """The samples with their shapes and odds, from each one's aligned face and the one before it (N, 2, H, W)."""
     flow = deformation(*even_exposure(steps).unbind(1))
     shapes = cells_of(flow).numpy().cumsum(0) + (0 if previous.shape is None else previous.shape)
-    measures = zip(samples, shapes, log_odds(steps[:, 1]), coarse_flow(flow).numpy(), strict=True)
-    return [replace(sample, shape=shape, odds=odds, flow=its_flow) for sample, shape, odds, its_flow in measures]
+    pictures = resize(steps[:, 1], SIZE)
+    measures = shapes, log_odds(pictures), pictures.round().byte().numpy(), coarse_flow(flow).numpy()
+    return [
+        replace(sample, shape=shape, odds=odds, picture=picture, flow=its_flow)
+        for sample, shape, odds, picture, its_flow in zip(samples, *measures, strict=True)
+    ]
