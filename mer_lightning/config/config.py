@@ -1,6 +1,7 @@
 """A run's settings as plain data, and the objects that they describe."""
 
 import copy
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,13 @@ from mer_lightning.config.execution import Launch, Slurm
 from mer_lightning.config.tracking import Tracking
 from mer_lightning.data import ClipDataModule
 from mer_lightning.data.long_videos import LongVideoModule
-from mer_lightning.errors import require_setting
+from mer_lightning.errors import UserError, require_setting
 from mer_lightning.evaluation.folds import Protocol
-from mer_lightning.evaluation.tasks import Spotting, Task, task_of_settings
-from mer_lightning.import_paths import subclass_named
+from mer_lightning.evaluation.tasks import EMOTION, Spotting, Task, task_of_settings
+from mer_lightning.import_paths import name_of, subclass_named
 from mer_lightning.io.settings_files import flatten
-from mer_lightning.models import Classifier, Model, Network, Rules, Spotter, Trained
+from mer_lightning.models import ActionNet, Classifier, Model, Network, Rules, Spotter, Trained
+from mer_lightning.models.checkpoint import read_weights, the_checkpoint_in
 from mer_lightning.models.spotters.spotter import SpottingNetwork
 from mer_lightning.preprocess.recipe import INPUTS, Recipe
 
@@ -89,7 +91,17 @@ class Config:
         source = self._dataset("source") if self["source"] else None
         data = self._dataset("data", recipe=self.recipe, source=source)
         data.task = self.task
+        data.known_classes = self._find_known_classes()
         return data
+
+    def _find_known_classes(self) -> list[str]:
+        """Returns the classes of the built-in model, or of one made from it, that this run fine-tunes."""
+        start = self["model"]["init_args"].get("initial_weights")
+        if self["model"]["class_path"] != name_of(ActionNet) or not start or self.task != EMOTION:
+            return []
+        with suppress(UserError, OSError, KeyError):  # such weights are refused when the model is built
+            return list(read_weights(the_checkpoint_in(Path(start)))["hyper_parameters"]["classes"])
+        return []
 
     def _dataset(self, section: str, **given: Any) -> ClipDataModule:
         cls = subclass_named(self[section]["class_path"], ClipDataModule)

@@ -21,7 +21,7 @@ from mer_lightning.evaluation.folds import Fold, Protocol, make_folds, select
 from mer_lightning.evaluation.listing import checked
 from mer_lightning.evaluation.tasks import EMOTION, Task
 from mer_lightning.io.files import default_cache, digest
-from mer_lightning.labels import Scheme, fixed_classes, with_neutral_frames
+from mer_lightning.labels import KNOWN, NO_EXPRESSION, Scheme, fixed_classes, with_neutral_frames
 from mer_lightning.preprocess.cache import REVISION, Cache
 from mer_lightning.preprocess.inputs.faces import Still
 from mer_lightning.preprocess.recipe import INPUTS, Recipe
@@ -105,6 +105,7 @@ class ClipDataModule(Dataset, LightningDataModule):
         self.resident_gb = resident_gb
         self.source = source
         self.task: Task = EMOTION
+        self.known_classes: Sequence[str] = ()  # those of the model that is fine-tuned
         self._recipe = recipe or Recipe()
         self._corpus: Corpus | None = None
         self._store: Store | None = None
@@ -258,7 +259,7 @@ class ClipDataModule(Dataset, LightningDataModule):
     def unlearnable(self, folds: Sequence[Fold]) -> list[str]:
         """Returns the classes that one of these folds tests on without a training clip of them."""
         corpus = self.load()
-        in_source = self.classes_in(corpus.source_clips) if self.fixed_classes else set()
+        in_source = self.classes_in(corpus.source_clips) if self.fixed_classes else set(self.known_classes)
         found = set()
         for fold in folds:
             found |= self.classes_in(self.clips(fold.test)) - self.classes_in(self.clips(fold.train)) - in_source
@@ -342,7 +343,19 @@ class ClipDataModule(Dataset, LightningDataModule):
 
         Original labels come from the training side, so that no test label can shape the model.
         """
-        return list(self.fixed_classes) or sorted(self.classes_in(self.clips(fold.train + fold.validation)))
+        return self.choose_classes(self.clips(fold.train + fold.validation))
+
+    def choose_classes(self, clips: Sequence[Clip]) -> list[str]:
+        """Returns the classes of a model that learns from these clips.
+
+        A fine-tuned model keeps its own too, unless the labels name the emotions in another way.
+        """
+        if self.fixed_classes:
+            return list(self.fixed_classes)
+        classes = self.classes_in(clips)
+        new = classes - {*self.known_classes, NO_EXPRESSION}
+        is_alike = new != classes and not new & KNOWN
+        return sorted(classes | set(self.known_classes if is_alike else ()))
 
     def batches(self, rows: Sequence[int], labelled: bool = False) -> Batches:
         """Returns batches of some clips, in order.

@@ -89,7 +89,7 @@ def join(spotted: list[EventRow], true: list[EventRow]) -> tuple[list[VideoEvent
             remarks[doubt].append(key)
         if key not in theirs:
             remarks["Videos that the truth does not list, whose events are false alarms"].append(key)
-        if not partner:
+        if not partner and videos[-1].true:
             remarks["Videos that the events do not list, whose true events are missed"].append(key)
     remarks |= {
         "Videos that are taken to differ, though one table names them nearly alike": _alike(ours) + _alike(theirs),

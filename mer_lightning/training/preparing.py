@@ -28,8 +28,7 @@ _FEW_CLIPS = 20  # no burden anywhere; and unusable clips, which are never cache
 
 def trial_model(config: Config, data: ClipDataModule) -> Model:
     """Builds the model before any pixel is read, so that mistakes show early."""
-    labels = data.fixed_classes or sorted(data.classes_in(data.listings[0].clips))
-    return config.model(list(labels), data.recipe)
+    return config.model(data.choose_classes(data.listings[0].clips), data.recipe)
 
 
 def probe_new_model(config: Config, data: ClipDataModule) -> Probe:

@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 from mer_lightning.evaluation.tasks import Task
 from mer_lightning.import_paths import parameters_of
 from mer_lightning.labels import ACTION_UNITS, MEGC2019, NO_EXPRESSION, is_expression
+from mer_lightning.models.builtin.corrections import Corrections
 from mer_lightning.models.builtin.network import FEATURES, Courses, body
 from mer_lightning.models.model import Model
 from mer_lightning.preprocess.recipe import Tensors
@@ -29,7 +30,7 @@ class Actions(Model):
     """
 
     inputs = ("movement",)
-    revision = 2
+    revision = 3
     default_threshold = 0.35  # for a calibrated probability, F1 peaks at a threshold of half that F1
     knows_units: Tensor
     none_is_apart: Tensor
@@ -40,6 +41,7 @@ class Actions(Model):
         self.emotions = nn.Linear(_WIDTH, len(self.classes))
         self.none = nn.Linear(_WIDTH, 1).requires_grad_(False)
         self.sides = nn.Linear(_WIDTH, 2 * len(ACTION_UNITS)).requires_grad_(False)
+        self.corrections = Corrections()
         self.register_buffer("knows_units", torch.tensor(False))
         self.register_buffer("none_is_apart", torch.tensor(False))
         self.register_load_state_dict_pre_hook(
@@ -84,19 +86,23 @@ class Actions(Model):
 
         `sides` (B, units, 2) are for the person's own left and right, and `units` the likelier of the two.
         """
-        views = [self._outputs(batch)]
-        if self._averages_with_mirror:
-            mirrored = self._outputs(batch | self.mirrored(batch))
-            views.append(mirrored | {"sides": mirrored["sides"].flip(2)})
-        mean = {name: torch.stack([view[name] for view in views]).mean(0) for name in views[0]}
+        mean = self._average_views(batch)
         if self._has_none_apart:
             none = mean["none"][:, None]
             mean["probabilities"] = torch.where(self._is_none, none, mean["probabilities"] * (1 - none))
+        mean = self.corrections(mean.pop("features"), mean)
         if not self._gives_units:
             return {"probabilities": mean["probabilities"]}
         if not self.can_answer_none:
             del mean["none"]
         return mean | {"units": mean["sides"].amax(2)}
+
+    def _average_views(self, batch: Tensors) -> Tensors:
+        views = [self._outputs(batch)]
+        if self._averages_with_mirror:
+            mirrored = self._outputs(batch | self.mirrored(batch))
+            views.append(mirrored | {"sides": mirrored["sides"].flip(2)})
+        return {name: torch.stack([view[name] for view in views]).mean(0) for name in views[0]}
 
     def _outputs(self, batch: Tensors) -> Tensors:
         features = self.features(batch)
@@ -109,6 +115,7 @@ class Actions(Model):
         return {
             "probabilities": self.from_logits(logits),
             "none": none.float().sigmoid(),
+            "features": features,
             "sides": in_the_picture.flip(2),
         }
 

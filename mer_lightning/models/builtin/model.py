@@ -1,20 +1,24 @@
 """The network whose weights ship with the package, as it is trained."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import one_hot
 
 from mer_lightning.data import TrainingSide
 from mer_lightning.errors import require_setting
+from mer_lightning.evaluation.tasks import EMOTION
 from mer_lightning.labels import NO_EXPRESSION, is_expression
 from mer_lightning.models.builtin.actions import Actions, completed
-from mer_lightning.models.checkpoint import the_checkpoint_in
+from mer_lightning.models.checkpoint import read_weights, the_checkpoint_in
 from mer_lightning.models.classifier import Classifier
 from mer_lightning.models.initial_weights import start_for
 from mer_lightning.preprocess.inputs.movement import Movement
 from mer_lightning.preprocess.recipe import Tensors
+from mer_lightning.progress import log
 
 _SHARES_KEPT = 1, 0.75, 0.5, 0.25  # of what was learnt, in the order in which they are tried
 
@@ -62,13 +66,27 @@ class ActionNet(Actions, Classifier):
 
     @torch.no_grad()
     def on_train_end(self) -> None:
-        """Steps back towards the initial weights until it gets no more of its training clips wrong than they did."""
+        """Keeps as much of the training as does no harm, and remembers the clips that it still gets wrong."""
         data, self._training_side = self._training_side, None
         if not (data and self.starts_from):
             return
-        initial = start_for(the_checkpoint_in(self.starts_from), self).weights
+        self._step_back(data, self.starts_from)
+        if self.hparams["freeze"] and self.task == EMOTION:
+            self._remember_errors(data)
+
+    def _step_back(self, data: TrainingSide, start: Path) -> None:
+        """Moves towards the initial weights until it gets no more of its training clips wrong than they did.
+
+        If the clips lack a class, the known classes go all the way back, since nothing kept them from taking its place.
+        """
+        initial = start_for(the_checkpoint_in(start), self).weights
         learnt = {name: one for name, one in self.named_parameters() if one.requires_grad and name in initial}
         ways = {name: one - initial[name].to(one) for name, one in learnt.items()}
+        labels = {clip.emotion for clip in data.clips(data.fold.train)}
+        if self.task == EMOTION and self.hparams["freeze"] and not labels >= set(self.classes):
+            known = self.taken_from(read_weights(the_checkpoint_in(start)))[0]
+            for way in ways.values():
+                way[[name in known for name in self.classes]] = 0
 
         def errors_after(share: float) -> int:
             for name, one in learnt.items():
@@ -78,6 +96,21 @@ class ActionNet(Actions, Classifier):
         at_first = errors_after(0)
         if not any(errors_after(share) <= at_first for share in _SHARES_KEPT):
             errors_after(0)
+
+    def _remember_errors(self, data: TrainingSide) -> None:
+        features, answers, is_wrong = [], [], []
+        for batch in data.batches(data.fold.train, labelled=True):
+            outputs = self.predict_step(batch)
+            top, classes = outputs["probabilities"].max(1)
+            none = outputs.get("none", torch.zeros_like(top))
+            features.append(self._average_views(batch)["features"])
+            answers.append(one_hot(batch["label"], len(self.classes)).float())
+            is_wrong.append((classes != batch["label"]) | (none > top * (1 - none)))
+        wrong = torch.cat(is_wrong)
+        unlearnt = self.corrections.remember(torch.cat(features), torch.cat(answers), wrong)
+        if data.fold.name == "final":
+            message = "It has learnt %d of its %d clips. Too like a clip of another class to be learnt: %d."
+            log.warning(message, len(wrong) - unlearnt, len(wrong), unlearnt)
 
     def _errors(self, data: TrainingSide) -> int:
         """How many of the training clips it gets wrong."""
@@ -95,6 +128,7 @@ class ActionNet(Actions, Classifier):
     def taken_from(self, checkpoint: Mapping[str, Any]) -> tuple[list[str], Tensors]:
         """A class `none` starts as the layer `none` of weights that answer with it."""
         classes, weights = super().taken_from(checkpoint)
+        weights = {name: one for name, one in weights.items() if not name.startswith("corrections.")}
         if "none.weight" in weights:
             weights = completed(weights)
         answers_none = "none.weight" in weights and weights["knows_units"] and all(map(is_expression, classes))
