@@ -81,8 +81,9 @@ class Table:
                 is_moved = any(row["video"] != _name_in_table(one) for one in self.videos for row in self.rows[one])
                 if is_moved or any(rows != before.get(video, []) for video, rows in self.rows.items()):
                     self._write()
-            finally:
+            except BaseException:
                 self._stamp = None  # so that only what is on disk is ever shown
+                raise
 
     def _load(self) -> None:
         now = stamp(self.path) if self.path.exists() else ()
@@ -108,16 +109,17 @@ class Table:
         return alike[0] if identity and len(alike) == 1 else None
 
     def _write(self) -> None:
-        rows = [row.cells for row in self.rows[None]]
         for video in self.videos:
-            whose = {"video": _name_in_table(video), "noteid": _identify(video)}
-            rows += [row.cells | whose for row in self.rows[video]]
+            for row in self.rows[video]:
+                row.cells.update(video=_name_in_table(video), noteid=_identify(video))
+        rows = [row.cells for video in (None, *self.videos) for row in self.rows[video]]
         titles = self._titles | {name: name for name in ("cropped", "fps") if any(name in row for row in rows)}
         titled = ({title: row.get(name) for name, title in titles.items()} for row in rows)
         text = csv_text(titled, list(titles.values()))
         with replacing(self.path.resolve()) as partial:
             # Without the mark of UTF-8, Excel garbles other letters.
             partial.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace"))
+        self._stamp = stamp(self.path)
 
 
 def _name_in_table(video: SpottedVideo) -> str:
