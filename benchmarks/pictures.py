@@ -76,9 +76,10 @@ def spotting(out: Path, work: Path) -> None:
             frames.append(cv2.cvtColor(cv2.resize(face, None, fx=2, fy=2), cv2.COLOR_GRAY2RGB))
     encode(work / "interview.mp4", frames, 30)
     mer.spot(work / "interview.mp4", cropped=True, out=work / "spot.html")
-    with _opened(work / "spot.html", 1280, 820) as page:
+    with mer.check(work) as server, _opened(server.url, 1280, 820) as page:
+        page.click("#videos a")
         page.wait_for_selector("#play:enabled")
-        page.locator("#events tr[data-event]").first.click()
+        page.wait_for_timeout(1000)
         page.keyboard.press("Enter")  # confirms it, and goes to the next
         page.wait_for_timeout(2000)
         page.screenshot(path=out / "spotting-page.png")
@@ -120,7 +121,7 @@ def architecture(out: Path, work: Path) -> None:
         "Run folder": (3, 1, "settings, weights,\npredictions, scores"),
         "Tables and pages": (4, 1, "mer compare,\nexplain, bundle"),
         "Checked events": (0, 0, "a table that\nis a dataset too"),
-        "Spotting page": (1, 0, "a person corrects\nthe events"),
+        "mer check": (1, 0, "a person corrects\nthe events"),
         "Events": (2, 0, "onset, apex, offset\nand class"),
         "mer spot": (3, 0, "with your model,\nor the built-in one"),
         "Videos": (4, 0, "files, or\na camera"),
@@ -130,7 +131,7 @@ def architecture(out: Path, work: Path) -> None:
         axes.text(x, y + 0.15, title, ha="center", va="center", fontsize=11, weight="bold")
         axes.text(x, y - 0.1, text, ha="center", va="center", fontsize=9.5)
     for way in (
-        ["Videos", "mer spot", "Events", "Spotting page", "Checked events", "Dataset"],
+        ["Videos", "mer spot", "Events", "mer check", "Checked events", "Dataset"],
         ["Dataset", "Input", "Splitter", "Model", "Run folder", "Tables and pages"],
         ["Task", "Model"],
         ["Run folder", "mer spot"],
@@ -148,11 +149,11 @@ def _arrow(axes: Axes, start: np.ndarray, end: np.ndarray) -> None:
 
 
 @contextmanager
-def _opened(file: Path, width: int, height: int) -> Iterator[Page]:
+def _opened(file: Path | str, width: int, height: int) -> Iterator[Page]:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": width, "height": height}, offline=True)
-        page.goto(file.as_uri())
+        page = browser.new_page(viewport={"width": width, "height": height})
+        page.goto(file.as_uri() if isinstance(file, Path) else file)
         yield page
 
 

@@ -1,5 +1,7 @@
 """Expressions that anyone can see, in real videos: large, held, repeated, or made while the head moves."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import torch
 import mer_lightning as mer
 from mer_lightning.api.inference import load_predictor
 from mer_lightning.clip import Clip
+from mer_lightning.inference.evidence import judge_event
 from mer_lightning.inference.spot import spot, unsure_at
 from mer_lightning.preprocess.compute import compute_inputs
 from mer_lightning.preprocess.faces import appearance, track
@@ -43,11 +46,11 @@ def test_smiles_in_quick_succession_are_each_found(builtin, smile):
     assert emotions(spot(builtin, smile([*REST, *once * 3, *REST]))[0]) == ["positive"] * 3
 
 
-def test_a_smile_that_is_held_for_longer_than_frames_are_kept_is_one_event_that_says_it_is_cut(builtin, smile):
+def test_a_smile_that_is_held_for_longer_than_frames_are_kept_is_one_event(builtin, smile):
     result, _ = spot(builtin, smile([*REST, *RISE, *[38, 39, 40, 39] * 75]))
     (event,) = result["events"]
     assert (event["prediction"], event["onset"]) == ("positive", pytest.approx(len(REST) + 2, abs=3))
-    assert "end was not seen" in event["warning"]
+    assert not event["warning"]  # since the look is plain
 
 
 def test_a_smile_that_dips_is_not_taken_for_the_resting_face(smile):
@@ -125,3 +128,35 @@ def test_an_event_in_which_no_face_is_detected_is_read_by_following_the_face_fro
     detect = track.find_faces
     monkeypatch.setattr(track, "find_faces", lambda frame, yunet: detect(frame) if frame.tobytes() in before else [])
     assert builtin.predict(clip)["probabilities"] == pytest.approx(found, abs=0.02)
+
+
+def test_a_smile_under_a_mask_gets_no_emotion(real_data, tmp_path):
+    mask = "-t", "3", "-vf", "drawbox=135:275:215:150:0x9cc3e0:fill"
+    video = ffmpeg("-i", real_data / "expressions/d19.mp4", *mask, tmp_path / "mask.mp4")
+    events = mer.spot(video, yunet=next(real_data.glob("yunet/*.onnx")))
+    assert len(events) and set(events["prediction"].fillna("none")) == {"none"}
+    assert events["warning"].str.contains("covered").all()
+
+
+@pytest.mark.parametrize(("face", "first"), [(None, None), ("right", "positive"), ("540,200", "positive")])
+def test_the_user_chooses_whom_to_follow(face, first, real_data, tmp_path):
+    both = "-i", real_data / "expressions/d18.mp4", "-i", real_data / "expressions/d19.mp4", "-t", "3.6"
+    side_by_side = "[0]scale=360:360[l];[1]scale=300:300,pad=360:360:30:30[r];[l][r]hstack"
+    events = mer.spot(ffmpeg(*both, "-filter_complex", side_by_side, tmp_path / "gallery.mp4"), face=face)
+    assert (events["prediction"].tolist() == ["positive"] * 3) == bool(first)
+    assert events["warning"].str.contains("several faces").all() == (face is None)
+
+
+def test_a_class_must_agree_with_the_look_of_the_face(builtin, smile):
+    _, scan = spot(builtin, smile([*REST, *RISE, *[38] * 15, *RISE[::-1], *REST]))
+    (held,) = scan.events
+    said = {"prediction": "negative", "probabilities": {"negative": 0.95}, "notes": []}
+    for event in (held, replace(held, emotion=None)):  # the second is a movement within a smile
+        assert judge_event(event, said, is_builtin=True)["prediction"] is None
+        assert judge_event(event, said, is_builtin=False)["prediction"] == "negative"
+    assert judge_event(held, said | {"notes": ["the head turns"]}, is_builtin=True)["prediction"] == "positive"
+
+
+def test_neutral_speech_gets_no_emotion_from_its_lips_and_brows(real_data):
+    videos = [real_data / f"javased/{name}-01_01.mp4" for name in ("01-03", "02-03", "02-04")]
+    assert set(mer.spot(videos)["prediction"].fillna("none")) == {"none"}

@@ -16,6 +16,7 @@ import mer_lightning as mer
 from benchmarks.calibration import calibration_error
 from mer_lightning.models import Trained
 from mer_lightning.models.builtin import shipped
+from mer_lightning.models.builtin.corrections import Corrections
 from mer_lightning.preprocess.faces.window import Window, choose_frames
 from tests import drawn_faces
 from tests.helpers import ROOT, ffmpeg, rows, run, save_video, write_rows
@@ -197,3 +198,22 @@ def test_a_window_rises_and_falls_around_the_apex():
     window = Window("rise_and_fall", 7)
     assert choose_frames(window, np.arange(19) / 30, 3, 6) == [3, 4, 5, 6, 10, 14, 18]
     assert choose_frames(window, np.arange(7) / 30, 0, 6) == [0, 2, 4, 6, 6, 6, 6]
+
+
+def test_fine_tuning_learns_a_correction_and_keeps_the_classes_that_its_clips_lack(own_faces, tmp_path):
+    clips = rows(own_faces)
+    kept = [row for row in clips if row["label"] != "surprise"]
+    kept[0] |= {"label": "none"}
+    everything = write_rows(own_faces.with_name("all.csv"), clips)
+    tuned = mer.train("finetune", {"data.root": write_rows(own_faces, kept), "final": True}, out=tmp_path / "run")
+    assert mer.predict(own_faces, tuned)["prediction"].tolist() == [row["label"] for row in kept]
+    before, after = (mer.predict(everything, model)["prediction"] == "surprise" for model in ("builtin", tuned))
+    assert before.any() and (after == before).all()
+
+
+def test_a_correction_that_cannot_be_told_from_another_clip_is_counted_and_not_learnt():
+    corrections = Corrections()
+    features = torch.tensor([[1.0, 0, 0], [1, 0.001, 0], [0, 1, 0]])
+    assert corrections.remember(features, torch.eye(2)[[0, 1, 1]], torch.tensor([False, True, True])) == 1
+    outputs = corrections(features, {"probabilities": torch.eye(2)[[0, 0, 0]], "none": torch.zeros(3)})
+    assert outputs["probabilities"].argmax(1).tolist() == [0, 0, 1]
