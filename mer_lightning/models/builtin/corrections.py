@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-_REACH = 0.6  # the farthest that a correction holds, between features of length 1
+_REACH = 0.35  # the farthest that a correction holds, between features of length 1
 _ALIKE = 0.05  # nearer clips cannot be told apart
 
 
