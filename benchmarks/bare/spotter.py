@@ -24,7 +24,8 @@ def measure(path, yunet):
     capture, frames = cv2.VideoCapture(str(path)), []
     while (frame := capture.read()[1]) is not None:
         frames.append(frame)
-    faces = cv2.FaceDetectorYN.create(yunet, "", frames[0].shape[1::-1], 0.3).detect(frames[0])[1]
+    detector = cv2.FaceDetectorYN.create(yunet, "", frames[0].shape[1::-1], 0.3)
+    faces = next(found for frame in frames if (found := detector.detect(frame)[1]) is not None)
     x, y, width, height = faces[0, :4].clip(0).astype(int)
     greys = (cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) for frame in frames)
     crops = [cv2.resize(grey[y : y + height, x : x + width], (128, 128)) for grey in greys]

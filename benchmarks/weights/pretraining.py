@@ -123,7 +123,7 @@ def _train(filmed: Tensors, steps: int, seed: int) -> tuple[nn.Module, nn.Module
     network = body().to(memory_format=torch.channels_last)
     heads = nn.ModuleDict({name: nn.Linear(FEATURES, size) for name, size in _HEADS.items()})
     optimizer = torch.optim.AdamW([*network.parameters(), *heads.parameters()], 0.004, weight_decay=0.05, fused=True)
-    schedule = decaying(optimizer, steps, warm_up=True)
+    schedule = decaying(optimizer, steps, rising=steps // 5)
     for _ in range(steps):
         batch = sampler.batch()
         features = network(courses(batch["movement"], batch["measured"]))

@@ -30,6 +30,7 @@ def compare(
     allow_leaks: bool = False,
     namesakes: Namesakes | None = None,
     ablation: bool | Mapping[str, str] = False,
+    trials: bool = False,
     trust_code: bool = False,
 ) -> pd.DataFrame:
     """Ranks runs by their scores, and tests the differences between them.
@@ -50,6 +51,7 @@ def compare(
             `different` people.
         ablation: Whether to tabulate which parts each run has, and its difference from the full method, which is the
             `reference`. A dictionary also names some parts, as in `{"model.attend": "attention"}`.
+        trials: Whether the tables and figures show all of a sweep's trials, and not only its nested run or best trial.
         trust_code: Whether to import and run the copy of the code that a run holds.
 
     Returns:
@@ -78,6 +80,7 @@ def compare(
         allow_leaks,
         namesakes,
         ablation if isinstance(ablation, Mapping) else {} if ablation else None,
+        trials,
     )
     with reading(trust_code):
         return as_table(
@@ -111,6 +114,7 @@ def write_comparisons(paths: list[Path], choices: Choices, files: list[Path], fi
     """Compares the runs, and writes each of the files in the format of its suffix."""
     from mer_lightning.comparison import collecting
     from mer_lightning.io.outputs import Output, check_all
+    from mer_lightning.report.comparison_page import comparison_page, export_text
 
     require(paths or choices.candidates, "Name the runs or sweeps to compare.")
     for file in files:
@@ -125,22 +129,6 @@ def write_comparisons(paths: list[Path], choices: Choices, files: list[Path], fi
         check_all([*outputs, *folder.outputs])
         folder.write()
     for output in outputs:
-        output.write(_as_file(groups, output.path.suffix))
+        suffix = output.path.suffix
+        output.write(comparison_page(groups) if suffix == ".html" else export_text(groups, suffix))
     return groups
-
-
-def _as_file(groups: list[Group], suffix: str) -> str:
-    """Returns the text of a file with this suffix.
-
-    In Markdown and LaTeX, an ablation's table replaces the standard one.
-    """
-    from mer_lightning.report.ablation_table import ablation_table
-    from mer_lightning.report.comparison_page import comparison_page
-    from mer_lightning.report.exports import as_text
-
-    if suffix == ".html":
-        return comparison_page(groups)
-    if groups[0].ablation and suffix != ".csv":
-        table = ablation_table(groups[0])
-        return table.markdown() if suffix == ".md" else table.latex()
-    return as_text(groups, suffix)

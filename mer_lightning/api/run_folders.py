@@ -61,12 +61,14 @@ def bundle(
 def _run_folders(paths: Sequence[PathLike]) -> list[Path]:
     from mer_lightning.io.folders import search
     from mer_lightning.runs.run import Run
+    from mer_lightning.runs.sweep_folder import NESTED
 
     folders: dict[Path, None] = {}
     for path in map(as_path, paths):
         found = search(path, Run.exists)
         require(found, f"{path} is not a run folder, and holds none.")
-        folders |= dict.fromkeys(folder.resolve() for folder in found)
+        folders |= dict.fromkeys(folder.resolve() for folder in found if NESTED not in Run(folder).record)
+    require(folders, "A nested run is made of its trials, and mer compare makes it again. Bundle the whole sweep.")
     return list(folders)
 
 

@@ -211,7 +211,7 @@ def evaluation_layers(model: Path, given: list[Layer]) -> list[Layer]:
     keys = Tree.of(given).origins
     fixed = {key.partition(".")[0] for key in keys} & {"model", "source", "final", "repeats"}
     fixed |= {key for key in keys if key.startswith(("preprocess", "protocol"))}
-    fixed -= {"preprocess.align.yunet"}
+    fixed -= {"preprocess.align.yunet", "preprocess.map.crop"}
     require(not fixed, f"An evaluation uses the model as it was trained, so {', '.join(sorted(fixed))} cannot be set.")
     trained = Trained(os.fspath(model))
     only_tests = {"protocol.name": "test_only", "keep_weights": False}

@@ -58,6 +58,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     scope.is_whole_process = arguments is None
     try:
         with scope.reading(trust_code=TRUST_CODE in options):
+            if command in ("train", "evaluate", "prepare"):
+                from mer_lightning.config.spelling import refuse_mistyped
+
+                refuse_mistyped([word for word in options if word != TRUST_CODE])
             with scope.importing():
                 module = importlib.import_module(f"mer_lightning.cli.{command}")
             module.main([word for word in options if word != TRUST_CODE])

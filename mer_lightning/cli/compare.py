@@ -52,6 +52,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "--allow_leaks", action="store_true", help="show tables of predictions that leak, but do not rank them"
     )
+    parser.add_argument("--trials", action="store_true", help="give each trial of a sweep a row in tables and figures")
     add_namesakes(parser)
     parser.add_argument("--wandb", metavar="ENTITY/PROJECT", help="create the matching workspace in this W&B project")
     add_trust_code(parser)
@@ -63,7 +64,9 @@ def main(arguments: list[str]) -> None:
         candidates = given.paths if given.candidates == [] else given.candidates or ()
         names = dict(given.name or ())
         parts = dict(given.part or ()) if given.ablation or given.part else None
-        choices = Choices(names, given.reference, candidates, given.quoted, given.allow_leaks, given.namesakes, parts)
+        choices = Choices(
+            names, given.reference, candidates, given.quoted, given.allow_leaks, given.namesakes, parts, given.trials
+        )
         print_comparison(write_comparisons(given.paths, choices, files, given.figures))
         for file in filter(None, (*files, given.figures)):
             print(f"Written: {file}")

@@ -18,9 +18,11 @@ from mer_lightning.evaluation.predictions import as_predictions
 from mer_lightning.evaluation.tasks import Task
 from mer_lightning.io import layout
 from mer_lightning.io.folders import search
+from mer_lightning.progress import log
 from mer_lightning.runs import pooling
+from mer_lightning.runs.nested import write_nested
 from mer_lightning.runs.run import Run, refuse_spotting
-from mer_lightning.runs.sweep_folder import read_sweep, varied
+from mer_lightning.runs.sweep_folder import NESTED, is_sweep, read_sweep, varied
 from mer_lightning.runs.tuned import AS_A_TRIAL
 
 _NOT_IMPORTED = "stored scores; --trust_code runs its task to rank it"
@@ -37,6 +39,7 @@ class Choices:
     allow_leaks: bool = False
     namesakes: Namesakes | None = None
     ablation: Mapping[str, str] | None = None  # the names of its parts; None for no ablation
+    trials: bool = False
 
 
 def compare(paths: Sequence[Path], choices: Choices | None = None) -> list[Group]:
@@ -69,6 +72,8 @@ def _grouped(entries: list[ComparedRun], choices: Choices) -> list[Group]:
         reference = ablation.reference
         _give_titles(named, {entry: changes_in_words(ablation, entry) for entry in ablation.entries})
     groups = [ranked(alike, _protocol(alike[0]), reference) for alike in kinds]
+    for group in groups:
+        group.shows_trials = choices.trials
     if ablation:
         groups[0].ablation = ablation
     for group in groups[1:]:
@@ -97,10 +102,10 @@ def _ablation(
     names: Mapping[str, str],
 ) -> Ablation:
     """The ablation of the runs that are `alike`, with a warning that names any other run."""
-    runs = [entry for entry in alike if entry.settings]
+    runs = [entry for entry in alike if entry.settings and not entry.is_nested]
     require(reference is None or reference in runs, "The reference of an ablation must be a run, and not a table.")
     ablation = ablation_of(runs, reference, names)
-    if others := [entry.name for entry in everyone if entry.settings and entry not in runs]:
+    if others := [entry.name for entry in everyone if entry.settings and not entry.is_nested and entry not in runs]:
         ablation.warnings.append(f"Left out as partial or not comparable: {', '.join(others)}.")
     return ablation
 
@@ -127,6 +132,11 @@ def _found_in(path: Path) -> list[Path]:
             path.resolve().parent if path.name == layout.PREDICTIONS and Run.exists(path.parent) else path.resolve()
         ]
     refuse_spotting(path)
+    for sweep in search(path, is_sweep):
+        try:
+            write_nested(sweep)
+        except (OSError, NotImportable) as error:
+            log.warning("The nested run of %s could not be renewed: %s", sweep, error)
     found = search(path, Run.exists)
     require(found, f"{path} is not a run folder, and holds none.")
     return [folder.resolve() for folder in found]
@@ -188,7 +198,11 @@ def _entry(run: Run, name: str, found: pooling.Results | None) -> ComparedRun:
     code = {f"code.{part}": value[:10] for part, value in run.record.get("code", {}).items()}
     data = {"opening": run.record["data_id"], **run.record.get("data", {})}
     entry = ComparedRun(run.folder, name, settings=defining(run.settings) | code, data=data, whole_task=run.task)
-    entry.sweep = read_sweep(run.folder.parent)
+    entry.is_nested = NESTED in run.record
+    entry.sweep = None if entry.is_nested else read_sweep(run.folder.parent)
+    if entry.is_nested:  # its folds have settings of their own
+        swept = run.record["swept"]
+        entry.settings = {key: None if key in swept else value for key, value in entry.settings.items()}
     entry.is_users_code = run.record["is_users_code"]
     entry.protocol = run.protocol["title"]
     entry.trained_on = run.trained_on

@@ -55,6 +55,7 @@ class ComparedRun:
     notes: list[str] = field(default_factory=list)
     is_users_code: bool = False
     is_candidate: bool = False
+    is_nested: bool = False
     against_reference: Estimate | None = None
     corrected: Estimate | None = None
     other_seeds: list[Path] = field(default_factory=list)
@@ -116,6 +117,8 @@ class ComparedRun:
         if key not in self.settings:
             return "on" if any(other.startswith(f"{key}.") for other in self.settings) else ""
         value = self.settings[key]
+        if self.is_nested and value is None:
+            return ""
         if isinstance(value, str):
             return value.rpartition(".")[2] if key in CLASSES and "/" not in value else value
         return f"{value:.4g}" if isinstance(value, float) else json.dumps(value)
@@ -172,17 +175,29 @@ class Group:
     Attributes:
         margins: Half the width of each pair's interval; None with too few subjects.
         comparisons: How many those intervals allow for.
+        background: The findings that explain the method, which the terminal leaves to the page.
     """
 
     title: str
     entries: list[ComparedRun]
     ranked: bool
     findings: list[str] = field(default_factory=list)
+    background: list[str] = field(default_factory=list)
     reference: ComparedRun | None = None
     margins: Margins | None = None
     comparisons: int = 1
     quoted: list[Quoted] = field(default_factory=list)
     ablation: Ablation | None = None
+    shows_trials: bool = False
+
+    @property
+    def for_paper(self) -> list[ComparedRun]:
+        """The rows of a paper's table, in which a sweep is its nested run, or else its best trial."""
+        if self.shows_trials or self.ablation:
+            return self.entries
+        nested = {entry.path.parent for entry in self.entries if entry.is_nested}
+        hidden = [one for trials in sweeps(self.entries) for one in trials[trials[0].path.parent not in nested :]]
+        return [entry for entry in self.entries if entry not in hidden]
 
     @property
     def is_trained_alike(self) -> bool:
@@ -233,7 +248,7 @@ def differing(entries: Sequence[ComparedRun]) -> list[str]:
     """The settings with more than one value. One that only some classes have counts among those classes' runs."""
     values = defaultdict(set)
     for entry in entries:
-        for key, value in entry.settings.items():
+        for key, value in () if entry.is_nested else entry.settings.items():
             values[key].add(json.dumps(value))
     turned_off = {key for key in values if any(other.rpartition(".")[0] == key for other in values)}
     return [key for key in values if len(values[key]) > 1 or (key in turned_off and values[key] == {"null"})]
@@ -284,6 +299,8 @@ def _plain_title(entry: ComparedRun, keys: Sequence[str]) -> str:
     """The title of a run that is no trial. `keys` are the settings that differ between the runs of its model."""
     if not entry.settings:
         return PurePosixPath(entry.name).stem
+    if entry.is_nested:
+        return entry.path.name if entry.name == entry.path.name else f"{entry.path.parent.name}, nested"
     if not _DEFAULT_FOLDER.fullmatch(entry.path.name) or len(keys) > _MOST_IN_A_TITLE:
         return entry.path.name
     model = entry.setting_text("model")
@@ -302,6 +319,8 @@ def settings_in_words(entry: ComparedRun, keys: Sequence[str]) -> str:
         """One setting and its value."""
         text = entry.setting_text(key)
         symbol = re.split("[ .]", setting_title(key))[-1]
+        if sum(other.endswith(f".{symbol}") for other in keys) > 1:
+            symbol = ".".join(key.split(".")[-2:])
         return text if key == "model" else f"{symbol} = {text}"
 
     return ", ".join(one(key) for key in keys if entry.setting_text(key))

@@ -12,7 +12,7 @@ from mer_lightning.evaluation import paired
 from mer_lightning.evaluation.predictions import counts_by_fold, counts_by_person
 from mer_lightning.evaluation.selection import Estimate, corrected_for_selection
 from mer_lightning.readers import dataset_title
-from mer_lightning.runs.sweep_folder import scored_trials
+from mer_lightning.runs.sweep_folder import read_sweep, scored_trials
 
 
 def ranked(entries: list[ComparedRun], protocol: str, reference: ComparedRun | None) -> Group:
@@ -31,7 +31,8 @@ def ranked(entries: list[ComparedRun], protocol: str, reference: ComparedRun | N
         if best["intervals"]:
             _pair(group, counts, sizes)
         group.findings += _on_selection(group, dict(zip(entries, counts, strict=True)), sizes)
-        group.findings += _on_verdicts(group)
+        group.background += _on_verdicts(group)
+        group.findings += group.background
     group.findings += dict.fromkeys(filter(None, (entry.known_metrics.get("tuned") for entry in entries)))
     if any(entry.other_seeds for entry in entries):
         group.findings.append("Runs that differ only in their seed are one row, with the mean of their scores.")
@@ -141,6 +142,10 @@ def _on_selection(group: Group, counts: dict[ComparedRun, np.ndarray], sizes: np
             f"{best[task.validation_score]:.3f}, which played no part in the choice."
         )
         return
+    for entry in (entry for entry in group.entries if entry.is_nested):
+        text = f"In {entry.title}, each fold took the trial that was best on its own validation subjects."
+        is_known = (read_sweep(entry.path.parent) or {}).get("method")
+        yield text if is_known else f"{text} If the agents' search was Bayesian, even that score is optimistic."
     candidates = [entry for entry in group.entries if entry.is_candidate]
     others = [entry for entry in group.entries if not entry.is_candidate]
     for rivals in filter(None, (candidates, *sweeps(others))):

@@ -98,6 +98,7 @@ def code_named_by(settings: Mapping[str, Any]) -> Code:
 def bare_names(settings: Mapping[str, Any]) -> list[str]:
     """The names of the task, the protocol, the inputs and pooled datasets, each of which may be an import path."""
     names = [settings.get("task", ""), settings["protocol"]["name"], *input_names(settings["preprocess"]["inputs"])]
+    names += filter(None, [settings["data"]["init_args"].get("sampler")])
     for section in ("data", "source"):
         names += (settings[section] and settings[section]["init_args"].get("roots")) or ()
     return names

@@ -75,6 +75,10 @@ def from_flags(words: Sequence[str]) -> list[Layer]:
 
 
 def _flag_value(key: str, text: str) -> Any:
+    if key == "preprocess.map.crop" and "," in text:
+        return Word(f"[{text.strip('[]')}]")
+    if key == "data.root" and text.startswith("[") and not Path(text).exists():
+        return load_names(text)
     return load_names(text) if key in LISTS_OF_NAMES else Word(text)
 
 

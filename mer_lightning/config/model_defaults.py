@@ -14,7 +14,7 @@ from mer_lightning.evaluation.tasks import Spotting, task_class
 from mer_lightning.import_paths import locate, name_of, parameters_of
 from mer_lightning.io import layout
 from mer_lightning.models import ActionNet, Classifier, Network, Spotter, Trained
-from mer_lightning.models.adapters import network
+from mer_lightning.models.adapters import network, zoo
 from mer_lightning.own_code.modules import is_shipped
 from mer_lightning.preprocess.recipe import INPUTS, input_class, input_names
 from mer_lightning.readers import list_clips
@@ -50,6 +50,10 @@ def with_model_defaults(layers: Sequence[Layer]) -> Tree:
         kind == "network" or (kind == "model" and issubclass(locate(class_path), Classifier))
     ):
         below["protocol.validation"] = _SPOTTERS_VALIDATION
+    if loaded(tree.values["data"].get("sampler")):
+        is_network = kind == "network" or (kind == "model" and issubclass(locate(class_path), Classifier))
+        require_setting(is_network, f"data.sampler orders a network's batches, but {class_path} is fitted at once.")
+        below.pop("data.balance", None)  # the sampler decides how often a class is seen
     if kind == "estimator":
         require_setting(
             not (tree.is_users("data.balance") and loaded(tree.values["data"]["balance"])),
@@ -134,6 +138,8 @@ def _declared_inputs(cls: Any, class_path: str) -> list[str]:
     """Returns the inputs that a model names in its `inputs` or, as a plain network, in the arguments of `forward`."""
     if declared := getattr(cls, "inputs", None):
         return input_names(declared)
+    if zoo.takes_video(class_path):
+        return ["frames"]
     arguments = network.forward_names(cls) if kind_of(class_path) == "network" else []
     if arguments and set(arguments) <= {"flow", "video"} and "video" in arguments:
         return ["streams"]
@@ -144,7 +150,7 @@ def _usual_input(tree: Tree) -> str:
     """Returns the input that suits the data, going by its first clip."""
     arguments = dict(tree.values["data"])
     cls = locate(arguments["class_path"])
-    root = root_of(cls.kind, arguments.get("root"))
+    root = None if isinstance(arguments.get("root"), list) else root_of(cls.kind, arguments.get("root"))
     if root is None:
         return "motion" if issubclass(cls, LongVideoModule) else "map"
     return (

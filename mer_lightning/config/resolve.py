@@ -20,6 +20,7 @@ from mer_lightning.config.layers import LISTS_OF_NAMES, ImportPath, Layer, Word,
 from mer_lightning.config.merge import CLASS_SECTIONS, TEXT
 from mer_lightning.config.model_defaults import with_model_defaults
 from mer_lightning.config.schema import with_defaults
+from mer_lightning.config.spelling import SECTIONS
 from mer_lightning.errors import BadSetting, require_setting
 from mer_lightning.import_paths import class_and_arguments, locate, name_of, parameters_of
 from mer_lightning.io import layout
@@ -33,10 +34,6 @@ from mer_lightning.readers import dataset_class
 from mer_lightning.readers.dataset import root_of
 from mer_lightning.readers.units import chosen_units
 
-_ORDER = (
-    *("out", "seed", "repeats", "final", "keep_weights", "leak_gauge", "task", "units", "recogniser"),
-    *("data", "source", "preprocess", "model", "protocol", "trainer", "launch", "wandb"),
-)
 # Settings that name classes, each with their base and the package in which a bare name is looked for.
 _NAMING = {
     "model.optimizer": (Optimizer, "torch.optim"),
@@ -61,6 +58,9 @@ def resolve(layers: Sequence[Layer]) -> Config:
     for section, name in (key.split(".") for key in LISTS_OF_NAMES):
         if isinstance(one := values.get(section, {}).get(name), str):
             values[section][name] = [one]
+    if isinstance(roots := values["data"].get("root"), list) and roots:
+        require_setting("roots" in parameters_of(schema["data"]), "Only --data Maps takes a list of folders.")
+        values["data"] |= {"root": roots[0], "roots": {str(number): one for number, one in enumerate(roots[1:], 2)}}
     if values.get("units") is not None:
         values["units"] = _unit_numbers(values["units"])
     # jsonargparse would read a path such as `CK+: all` as YAML, and build the classes that settings name.
@@ -75,7 +75,7 @@ def resolve(layers: Sequence[Layer]) -> Config:
     settings["model"]["init_args"] |= arguments
     for section in class_paths.keys() - {"model"}:
         _find_roots(settings[section])
-    config = Config({name: settings.get(name) for name in _ORDER}, resume=settings["resume"]).checked()
+    config = Config({name: settings.get(name) for name in SECTIONS}, resume=settings["resume"]).checked()
     if config["keep_weights"] and classes.kind_of(class_paths["model"]) == "estimator":
         estimator_storage.dumps(built(config["model"]))  # what fitting adds to it is tried in the first fold
     return config
@@ -227,4 +227,4 @@ def _find_roots(setting: dict[str, Any]) -> None:
     if "root" in arguments:
         arguments["root"] = _path("root", root_of(str(kind), arguments["root"]))
     for name, root in (arguments.get("roots") or {}).items():
-        arguments["roots"][name] = _path("root", root_of(dataset_class(name).kind, root))
+        arguments["roots"][name] = _path("root", root or root_of(dataset_class(name).kind, None))

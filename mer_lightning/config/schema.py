@@ -11,6 +11,7 @@ from lightning import Trainer
 
 from mer_lightning.config.classes import SET_BY_THE_RUN
 from mer_lightning.config.execution import Launch
+from mer_lightning.config.spelling import TRAINER_FLAGS
 from mer_lightning.config.tracking import Tracking
 from mer_lightning.errors import BadSetting
 from mer_lightning.evaluation.folds import Protocol
@@ -18,25 +19,6 @@ from mer_lightning.preprocess.recipe import Recipe
 
 # What jsonargparse says of every optional section, around the line that names the mistake.
 _ABOUT_UNIONS = re.compile(r"Union subtypes$|^Subtypes: |^Errors:$|'NoneType'>$|^Given value type: |NestedArg")
-
-# The others would break a fold's isolation, its resuming or its score, or are handled by the run.
-_TRAINER_FLAGS = {
-    "accelerator": "cpu, gpu, or auto for a CUDA GPU if there is one.",
-    "accumulate_grad_batches": "How many batches make one step of the optimiser.",
-    "benchmark": "Let cuDNN time its kernels and take the fastest, which makes results vary.",
-    "detect_anomaly": "Name the operation that first gives NaN. This is slow.",
-    "deterministic": "Null uses deterministic kernels on a GPU where they exist. False trades that for speed.",
-    "devices": "How many devices train one fold together, by DDP. Null gives each fold one, and uses all GPUs.",
-    "gradient_clip_algorithm": "Clip gradients by their norm or by their value.",
-    "gradient_clip_val": "The size at which gradients are clipped.",
-    "max_epochs": "How many epochs each fold trains.",
-    "max_steps": "End a fold after so many steps; -1 sets no limit.",
-    "num_nodes": "How many machines train one fold together.",
-    "precision": "32-true, 16-mixed or bf16-mixed.",
-    "profiler": "One of Lightning's profilers, such as simple.",
-    "strategy": "auto or ddp.",
-    "sync_batchnorm": "Under DDP, compute BatchNorm's statistics over all devices.",
-}
 
 
 def build_parser(classes: Mapping[str, type], **options: Any) -> ArgumentParser:
@@ -64,10 +46,10 @@ def build_parser(classes: Mapping[str, type], **options: Any) -> ArgumentParser:
     parser.add_class_arguments(Recipe, "preprocess")
     add_class(parser, "model", classes.get("model"))
     parser.add_class_arguments(Protocol, "protocol")
-    parser.add_class_arguments(Trainer, "trainer", skip={*inspect.signature(Trainer).parameters} - {*_TRAINER_FLAGS})
+    parser.add_class_arguments(Trainer, "trainer", skip={*inspect.signature(Trainer).parameters} - {*TRAINER_FLAGS})
     for action in parser._actions:  # Lightning's own help describes other defaults and devices than ours
         if action.dest.startswith("trainer."):
-            action.help = _TRAINER_FLAGS.get(action.dest.removeprefix("trainer."), action.help)
+            action.help = TRAINER_FLAGS.get(action.dest.removeprefix("trainer."), action.help)
     callbacks = "Lightning callbacks, each a name or a class_path with init_args."
     parser.add_argument("--trainer.callbacks", type=list | None, help=callbacks)
     # Lightning's defaults would start DDP on any machine with two GPUs, and train for 1000 epochs.

@@ -45,6 +45,7 @@ class Batch(_Dictionary[str, Tensor]):
     labelled batch also has `label`. A training batch has all the `Targets` of the run's task, and these, each (B,):
 
     - `share`: like `weight`, but without balancing.
+    - `subject`: its person, as a number from 0 among the training subjects.
     - `domain`: 1 for a clip of the source domain, and else 0.
     - `draw`: the clip's place among the training clips, for random choices that must not depend on the rank.
 

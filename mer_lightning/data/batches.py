@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from mer_lightning.data.batch import Batch, Targets
 from mer_lightning.data.corpus import Corpus
+from mer_lightning.data.samplers import draw_order
 from mer_lightning.data.store import Store
 from mer_lightning.errors import require
 from mer_lightning.evaluation.tasks import Task
@@ -87,12 +88,31 @@ class TrainingBatches(Batches):
     epoch: Callable[[], int]
     rank: int
     ranks: int
+    sampler: str | None = None
     _tables: dict[tuple[Task, bool], Targets] = field(default_factory=dict, init=False)
 
+    def __len__(self) -> int:
+        return math.ceil(self._count / self.batch_size)
+
+    @cached_property
+    def _count(self) -> int:
+        """The clips of an epoch."""
+        return len(self._draw_order(0))
+
+    @cached_property
+    def _subjects(self) -> Tensor:
+        return torch.from_numpy(np.unique([self.corpus.clips[row].group for row in self.rows], return_inverse=True)[1])
+
+    def _draw_order(self, epoch: int) -> np.ndarray:
+        if not self.sampler:
+            return np.random.default_rng([self.seed, epoch]).permutation(len(self.rows))
+        labels = self._table(self.task, False).label.numpy().copy()
+        return draw_order(self.sampler, labels, self._subjects.numpy().copy(), self.batch_size, [self.seed, epoch])
+
     def __iter__(self) -> Iterator[Batch]:
-        count = len(self.rows)
-        order = torch.from_numpy(np.random.default_rng([self.seed, self.epoch()]).permutation(count))
-        order = torch.cat([order, order[-1:].expand(-count % self.ranks)])
+        order = torch.from_numpy(self._draw_order(self.epoch()))
+        require(len(order) == self._count, f"{self.sampler} must give the same number of clips in every epoch.")
+        order = torch.cat([order, order[-1:].expand(-self._count % self.ranks)])
         of_rank = order[self.rank :: self.ranks]
 
         @cache
@@ -103,6 +123,7 @@ class TrainingBatches(Batches):
 
         rows = torch.tensor(self.rows)[of_rank]
         columns = {"row": rows, "draw": of_rank, "domain": (rows >= self.corpus.n_target_clips).float()}
+        columns["subject"] = self._subjects[of_rank]
         columns["share"] = self._normalised(torch.ones(len(order)))
         columns |= {name: value for name, value in targets_of(self.task, True)._asdict().items() if value is not None}
         if self.task.secondary:
@@ -113,7 +134,7 @@ class TrainingBatches(Batches):
     def _normalised(self, weights: Tensor) -> Tensor:
         """This rank's part of the weights of an epoch's clips, which are in their shuffled order."""
         places = torch.arange(len(weights))
-        weights = weights * (places < len(self.rows))
+        weights = weights * (places < self._count)
         batch = places // self.batch_size
         totals = torch.zeros(len(self)).index_add_(0, batch, weights).clamp(min=1e-12)
         return (weights * self.ranks / totals[batch])[self.rank :: self.ranks]

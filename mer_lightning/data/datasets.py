@@ -1,10 +1,14 @@
 """Each shipped dataset as a DataModule. Its facts are in `readers`, and docs/datasets.md shows its layout."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal
 
 from mer_lightning.clip import Listing
 from mer_lightning.data.module import ClipDataModule
+from mer_lightning.errors import require
 from mer_lightning.readers import casme2, casme3, ckplus, fer2013, four_dme, manifest, maps, meview, mmew, samm, smic
+from mer_lightning.readers.dataset import list_clips
 from mer_lightning.readers.manifest import name_subjects_by_video
 
 
@@ -82,7 +86,30 @@ class FER2013(fer2013.FER2013, ClipDataModule):
 
 
 class Maps(maps.Maps, ClipDataModule):
-    """The MEGC2019 flow maps of Liong et al."""
+    """The MEGC2019 flow maps of Liong et al., or several sets of maps of the same clips in that layout."""
+
+    def __init__(
+        self, root: str | list[str] | None = None, *arguments: Any, roots: dict[str, str] | None = None, **settings: Any
+    ) -> None:
+        """Takes the folders, and the arguments of `ClipDataModule`.
+
+        Args:
+            root: The maps' folder, or a list of folders that hold other maps of the same clips.
+            roots: The folders after the first, by their numbers, as a run stores such a list.
+        """
+        first, *others = root if isinstance(root, list) else [root]
+        super().__init__(first, *arguments, **settings)
+        self._others = [*others, *(roots or {}).values()]
+
+    def read(self, root: Path) -> Listing:
+        listing = super().read(root)
+        for number, folder in enumerate(self._others, 2):
+            others = {(clip.name, clip.emotion): clip for clip in list_clips(maps.Maps(), str(folder)).clips}
+            for place, clip in enumerate(listing.clips):
+                require((clip.name, clip.emotion) in others, f"{folder} lacks {clip.name}, or gives it another label.")
+                other = {f"{maps.OTHER_MAP}{number}": others[clip.name, clip.emotion].files[0]}
+                listing.clips[place] = replace(clip, side_files={**clip.side_files, **other})
+        return listing
 
 
 class OwnTable(ClipDataModule):

@@ -35,7 +35,8 @@ class LongVideoModule(ClipDataModule):
     @cached_property
     def listings(self) -> tuple[Listing, Listing]:
         require_setting(
-            not (self.source or self.labels or self.jitter), "Spotting takes no source, data.labels or data.jitter."
+            not (self.source or self.labels or self.jitter or self.sampler),
+            "Spotting takes no source, data.labels, data.jitter or data.sampler.",
         )
         return checked(self._read_all("data"), self.namesakes, self.kept_datasets), Listing()
 

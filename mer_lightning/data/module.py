@@ -13,6 +13,7 @@ from mer_lightning.clip import Clip, Listing, Problem
 from mer_lightning.data.batch import Batch
 from mer_lightning.data.batches import Batches, labels_of
 from mer_lightning.data.corpus import Corpus, load_corpus, opening_hash
+from mer_lightning.data.samplers import BY_CLASSES
 from mer_lightning.data.store import Store
 from mer_lightning.data.training_side import TrainingRows, TrainingSide, training_batches
 from mer_lightning.errors import BadSetting, UserError, require, require_setting
@@ -64,6 +65,7 @@ class ClipDataModule(Dataset, LightningDataModule):
         datasets: list[str] | None = None,
         namesakes: leaks.Namesakes | None = None,
         jitter: int = 0,
+        sampler: str | None = None,
     ) -> None:
         """Takes the dataset's settings. No file is read until it is needed.
 
@@ -84,6 +86,9 @@ class ClipDataModule(Dataset, LightningDataModule):
                 in the source domain and the initial weights. `same_in_manifest` makes them one person within a
                 manifest only. By default a run stops and asks where that is unclear.
             jitter: In training, move each clip's onset and apex at random by up to this many frames.
+            sampler: `classes` gives each batch equally many clips of each class, which replaces `balance`. Or the
+                import path of a class or function that takes any of labels, subjects and batch_size, and gives the
+                clips' places, singly or in batches.
 
         Raises:
             BadSetting: If `batch_size`, `jitter` or `namesakes` has a value that is not allowed.
@@ -98,7 +103,8 @@ class ClipDataModule(Dataset, LightningDataModule):
         self.kept_datasets = datasets
         self.namesakes = namesakes
         self.batch_size = batch_size
-        self.balance = balance
+        self.balance = balance and sampler != BY_CLASSES
+        self.sampler = sampler
         self.jitter = jitter
         self.skip_unusable = skip_unusable
         self.cache = Path(cache).expanduser() if cache else default_cache()
@@ -325,7 +331,8 @@ class ClipDataModule(Dataset, LightningDataModule):
         fold = self._with_source(fold)
         rows = TrainingRows(fold.name, fold.train, fold.validation)
         settings = self.task, self.recipe, self.batch_size, self.balance, self.cache, seed
-        return TrainingSide(rows, self.classes_of(fold), *settings, self.load(), store or self.store(), fold.test)
+        sources = self.load(), store or self.store(), fold.test
+        return TrainingSide(rows, self.classes_of(fold), *settings, *sources, self.sampler)
 
     def _with_source(self, fold: Fold) -> Fold:
         """The checked fold, with those clips of the source domain added to its training clips that have its classes."""

@@ -59,6 +59,7 @@ class TrainingSide:
         balance: Whether each class weighs equally in the loss.
         cache: The cache's folder.
         seed: The run's seed.
+        sampler: What orders the training clips, if they are not simply shuffled.
 
     Example:
         >>> import torch
@@ -82,6 +83,7 @@ class TrainingSide:
     _corpus: Corpus = field(repr=False)
     _store: Store = field(repr=False)
     _test: tuple[int, ...] = field(repr=False)
+    sampler: str | None = None
 
     def clips(self, rows: Sequence[int]) -> list[Clip]:
         """Returns the clips in these rows.
@@ -139,7 +141,7 @@ class TrainingSide:
         if self.recipe.is_timed:
             sizes = self.recipe.timeline.window, self.batch_size
             return TrainingWindows(self.videos(self.fold.train), self.classes, *sizes, seed, epoch, rank, ranks)
-        return TrainingBatches(*clips, self.task, self.classes, self.balance, seed, epoch, rank, ranks)
+        return TrainingBatches(*clips, self.task, self.classes, self.balance, seed, epoch, rank, ranks, self.sampler)
 
     def val_dataloader(self) -> Iterable[Any]:
         """Returns labelled batches of the validation clips, or an empty list if the fold has none."""

@@ -124,7 +124,7 @@ class Predictor:
             clip = self._open_map(clip, path, is_picture)
         elif is_picture and self.recipe.names == ["movement"] and read_image(path).shape == PUBLISHED_SIZE:
             clip = self._open_map(clip, path, is_picture)
-            notes = ["it is taken to be a ready-made flow map"]
+            notes = ["it is taken to be a ready-made flow map that runs from the brows to the chin"]
         elif is_picture:
             clip, notes = self._open_picture(clip, path)
         elif path.is_dir():

@@ -78,6 +78,7 @@ class Classifier(Model, LightningModule):
         initial_weights: str | None = None,
         loss: str | dict[str, Any] | None = None,
         units_weight: float | None = None,
+        warmup: float = 0.0,
         classes: Sequence[str] = MEGC2019,
         recipe: dict[str, Any] | None = None,
         adaptation: bool = False,
@@ -102,6 +103,7 @@ class Classifier(Model, LightningModule):
             loss: `cross_entropy`, `focal`, or the import path of a function or module that takes logits and labels, and
                 returns a loss for each clip. Its arguments follow as in --model.loss.gamma 1. Null is the task's own.
             units_weight: With the task `emotion+units`, the weight of the units' loss; by default 1.
+            warmup: The share of the steps over which the rate rises in a straight line, before the schedule begins.
             classes: The names of the outputs.
             recipe: `Recipe.to_dict()` of the preprocessing.
             adaptation: Whether there is a source domain.
@@ -110,6 +112,7 @@ class Classifier(Model, LightningModule):
         """
         super().__init__(classes, recipe, adaptation, task_name, secondary_classes)
         require_setting(0 < lr < math.inf, f"model.lr is {lr}, but must be positive.")
+        require_setting(0 <= warmup < 1, f"model.warmup is {warmup}, but must be a share of the steps, below 1.")
         require_setting(min(momentum, weight_decay) >= 0, "model.momentum and model.weight_decay must be 0 or more.")
         require_setting(
             0 <= label_smoothing < 1, f"model.label_smoothing is {label_smoothing}, but must be from 0 to below 1."
@@ -138,7 +141,8 @@ class Classifier(Model, LightningModule):
         """Computes the loss of a training batch, and any other values to log.
 
         Args:
-            batch: The inputs, augmented and mirrored already, with each clip's `label`, `weight` and `domain`.
+            batch: The inputs, augmented and mirrored already, with each clip's `label`, `weight`, `subject` and
+                `domain`.
 
         Returns:
             The `loss` to minimise and whatever else is logged, each as one number or as one for each clip (B,). The
@@ -153,7 +157,7 @@ class Classifier(Model, LightningModule):
             _warn_of_unused_units(self._network_name)
         if output.loss is not None:
             loss = (batch["weight" if output.loss.ndim else "share"] * output.loss).sum()
-            terms |= {"own_loss": loss, "loss": terms["loss"] + loss}
+            terms = dict(output.logged or {}) | terms | {"own_loss": loss, "loss": terms["loss"] + loss}
         if self._trainer and self.trainer.world_size > 1:  # DDP waits for a gradient of every layer that has run
             unused = [one.sum() for one in (output.units, output.features) if one is not None]
             terms["loss"] = terms["loss"] + 0 * sum(unused)
@@ -277,6 +281,11 @@ class Classifier(Model, LightningModule):
             "The model was built for other inputs than the data's. Pass it recipe=data.recipe.to_dict().",
         )
         self._augmentations.refuse_misapplied()
+        require_setting(
+            not self.hparams["warmup"] or type(self).configure_optimizers is Classifier.configure_optimizers,
+            f"{self._network_name} has its own configure_optimizers, on which model.warmup has no effect. Override "
+            "make_optimizer instead.",
+        )
         self._is_balanced = data.balance
         self._resamples = None
         self.recipe = data.recipe
@@ -304,9 +313,10 @@ class Classifier(Model, LightningModule):
 
     def configure_optimizers(self) -> Any:
         optimizer = self.make_optimizer()
-        if schedule := optimisation.schedule(optimizer, self.hparams["schedule"], self.trainer):
-            return {"optimizer": optimizer, "lr_scheduler": schedule}
-        return optimizer
+        schedulers = optimisation.schedule(optimizer, self.hparams, self.trainer)
+        if len(schedulers) == 1:
+            return {"optimizer": optimizer, "lr_scheduler": schedulers[0]}
+        return ([optimizer], schedulers) if schedulers else optimizer
 
     # Lightning's loops.
 

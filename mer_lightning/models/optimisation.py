@@ -30,7 +30,9 @@ def check(settings: Mapping[str, Any]) -> None:
         if settings["schedule"] not in SCHEDULES:
             _scheduler(trial, settings["schedule"], steps=100, epochs=10)
     except (TypeError, ValueError) as error:
-        raise BadSetting(f"model.optimizer or model.schedule has the wrong arguments: {error}") from error
+        raise BadSetting(
+            f"model.optimizer or model.schedule has the wrong arguments: {error}. For a warm-up, use model.warmup."
+        ) from error
 
 
 def optimizer(weights: Iterable[torch.Tensor], settings: Mapping[str, Any], fused: bool) -> Optimizer:
@@ -48,20 +50,57 @@ def optimizer(weights: Iterable[torch.Tensor], settings: Mapping[str, Any], fuse
     return cls(weights, **shared | arguments)
 
 
-def schedule(optimizer: Optimizer, setting: str | Mapping[str, Any], trainer: "Trainer") -> dict[str, Any] | None:
-    """Returns the scheduler as Lightning describes one.
+def schedule(optimizer: Optimizer, settings: Mapping[str, Any], trainer: "Trainer") -> list[dict[str, Any]]:
+    """Returns the schedulers of a model's `settings`, as Lightning describes them.
 
     Torch's schedulers step once an epoch, except for the two that are made for every step.
     """
-    if setting == "constant":
-        return None
+    setting, warmup = settings["schedule"], settings["warmup"]
+    if setting == "constant" and not warmup:
+        return []
     steps = int(trainer.estimated_stepping_batches)
-    if setting in SCHEDULES:
-        return {"scheduler": decaying(optimizer, steps, warm_up=setting == "one_cycle"), "interval": "step"}
-    scheduler = _scheduler(optimizer, setting, steps, trainer.max_epochs or 1)
+    epochs = trainer.max_epochs or 1
+    rising = min(round(warmup * steps), steps - 1)
+    if setting in ("cosine", "one_cycle"):
+        rising = steps // 5 if setting == "one_cycle" and not warmup else rising
+        return [{"scheduler": decaying(optimizer, steps, rising), "interval": "step"}]
+    if setting == "constant":
+        return [{"scheduler": WarmUp(optimizer, rising), "interval": "step"}]
+    epoch = max(1, round(steps / epochs))
+    scheduler = _scheduler(optimizer, setting, steps - rising, math.ceil(epochs * (1 - rising / steps)))
+    is_stepwise = isinstance(scheduler, OneCycleLR | CyclicLR)
     if isinstance(scheduler, ReduceLROnPlateau):  # see `step_on_plateau`; Lightning only needs a name that is logged
-        return {"scheduler": scheduler, "monitor": "train/loss"}
-    return {"scheduler": scheduler, "interval": "step" if isinstance(scheduler, OneCycleLR | CyclicLR) else "epoch"}
+        warming = [{"scheduler": WarmUp(optimizer, rising), "interval": "step"}] if rising else []
+        return [{"scheduler": scheduler, "monitor": "train/loss"}, *warming]
+    if rising:
+        return [{"scheduler": WarmUp(optimizer, rising, scheduler, 1 if is_stepwise else epoch), "interval": "step"}]
+    return [{"scheduler": scheduler, "interval": "step" if is_stepwise else "epoch"}]
+
+
+class WarmUp(LRScheduler):
+    """A rate that rises in a straight line over `rising` steps, and `then` follows a scheduler `every` few steps."""
+
+    def __init__(self, optimizer: Optimizer, rising: int, then: LRScheduler | None = None, every: int = 1) -> None:
+        self.rising = rising
+        self.then = then
+        self.every = every
+        self.peaks = [group["lr"] for group in optimizer.param_groups]
+        super().__init__(optimizer)
+
+    def get_lr(self) -> list[Any]:
+        if self.last_epoch < self.rising:
+            return [peak * (self.last_epoch + 1) / self.rising for peak in self.peaks]
+        if self.then and self.last_epoch > self.rising and (self.last_epoch - self.rising) % self.every == 0:
+            self.then.step()
+        return [group["lr"] for group in self.optimizer.param_groups]
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"then": self.then and self.then.state_dict()}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict | {"then": self.then})
+        if self.then:
+            self.then.load_state_dict(state_dict["then"])
 
 
 def step_on_plateau(trainer: "Trainer", training_loss: float) -> None:
@@ -81,12 +120,8 @@ def _scheduler(optimizer: Optimizer, setting: str | Mapping[str, Any], steps: in
     return cls(optimizer, **{name: value for name, value in known.items() if name in parameters} | arguments)
 
 
-def decaying(optimizer: Optimizer, steps: int, warm_up: bool) -> LambdaLR:
-    """Builds a schedule that falls to zero along half a cosine.
-
-    With `warm_up`, it first rises in a straight line over a fifth of the steps.
-    """
-    rising = steps // 5 if warm_up else 0
+def decaying(optimizer: Optimizer, steps: int, rising: int) -> LambdaLR:
+    """Builds a schedule that rises in a straight line over `rising` steps, and falls to zero along half a cosine."""
 
     def factor(step: int) -> float:
         if step < rising:

@@ -18,6 +18,7 @@ class Output(NamedTuple):
         features: An embedding (B, D), which the run stores for its test clips.
         loss: A number, or one for each clip (B,), that is added to the loss.
         class_logits: A spotter's logits (B, T, classes) for the class of each frame.
+        logged: Parts of the `loss`, which are only logged. A dictionary gives each under a key of its own.
 
     Example:
         >>> import torch
@@ -32,6 +33,7 @@ class Output(NamedTuple):
     features: Tensor | None = None
     loss: Tensor | None = None
     class_logits: Tensor | None = None
+    logged: Mapping[str, Tensor] | None = None
 
     @classmethod
     def of(cls, returned: Any, network: str) -> "Output":
@@ -53,12 +55,14 @@ class Output(NamedTuple):
             return cls(returned)
         if hasattr(returned, "logits"):  # a library's own kind of output, whose other parts mean other things
             return cls(returned.logits)
-        allowed = f"logits, or a dictionary with logits and any of {', '.join(cls._fields[1:])}"
+        allowed = f"logits, or a dictionary with logits and any of {', '.join(cls._fields[1:-1])}"
         if not isinstance(returned, Mapping):
             raise BadSetting(f"{network} returns a {type(returned).__name__}, but must return {allowed}.")
-        is_known = "logits" in returned and returned.keys() <= set(cls._fields)
+        logged = {name: value for name, value in returned.items() if name not in cls._fields[:-1]}
+        are_parts = "loss" in returned and all(isinstance(one, Tensor) and one.ndim <= 1 for one in logged.values())
+        is_known = "logits" in returned and (are_parts or not logged)
         require_setting(is_known, f"{network} returns {', '.join(map(str, returned))}, but must return {allowed}.")
-        return cls(**returned)
+        return cls(**{name: value for name, value in returned.items() if name not in logged}, logged=logged or None)
 
     def embedding(self, network: str) -> Tensor:
         """Returns the `features` as (B, D), also if the network has squeezed a batch of one."""

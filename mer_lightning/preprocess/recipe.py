@@ -19,7 +19,7 @@ from mer_lightning.preprocess.inputs.faces import Frames, Onset, Still
 from mer_lightning.preprocess.inputs.flow_map import FlowMap
 from mer_lightning.preprocess.inputs.landmarks import Landmarks
 from mer_lightning.preprocess.inputs.lbp_top import LBPTOP
-from mer_lightning.preprocess.inputs.movement import Movement
+from mer_lightning.preprocess.inputs.movement import Movement, refuse_other_framing
 from mer_lightning.preprocess.inputs.streams import Streams
 from mer_lightning.preprocess.inputs.timed import Features, FlowMaps, Looks, Motion, Timeline
 from mer_lightning.preprocess.motion.flow import Flow
@@ -189,11 +189,12 @@ class Recipe:
         del settings["fitted"], settings["landmarks.weights"]  # the landmarker is known by its hash
         if "onset" not in self.names:
             del settings["still.paired"]
-        return {
+        used = {
             key: value
             for key, value in settings.items()
             if not key.startswith(of_others) and not all(key.startswith(part.unused) for part in self.parts)
         }
+        return used | {"map.crop": settings["map.crop"]} if "movement" in self.names and self.map.crop else used
 
     def shapes(self) -> Shapes:
         """Returns the shape for one clip of each tensor in a batch, by its key."""
@@ -229,6 +230,8 @@ class Recipe:
             changed |= {"options": self._options().fitted_to(clips), "fitted": True}
         if clips and all(clip.flow_map for clip in clips):
             changed["magnify"] = _unless_default(self.magnify)
+            if "movement" in self.names and not self.map.crop:
+                refuse_other_framing(clips)
         return replace(self, **changed)
 
     def check(self, clip: Clip) -> None:

@@ -11,6 +11,7 @@ from mer_lightning.io.sheets import Row, grids
 from mer_lightning.labels import MEGC2019, Scheme
 from mer_lightning.readers.dataset import Counts, Dataset
 
+OTHER_MAP = "map "  # with a number, the name of a clip's side file in another set of maps
 _SPELLING = {"samm": "{:03}", "smic": "s{}", "casme2": "sub{:02}"}  # as each dataset's own reader spells subjects
 
 

@@ -35,6 +35,7 @@ class AblationTable:
             r"\begin{table*}",
             r"\centering",
             rf"\caption{{{latex_text(self.caption)}}}",
+            r"\label{tab:ablation}",
             r"\footnotesize\setlength{\tabcolsep}{4pt}\providecommand{\checkmark}{$\surd$}\smallskip",
             rf"\sbox0{{\begin{{tabular}}{{l{'c' * len(others)}}}",
             *(r"\toprule", " & ".join(header) + r" \\", r"\midrule", reference, r"\midrule", *rows, r"\bottomrule"),

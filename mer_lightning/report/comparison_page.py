@@ -13,10 +13,15 @@ from mer_lightning.evaluation.selection import verdict
 from mer_lightning.evaluation.tasks import Table
 from mer_lightning.io.files import safe_name
 from mer_lightning.report.ablation_table import ablation_table
-from mer_lightning.report.exports import exports
+from mer_lightning.report.exports import as_text
 from mer_lightning.report.page import render_page
 from mer_lightning.report.setting_axis import setting_axis
-from mer_lightning.report.standard_table import StandardTable, headings, says_more_than_the_leaderboard, standard_table
+from mer_lightning.report.standard_table import (
+    headings,
+    row_title,
+    says_more_than_the_leaderboard,
+    standard_table,
+)
 from mer_lightning.report.tables import leaderboard
 
 _VERDICTS = {
@@ -30,8 +35,8 @@ def comparison_page(groups: Sequence[Group]) -> str:
     """The comparison as one HTML page. Its numbers are rounded here, so that they read as in the exports."""
     tables = list(map(standard_table, groups))
     data = {
-        "groups": [_group(group, table, groups) for group, table in zip(groups, tables, strict=True)],
-        "exports": exports(groups, tables),
+        "groups": [_group(group, groups) for group in groups],
+        "exports": {suffix: export_text(groups, suffix) for suffix in (".csv", ".md", ".tex")},
     }
     return render_page(
         "compare.html",
@@ -43,7 +48,15 @@ def comparison_page(groups: Sequence[Group]) -> str:
     )
 
 
-def _group(group: Group, table: StandardTable, groups: Sequence[Group]) -> dict[str, Any]:
+def export_text(groups: Sequence[Group], suffix: str) -> str:
+    """Returns a .csv, .md or .tex file's text. In Markdown and LaTeX, an ablation's table replaces the standard one."""
+    if groups[0].ablation and suffix != ".csv":
+        table = ablation_table(groups[0])
+        return table.markdown() if suffix == ".md" else table.latex()
+    return as_text(groups, suffix)
+
+
+def _group(group: Group, groups: Sequence[Group]) -> dict[str, Any]:
     header, cells = leaderboard(group)
     task = group.entries[0].task
     labels = group.entries[0].labels if group.ranked else {}
@@ -51,7 +64,7 @@ def _group(group: Group, table: StandardTable, groups: Sequence[Group]) -> dict[
     runs = list(map(run_data, group.entries))
     for place, entry in enumerate(group.entries):
         runs[place]["cells"] = cells[place]
-        runs[place]["row"] = table.methods[place][0].title
+        runs[place]["row"] = row_title(entry, group)
         runs[place]["answers"] = _commonest_answers(entry.predictions, list(labels), answers)
     return {
         "ranked": group.ranked,
@@ -65,7 +78,6 @@ def _group(group: Group, table: StandardTable, groups: Sequence[Group]) -> dict[
         "axes": {key: setting_axis(group.entries, key)._asdict() for key in group.axes},
         "clips": [(clip, task.as_prediction(label)) for clip, label in labels.items()],
         "answers": answers,
-        "caption": table.caption,
         "runs": runs,
     }
 

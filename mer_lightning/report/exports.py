@@ -1,86 +1,36 @@
-"""The comparison as LaTeX, Markdown and CSV, in each of which a name stays text.
+"""The comparison as LaTeX, Markdown and CSV, in each of which a name stays text."""
 
-Every row is written out here, once. A file joins all the rows, and the page joins those that it shows.
-"""
-
-import csv
-import io
 import json
 import math
 import re
 import textwrap
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
 from mer_lightning.comparison.compared import Group
 from mer_lightning.comparison.numbers import as_rows
-from mer_lightning.io.files import as_cell
+from mer_lightning.io.files import csv_text
 from mer_lightning.report.latex import latex_text
-from mer_lightning.report.standard_table import Caption, Cell, Column, Row, StandardTable, headings, standard_table
+from mer_lightning.report.standard_table import Cell, Column, Row, StandardTable, headings, standard_table
 
 STACKED_SPREAD = r"\begin{{tabular}}[t]{{@{{}}c@{{}}}}{}\\[-2pt]{{\tiny$\pm${}}}\end{{tabular}}"
 _MOST_COLUMNS = 8  # which, with a name of `_NAME_LETTERS`, fit the 345 pt of LaTeX's article
 _NAME_LETTERS = 24
-_MOST_LINES = 44  # of a page, less a caption
-
-
-class Block(NamedTuple):
-    """Columns that stand side by side: the text of each method's `rows`, and what comes before and after them."""
-
-    head: str
-    rows: list[str]
-    foot: str
-
-
-class Export(NamedTuple):
-    """A group's table in one format. After the `most` methods that fit a page, another table begins."""
-
-    opening: str
-    caption: Caption
-    blocks: list[Block]
-    most: int
-
-    @property
-    def text(self) -> str:
-        """The table with all its methods."""
-        parts = []
-        for start in range(0, len(self.blocks[0].rows), self.most):
-            parts += [self.opening, self.caption.text]
-            for head, rows, foot in self.blocks:
-                parts += [head, *rows[start : start + self.most], foot]
-        return "".join(parts)
-
-
-class File(NamedTuple):
-    """A comparison in one format: its first line, and each group's table."""
-
-    start: str
-    groups: list[Export]
-
-
-def exports(groups: Sequence[Group], tables: Sequence[StandardTable]) -> dict[str, File]:
-    """The comparison in each format, by suffix. `tables` are those of the groups."""
-    return {
-        ".tex": File("", list(map(_latex, tables))),
-        ".md": File("", list(map(_markdown, tables))),
-        ".csv": _csv(groups),
-    }
 
 
 def as_text(groups: Sequence[Group], suffix: str) -> str:
     """The contents of a .tex, .md or .csv file with the whole comparison."""
-    file = exports(groups, list(map(standard_table, groups)))[suffix]
-    return file.start + "".join(export.text for export in file.groups)
+    if suffix == ".csv":
+        return _csv(groups)
+    tables = map(standard_table, groups)
+    return "".join(
+        _latex(table, number) if suffix == ".tex" else _markdown(table) for number, table in enumerate(tables)
+    )
 
 
 def _cell(cell: Cell, bold: str, with_spread: str) -> str:
     """A cell's text. `bold` is the format of the best, and `with_spread` that of a score and its spread."""
     text = bold.format(cell.text) if cell.is_best else cell.text
     return with_spread.format(text, cell.spread) if cell.spread else text
-
-
-def _each_method(table: StandardTable, as_row: Callable[[Row], str]) -> list[str]:
-    return ["".join(map(as_row, rows)) for rows in table.methods]
 
 
 def markdown_text(value: str) -> str:
@@ -93,10 +43,10 @@ def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list
     return [f"| {' | '.join(map(markdown_text, row))} |" for row in (header, ["---"] * len(header), *rows)]
 
 
-def _markdown(table: StandardTable) -> Export:
+def _markdown(table: StandardTable) -> str:
     header = markdown_table(["method", *(column.title for column in table.columns)], [])
-    block = Block("\n".join(["\n", *header, ""]), _each_method(table, _markdown_row), "\n")
-    return Export("", table.caption.escaped(markdown_text), [block], len(table.methods))
+    rows = "".join(_markdown_row(row) for rows in table.methods for row in rows)
+    return "\n".join([markdown_text(table.caption), "", *header, rows, ""])
 
 
 def _markdown_row(row: Row) -> str:
@@ -104,14 +54,18 @@ def _markdown_row(row: Row) -> str:
     return f"| {' | '.join(cells)} |\n"
 
 
-def _latex(table: StandardTable) -> Export:
+def _latex(table: StandardTable, number: int) -> str:
     """The standard table as LaTeX that needs only booktabs. Too many columns go into blocks, one below another."""
-    blocks = [_latex_block(table, places) for places in _side_by_side(table.columns)]
-    blocks[0] = blocks[0]._replace(head="}\n\\footnotesize\\setlength{\\tabcolsep}{3pt}\n" + blocks[0].head)
-    blocks[-1] = blocks[-1]._replace(foot=blocks[-1].foot + "\\end{table*}\n\n")
-    height = max(2, *(math.ceil(len(rows[0].title) / _NAME_LETTERS) for rows in table.methods))
-    most = max(1, int((_MOST_LINES / len(blocks) - 4) / height))
-    return Export("\\begin{table*}\n\\centering\n\\caption{", table.caption.escaped(latex_text), blocks, most)
+    lines = [
+        r"\begin{table*}",
+        r"\centering",
+        rf"\caption{{{latex_text(table.caption)}}}",
+        rf"\label{{tab:results{number + 1 if number else ''}}}",
+        r"\footnotesize\setlength{\tabcolsep}{3pt}",
+        *(_latex_block(table, places) for places in _side_by_side(table.columns)),
+        r"\end{table*}",
+    ]
+    return "\n".join([*lines, "", ""])
 
 
 def _side_by_side(columns: Sequence[Column]) -> list[slice]:
@@ -125,7 +79,7 @@ def _side_by_side(columns: Sequence[Column]) -> list[slice]:
     return [*blocks, last, slice(count, total)]
 
 
-def _latex_block(table: StandardTable, places: slice) -> Block:
+def _latex_block(table: StandardTable, places: slice) -> str:
     """One tabular with these columns. Any but the first leaves out the rows that have nothing in them."""
 
     def as_row(row: Row) -> str:
@@ -134,7 +88,8 @@ def _latex_block(table: StandardTable, places: slice) -> Block:
             return ""
         return " & ".join([r"\quad " * row.is_indented + _latex_name(row.title), *cells]) + " \\\\\n"
 
-    return Block(_latex_head(table.columns[places]), _each_method(table, as_row), "\\bottomrule\n\\end{tabular}\n\n")
+    body = "".join(as_row(row) for rows in table.methods for row in rows)
+    return _latex_head(table.columns[places]) + body + "\\bottomrule\n\\end{tabular}\n"
 
 
 def _latex_name(name: str) -> str:
@@ -165,17 +120,7 @@ def _latex_head(columns: Sequence[Column]) -> str:
     return "\n".join(lines)
 
 
-def _csv(groups: Sequence[Group]) -> File:
-    numbers = list(map(as_rows, groups))
-    columns = list(dict.fromkeys(column for rows in numbers for row in rows for column in row))
-    lines = [[_csv_line([row.get(column) for column in columns]) for row in rows] for rows in numbers]
-    return File(_csv_line(columns), [Export("", Caption([]), [Block("", rows, "")], len(rows)) for rows in lines])
-
-
-def _csv_line(cells: Sequence[Any]) -> str:
-    """One line of a CSV, in which no name becomes a spreadsheet's formula."""
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerow(
-        json.dumps(cell) if isinstance(cell, list) else as_cell(cell) for cell in cells
-    )
-    return text.getvalue()
+def _csv(groups: Sequence[Group]) -> str:
+    rows = [row for group in groups for row in as_rows(group)]
+    cells = ({name: json.dumps(cell) if isinstance(cell, list) else cell for name, cell in row.items()} for row in rows)
+    return csv_text(cells).replace("\r\n", "\n")

@@ -65,10 +65,8 @@ def _planned(group: Group) -> Iterator[_Planned]:
     scored = [entry for entry in entries if entry.metrics]
     if not scored:
         return
-    lesser = {trial for trials in sweeps(scored) for trial in trials[1:]}
-    leading = [entry for entry in scored if entry not in lesser]
-    shown = scored if len(scored) <= _MOST_RUNS else leading[:_MOST_RUNS]
-    yield _Planned("runs", "", partial(_intervals, shown, len(scored)))
+    leading = [entry for entry in scored if entry in group.for_paper]
+    yield _Planned("runs", "", partial(_intervals, leading[:_MOST_RUNS], len(leading)))
     yield from _of_details(leading)
     for number, entry in enumerate(leading[:_MOST_LINES]):
         if fold_runs := folds_to_draw(entry):

@@ -1,7 +1,7 @@
 """The table that every paper prints: methods in rows; the composite and each dataset, or each unit, in columns."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from mer_lightning.readers import dataset_title, in_the_usual_order
 from mer_lightning.runs.size import EXPLANATION, size_columns
 
 _TUNED = "Tuned: its settings were picked on these same subjects, so it is never in bold."
+_NESTED = "Nested: each fold chose its settings on validation subjects of its own."
 _IMPORTED = "Imported: scored from its authors' predictions, whose training was not checked."
 
 Scores = dict[tuple[str, str], Score]
@@ -51,30 +52,11 @@ class Row(NamedTuple):
     is_indented: bool = False
 
 
-class Caption(NamedTuple):
-    """A table's caption, as `sentences`, each with the places of the methods that need it.
-
-    The page keeps those of the methods that it shows, and adds `if_filtered` if it leaves any out.
-    """
-
-    sentences: list[tuple[str, list[int]]]
-    if_filtered: str = ""
-
-    @property
-    def text(self) -> str:
-        """The caption of the whole table."""
-        return " ".join(sentence for sentence, _ in self.sentences)
-
-    def escaped(self, escape: Callable[[str], str]) -> "Caption":
-        """The caption in a format such as LaTeX."""
-        return Caption([(escape(sentence), places) for sentence, places in self.sentences], escape(self.if_filtered))
-
-
 @dataclass(frozen=True)
 class StandardTable:
     """A group's table, as text. Its `methods` are the group's entries and then the quoted ones, each with its rows."""
 
-    caption: Caption
+    caption: str
     columns: list[Column]
     methods: list[list[Row]]
 
@@ -91,6 +73,7 @@ def headings(columns: Sequence[Column]) -> list[tuple[str, int]]:
 
 def standard_table(group: Group) -> StandardTable:
     """The standard table of a group's runs and quoted scores."""
+    group = replace(group, entries=group.for_paper)
     columns = list(dict.fromkeys(column for entry in group.entries for column in _all_columns(entry, group)))
     scores = {entry: scores_by_part(entry) for entry in group.entries}
     best = _best([scores[entry] for entry in scores if _competes(entry, group)], columns)
@@ -99,7 +82,7 @@ def standard_table(group: Group) -> StandardTable:
     methods = []
     for place, entry in enumerate(group.entries):
         cells = _cells(scores[entry], columns[: len(columns) - len(sizes)], best if _competes(entry, group) else {})
-        methods.append([Row(_title(entry, group), cells + [Cell(texts[place]) for texts in sizes.values()])])
+        methods.append([Row(row_title(entry, group), cells + [Cell(texts[place]) for texts in sizes.values()])])
         if entry.corrected:
             corrected = {("", entry.task.main): Score(entry.corrected.value)}
             methods[-1].append(Row("corrected for selection", _cells(corrected, columns, {}), is_indented=True))
@@ -169,7 +152,7 @@ def _columns(entry: ComparedRun) -> Iterable[Column]:
     ]
 
 
-def _title(entry: ComparedRun, group: Group) -> str:
+def row_title(entry: ComparedRun, group: Group) -> str:
     """A run's title with its notes, and with what it was trained on if the runs differ in that."""
     notes = [
         *entry.notes,
@@ -178,28 +161,20 @@ def _title(entry: ComparedRun, group: Group) -> str:
     return f"{entry.title} ({'; '.join(notes)})" if notes else entry.title
 
 
-def _caption(group: Group, has_sizes: bool) -> Caption:
-    """The table's caption. Each sentence is true of any choice among the methods that need it."""
+def _caption(group: Group, has_sizes: bool) -> str:
     entries = group.entries
-    everyone = list(range(len(entries) + len(group.quoted)))
-
-    def places(test: Callable[[ComparedRun], bool]) -> list[int]:
-        """The places of the runs that pass the test."""
-        return [place for place, entry in enumerate(entries) if test(entry)]
-
-    repeats = sorted({entry.seeds for entry in entries} - {0, 1})
+    seeds = {entry.seeds for entry in entries}
+    repeats = sorted(seeds - {0, 1})
     counts = " to ".join(map(str, repeats[:1] + repeats[1:][-1:]))
-    competing = places(lambda entry: _competes(entry, group))
     sentences = {
-        f"{group.title}.": everyone,
-        f"Means over {counts} seeds, ± their standard deviation.": places(lambda entry: entry.seeds > 1),
-        "A run without ± has one seed." if repeats else "One seed each.": places(lambda entry: entry.seeds == 1),
-        "The best of each column is in bold.": competing,
-        _TUNED: places(lambda entry: entry.is_tuned),
-        _IMPORTED: places(lambda entry: "imported" in entry.notes),
-        "Quoted rows are as published, and are not ranked.": everyone[len(entries) :],
-        EXPLANATION: everyone if has_sizes else [],
+        f"{group.title}.": True,
+        f"Means over {counts} seeds, ± their standard deviation.": repeats,
+        "A run without ± has one seed." if repeats else "One seed each.": 1 in seeds,
+        "The best of each column is in bold.": any(_competes(entry, group) for entry in entries),
+        _NESTED: any(entry.is_nested for entry in entries),
+        _TUNED: any(entry.is_tuned for entry in entries),
+        _IMPORTED: any("imported" in entry.notes for entry in entries),
+        "Quoted rows are as published, and are not ranked.": group.quoted,
+        EXPLANATION: has_sizes,
     }
-    if_filtered = f"These are some of the {len(entries)} runs that were compared"
-    if_filtered += ", and only the best of them all is in bold." if competing else "."
-    return Caption([(sentence, methods) for sentence, methods in sentences.items() if methods], if_filtered)
+    return " ".join(sentence for sentence, is_needed in sentences.items() if is_needed)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,18 +16,21 @@ if TYPE_CHECKING:
     from mer_lightning.comparison.compared import Group
 
 
+_WIDTH = 120  # columns
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=1))
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], width: int = 1000) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for title in header:
         table.add_column(title, overflow="fold")
     for row in rows:
         table.add_row(*map(str, row))
     Console(
-        markup=False, highlight=False, emoji=False, force_jupyter=False, width=None if sys.stdout.isatty() else 1000
+        markup=False, highlight=False, emoji=False, force_jupyter=False, width=None if sys.stdout.isatty() else width
     ).print(table)
 
 
@@ -132,15 +136,31 @@ def print_comparison(groups: "Sequence[Group]") -> None:
     from mer_lightning.report.tables import leaderboard
 
     for group in groups:
-        print("\n".join([group.title, *group.findings, ""]))
-        print_table(*leaderboard(group))
+        findings = [finding for finding in group.findings if finding not in group.background]
+        print("\n".join([*(textwrap.fill(text, _WIDTH) for text in (group.title, *findings)), ""]))
+        print_table(*_narrow(*leaderboard(group)), width=_WIDTH)
         print()
         table = standard_table(group)
         if says_more_than_the_leaderboard(table, group):
             rows = [[row.title, *(cell.text for cell in row.cells)] for rows in table.methods for row in rows]
-            print_table(["", *(column.title for column in table.columns)], rows)
+            print_table(["", *(column.title.replace(" ", "\n", 1) for column in table.columns)], rows, _WIDTH)
             print()
     for ablation in (ablation_table(group) for group in groups if group.ablation):
-        print(f"{ablation.caption}\n")
-        print_table(ablation.header, ablation.rows)
+        print(f"{textwrap.fill(ablation.caption, _WIDTH)}\n")
+        print_table(ablation.header, ablation.rows, _WIDTH)
         print()
+
+
+def _narrow(header: list[str], rows: list[list[str]]) -> tuple[list[str], list[list[str]]]:
+    """Leaves out a leaderboard's last columns, which the page has, until it fits. The verdict always stays."""
+    header = [title.replace("against ", "against\n", 1) for title in header]
+    widths = [
+        max(len(line) for cell in column for line in cell.split("\n")) + 3 for column in zip(header, *rows, strict=True)
+    ]
+    needed = ("rank", "run", "note", "corrected", "95% interval", "against", "validation", "LEAKED")
+    main = next((place for place, title in enumerate(header) if not title.startswith(needed)), 0)
+    kept = list(range(len(header)))
+    for place in reversed(range(main + 1, len(header))):
+        if sum(widths[one] for one in kept) > _WIDTH + 3 and not header[place].startswith(needed):
+            kept.remove(place)
+    return [header[place] for place in kept], [[row[place] for place in kept] for row in rows]

@@ -19,7 +19,7 @@ from mer_lightning.own_code.script import script_files, script_of
 from mer_lightning.runs.fold_run import FoldRun
 from mer_lightning.runs.run import Run, environment
 from mer_lightning.runs.stored_folds import as_plain, store_folds
-from mer_lightning.runs.sweep_folder import is_sweep
+from mer_lightning.runs.sweep_folder import NESTED, is_sweep
 from mer_lightning.upgrade import FORMAT_VERSION, is_current
 
 _FILES = (
@@ -45,6 +45,7 @@ def check_early(folder: Path, settings: dict[str, Any], code: Code) -> None:
     _require(not folder.is_file(), f"--out {folder} is a file, but must be a folder.")
     _require(not is_sweep(folder), f"{folder} holds a sweep, whose report would be lost. Use another --out.")
     if run := readable_run(folder):
+        _require(NESTED not in run.record, f"{folder} is made of its sweep's trials. Use another --out.")
         repeat = shlex.join(["mer", "train", "--config", str(folder / layout.CONFIG), "--out", f"{folder}-again"])
         _require(is_current(run.record), f"{folder} is of an earlier release, and does not resume. Repeat it: {repeat}")
         other_settings = list(map(str, differing(run.settings, settings)))

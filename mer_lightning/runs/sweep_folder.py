@@ -7,6 +7,8 @@ from mer_lightning.io import layout
 from mer_lightning.io.files import read_json, require_format, write_json
 from mer_lightning.upgrade import FORMAT_VERSION
 
+NESTED = "nested"  # the run that takes each fold from a trial, and its entry in run.json that says from which
+
 
 def is_sweep(folder: Path) -> bool:
     return (folder / layout.SWEEP).is_file()
@@ -34,7 +36,7 @@ def note_scored_trial(trial: Path) -> None:
 def scored_trials(folder: Path) -> set[str]:
     """Names the folders of all the trials that a sweep has scored, whether or not it still holds them."""
     here = {path.parent.name for path in folder.glob(f"*/{layout.METRICS}") if read_json(path)["complete"]}
-    return here.union((read_sweep(folder) or {}).get("scored", ()))
+    return (here - {NESTED}).union((read_sweep(folder) or {}).get("scored", ()))
 
 
 def varied(sweep: dict[str, Any] | None) -> list[str]:

@@ -18,7 +18,7 @@ from mer_lightning.config.presets import PRESETS
 from mer_lightning.errors import UserError
 from mer_lightning.evaluation.leaks import dataset_key
 from mer_lightning.runs.run import Run
-from mer_lightning.runs.sweep_folder import read_sweep, varied
+from mer_lightning.runs.sweep_folder import NESTED, read_sweep, varied
 
 _DATA = "the clips of MEGC2019 (SAMM, SMIC and CASME II)"
 _DATASETS = {"samm", "smic", "casme2"}
@@ -34,6 +34,7 @@ _TUNED_SETTINGS: dict[str, tuple[str, dict[str, Any]]] = {
 _TUNED_WEIGHTS = {"The built-in model's weights": r"(.*weights trained on )?generated motion( and FER2013)?"}
 
 AS_A_TRIAL = "A sweep picks among its trials on the subjects that score them, so a trial's score is optimistic."
+AS_SEARCHED = "A Bayesian search drew its trials by the test scores, so even the nested score is somewhat optimistic."
 AS_MARKED = "The table says that its settings were picked on these same subjects, so its score is optimistic."
 
 
@@ -45,6 +46,8 @@ def why_tuned(run: Run, predictions: pd.DataFrame) -> str | None:
 def why_trial_is_tuned(run: Run) -> str | None:
     """Gives the sentence for a trial, unless its sweep varies only the seed, or picks on validation clips."""
     sweep = read_sweep(run.folder.resolve().parent)
+    if NESTED in run.record:
+        return AS_SEARCHED if sweep and sweep["method"] == "bayes" else None
     is_picked = sweep and varied(sweep) != ["seed"] and not run.protocol["has_own_validation"]
     return AS_A_TRIAL if is_picked else None
 

@@ -36,7 +36,7 @@ from mer_lightning.runs.default_folder import numbered
 from mer_lightning.runs.opening import check_early, readable_run, refuse_stored_work
 from mer_lightning.runs.pooling import caveats, is_complete
 from mer_lightning.runs.run import Run
-from mer_lightning.runs.sweep_folder import is_sweep, note_scored_trial, read_sweep, write_sweep
+from mer_lightning.runs.sweep_folder import NESTED, is_sweep, note_scored_trial, read_sweep, write_sweep
 from mer_lightning.training import devices
 from mer_lightning.training.preparing import probe_new_model
 from mer_lightning.training.ranks import Ranks
@@ -150,7 +150,7 @@ class Sweep:
         return True
 
     def _runs(self) -> list[Run]:
-        return [run for folder in self.folder.glob("*/") if (run := readable_run(folder))]
+        return [run for folder in self.folder.glob("*/") if folder.name != NESTED and (run := readable_run(folder))]
 
     def _begun(self) -> Iterator[tuple[FrozenTrial, Config]]:
         """The trials that have or are getting a score, with their settings; one for each point of the space."""

@@ -110,7 +110,8 @@ class Network(Classifier):
                 output = self.eval().output_for(batch)
         except (RuntimeError, TypeError, ValueError, KeyError, IndexError, AssertionError) as error:
             given = ", ".join(f"{key} {('B', *shapes[key])}".replace("'", "") for key in self._keys)
-            raise BadSetting(f"{self._name} fails on its inputs, which are {given}: {error}") from error
+            hint = ". The face at the apex is the input still, so name that argument so." * ("apex" in self._arguments)
+            raise BadSetting(f"{self._name} fails on its inputs, which are {given}: {error}{hint}") from error
         self._check_output(output)
 
     def _check_output(self, output: Output) -> None:

@@ -1,4 +1,4 @@
-"""timm's and torchvision's image classifiers, by name."""
+"""timm's and torchvision's image classifiers, and torchvision's video networks, by name."""
 
 import re
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from mer_lightning.models.pretrained import cached_weights, note_used
 from mer_lightning.preprocess.recipe import Recipe
 
 _NAME = re.compile(r"(timm|torchvision)(?:\.models)?[/:.]([a-z][\w.-]*)")
+_MVIT_FRAMES = 16  # for which its positions are made
 _READ_FILES = "checkpoint_path", "pretrained_cfg", "pretrained_cfg_overlay", "weights"
 
 Size = tuple[int, ...]  # height and width in pixels
@@ -41,17 +42,29 @@ def usual_name(name: str) -> str:
     return _NAME.sub(r"\1/\2", name)
 
 
+def takes_video(name: str) -> bool:
+    if not (is_name(name) and usual_name(name).startswith("torchvision/")):
+        return False
+    from torchvision.models import list_models, video
+
+    return usual_name(name).removeprefix("torchvision/") in list_models(video)
+
+
 def build(name: str, recipe: Recipe, num_classes: int, **arguments: Any) -> "ZooNetwork | JoinedNetworks":
     """Builds a library's network for the recipe's one picture, or a copy of it for each of several."""
     networks = []
     for part in recipe.parts:
         for key in part.model_keys(recipe):
             shape = recipe.shapes()[key]
-            require_setting(
-                len(shape) in (2, 3) and not part.is_points,
-                f"{name} takes pictures (C, H, W), but the input {key} is {shape}. Use map, still or onset.",
-            )
-            networks.append(ZooNetwork(name, (1, *shape)[-3:], part.value_range, num_classes, **arguments))
+            if takes_video(name):
+                require_setting(key == "frames", f"{name} takes videos, so its input must be frames, and not {key}.")
+            else:
+                require_setting(
+                    len(shape) in (2, 3) and not part.is_points,
+                    f"{name} takes pictures (C, H, W), but the input {key} is {shape}. Use map, still or onset.",
+                )
+            shape = (1, *shape) if len(shape) == 2 else shape
+            networks.append(ZooNetwork(name, shape, part.value_range, num_classes, **arguments))
     return networks[0] if len(networks) == 1 else JoinedNetworks(networks, num_classes)
 
 
@@ -74,7 +87,7 @@ class ZooNetwork(nn.Module):
         frozen: bool = False,
         **library_arguments: Any,
     ) -> None:
-        """Builds the network for pictures of `shape` (C, H, W). Further arguments go to the library.
+        """Builds the network for a `shape` (C, H, W) or (C, T, H, W). Further arguments go to the library.
 
         Args:
             pretrained: Start from the library's weights, which are downloaded once.
@@ -94,18 +107,22 @@ class ZooNetwork(nn.Module):
             f"model.size is {size}, but must be a number of pixels, or 0.",
         )
         self.channels = 3 if shape[0] == 1 else shape[0]
+        self.frames = shape[1:-2]  # none for a picture
+        if self.architecture.startswith("mvit") and self.frames:
+            self.frames = (_MVIT_FRAMES,)
         self.value_range = value_range
         self.arguments: dict[str, Any] = library_arguments | {"num_classes": num_classes}
         self.network = self._built(pretrained=False)
         made_for = self._made_for()
-        self.size = self._chosen_size(size, shape[1:], made_for.size)
+        self.size = self._chosen_size(size, shape[-2:], made_for.size)
         self._build_for_size()
         if frozen:
             self.network.requires_grad_(False)
             for layer in self.class_layers().values():
                 layer.requires_grad_(True)
         for key, values in (("mean", torch.tensor(made_for.mean)), ("std", torch.tensor(made_for.std))):
-            self.register_buffer(key, (values if self.channels == len(values) else values.mean()).view(-1, 1, 1))
+            values = values if self.channels == len(values) else values.mean()
+            self.register_buffer(key, values.view(-1, *[1] * len(shape[1:])))
 
     @property
     def _is_googles(self) -> bool:
@@ -128,7 +145,8 @@ class ZooNetwork(nn.Module):
 
             require_setting(self.channels == 3, f"torchvision's networks take 1 or 3 channels, not {self.channels}.")
             if pretrained:
-                return get_model(self.architecture, weights="DEFAULT", **self.arguments | {"num_classes": 1000})
+                known = len(self._torchvisions_weights().meta["categories"])
+                return get_model(self.architecture, weights="DEFAULT", **self.arguments | {"num_classes": known})
             usual = {"aux_logits": False, "init_weights": True} if self._is_googles else {}
             return get_model(self.architecture, **usual | self.arguments)
         except (AssertionError, RuntimeError, TypeError, ValueError) as error:
@@ -194,7 +212,7 @@ class ZooNetwork(nn.Module):
     def _takes(self, size: Size) -> bool:
         """Whether the network runs on pictures of this size, which neither library tells reliably."""
         try:
-            self.network.eval()(torch.zeros(1, self.channels, *size))
+            self.network.eval()(torch.zeros(1, self.channels, *self.frames, *size))
         except (AssertionError, RuntimeError, ValueError):
             return False
         finally:
@@ -207,7 +225,7 @@ class ZooNetwork(nn.Module):
         if self.library == "timm":
             names = self.network.pretrained_cfg["classifier"]  # type: ignore[index]
             return {name: layers[name] for name in ([names] if isinstance(names, str) else names)}
-        last = [name for name, layer in layers.items() if isinstance(layer, nn.Linear | nn.Conv2d)][-1]
+        last = [name for name, layer in layers.items() if isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d)][-1]
         return {last: layers[last]}
 
     def drop_class_layers(self) -> None:
@@ -248,8 +266,10 @@ class ZooNetwork(nn.Module):
         if pictures.ndim == 3:
             pictures = pictures[:, None]
         if self.size:
-            pictures = interpolate(pictures, self.size, mode="bilinear")
-        pictures = pictures.expand(-1, self.channels, -1, -1)
+            pictures = interpolate(
+                pictures, (*self.frames, *self.size), mode="trilinear" if self.frames else "bilinear"
+            )
+        pictures = pictures.expand(-1, self.channels, *pictures.shape[2:])
         if self.value_range:
             low, high = self.value_range
             pictures = ((pictures - low) / (high - low) - self.mean) / self.std

@@ -96,7 +96,7 @@ def _pretrain(noise: float, steps: int) -> MotionNet:
     head = nn.Linear(MotionNet.sizes[1], len(MEGC2019) + len(ACTIONS))
     network.convolutions.to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW([*network.parameters(), *head.parameters()], 0.004, weight_decay=0.05, fused=True)
-    schedule = decaying(optimizer, steps, warm_up=True)
+    schedule = decaying(optimizer, steps, rising=steps // 5)
     with bar("Pre-training on generated motion", steps) as advance:
         for _ in range(steps):
             maps, labels, strengths = generate(_BATCH, noise)

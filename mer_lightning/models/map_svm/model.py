@@ -11,7 +11,7 @@ from mer_lightning.errors import require, require_setting
 from mer_lightning.models.map_svm.features import MotionNet, RandomFilters, pretrained_weights, remembered, symmetric
 from mer_lightning.models.map_svm.one_vs_one import fit_machines, held_out_margins, worst_margins
 from mer_lightning.models.model import Model
-from mer_lightning.preprocess.inputs.flow_map import FlowMap
+from mer_lightning.preprocess.inputs.flow_map import PUBLISHED_SIZE
 from mer_lightning.preprocess.recipe import Tensors
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class MapSVM(Model):
         """
         super().__init__(**settings)
         require_setting(
-            self.recipe.map == FlowMap(),
+            (self.recipe.map.size, self.recipe.map.scale) == (PUBLISHED_SIZE, "unit"),
             "MapSVM's networks know only maps like the published ones: 28x28, from 0 to 1.",
         )
         self.noise = noise
@@ -84,21 +84,24 @@ class MapSVM(Model):
         require_setting(self.task.target_type in _AXES, "MapSVM gives classes. Use a network or a regressor.")
         require_setting(not self.task.secondary, "MapSVM learns one task. Train it once for each --task.")
         pairs = [len(self.classes)] * _AXES[self.task.target_type]
-        self.register_buffer("weight", torch.zeros(sum(RandomFilters.sizes + MotionNet.sizes * len(noise)), *pairs))
+        width = self.recipe.map.sets * sum(RandomFilters.sizes + MotionNet.sizes * len(noise))
+        self.register_buffer("weight", torch.zeros(width, *pairs))
         self.register_buffer("bias", torch.zeros(pairs))
         self.register_buffer("chosen", torch.zeros(min(keep, len(share) * len(cost)), 2))  # their share and cost
         self.register_buffer("sharpness", torch.ones(()))  # of the softmax
 
     def features(self, maps: Tensor) -> list[Tensor]:
-        """Returns the features of maps (B, 3, 28, 28): a block (B, size) of unit length for each layer.
+        """Returns the features of maps (B, 3 · sets, 28, 28): a block (B, size) of unit length for each set and layer.
 
-        The block of the random filters comes first.
+        In each set, the block of the random filters comes first.
         """
-        return [block for extract in (self.random, *self.networks.eval()) for block in symmetric(extract, maps)]
+        extractors = self.random, *self.networks.eval()
+        return [block for one in maps.split(3, 1) for extract in extractors for block in symmetric(extract, one)]
 
     def _shares(self, share: float) -> Tensor:
         learned = len(self.networks) * len(MotionNet.sizes)
-        return torch.tensor([1 - share] + [share / learned] * learned, dtype=torch.float64)
+        sets = self.recipe.map.sets  # their kernels are averaged
+        return torch.tensor([1 - share] + [share / learned] * learned, dtype=torch.float64).repeat(sets) / sets
 
     def fit(self, data: "TrainingSide") -> None:
         groups = data.groups(data.fold.train)
@@ -108,8 +111,10 @@ class MapSVM(Model):
         batches = list(data.batches(data.fold.train, labelled=True))
         maps, labels = (torch.cat([batch[name] for batch in batches]).cpu() for name in ("map", "label"))
         self.cpu().networks.eval()
-        blocks = [torch.cat([symmetric(self.random, part)[0] for part in maps.split(32)])]
-        blocks += [block for network in self.networks for block in remembered(network, maps)]
+        blocks = []
+        for one in maps.split(3, 1):
+            blocks.append(torch.cat([symmetric(self.random, part)[0] for part in one.split(32)]))
+            blocks += [block for network in self.networks for block in remembered(network, one)]
         self._fit(blocks, labels, groups)
 
     def _fit(self, blocks: list[Tensor], labels: Tensor, groups: list[str]) -> None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -11,17 +12,20 @@ import torch
 from torch import Tensor
 
 from mer_lightning.clip import Clip
+from mer_lightning.errors import require
 from mer_lightning.labels import MEGC2019
 from mer_lightning.preprocess.faces.align import EYE_DISTANCE, resize
 from mer_lightning.preprocess.faces.appearance import NEUTRAL, log_odds, thresholds
 from mer_lightning.preprocess.inputs.base import FaceBatch, Input, ReadyMade, Shapes, Strip, Tensors
-from mer_lightning.preprocess.inputs.flow_map import PUBLISHED_SIZE, FlowMap
+from mer_lightning.preprocess.inputs.flow_map import PUBLISHED_SIZE, FlowMap, find_eye_row
 from mer_lightning.preprocess.motion.flow import centred, optical_flow
 
 if TYPE_CHECKING:
     from mer_lightning.preprocess.recipe import Recipe
 
 _MICRO, _MACRO = 0.5, 0.6  # seconds; between these lengths of a clip, its appearance begins to count
+_EYE_ROW, _FRAMED_ALIKE = 0.22, 0.08  # shares of a map's height
+_ENOUGH_MAPS = 30
 _SOFTNESS = 0.5  # log odds
 
 
@@ -71,11 +75,13 @@ class Movement(Input):
         return {"movement": mirror_movements(batch["movement"])}
 
     def check(self, clip: Clip) -> None:
-        if not clip.flow_map:
+        if clip.flow_map:
+            FlowMap().check(clip)
+        else:
             super().check(clip)
 
     def ready_made(self, clip: Clip, recipe: Recipe) -> ReadyMade | None:
-        ready = FlowMap().ready_made(clip, recipe)
+        ready = FlowMap(crop=recipe.map.crop).ready_made(clip, recipe)
         if ready is None:
             return None
         tensors = {key: tensor[0] for key, tensor in of_maps(ready.load()["map"][None], recipe.window.frames).items()}
@@ -91,6 +97,20 @@ class Movement(Input):
             title = f"movement {direction}; grey is still, and {scale}"
             strips.append(Strip(title, list(zip(captions, planes, strict=True)), "movement"))
         return strips
+
+
+def refuse_other_framing(clips: Sequence[Clip]) -> None:
+    """Refuses ready-made maps that are not framed like the published ones, unless they are too few to tell."""
+    if len(clips) >= _ENOUGH_MAPS:
+        eyes = find_eye_row(
+            [clip for clip in clips[:: max(1, len(clips) // 400)] if all(map(Path.is_file, clip.files))]
+        )
+        require(
+            abs(eyes - _EYE_ROW) < _FRAMED_ALIKE,
+            f"This model knows maps that run from the brows to the chin, with the eyes {_EYE_ROW:.0%} of the way down. "
+            f"In these, the eyes seem to be {eyes:.0%} down. Say which part to use, as in --preprocess.map.crop "
+            f"{max(0, (eyes - _EYE_ROW) / (1 - _EYE_ROW)):.2f},1,0,1. To use them whole, give 0,1,0,1.",
+        )
 
 
 def _held(faces: Tensor, seconds: float) -> Tensor:

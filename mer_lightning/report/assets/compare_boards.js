@@ -45,34 +45,11 @@ function setUpBoard(group) {
   group.section = byId("boards").children[group.number];
   group.body = element("tbody");
   group.section.querySelector(".board").append(boardHead(group), group.body);
-  group.standard = group.section.querySelector(".standard");
-  group.methods = [...group.standard.tBodies];
 }
 
-/** The sentences of a `Caption` that the shown methods need. */
-function captionOf([sentences, ifFiltered], group) {
-  const shown = visibleMethods(group);
-  const needed = sentences.filter(([, places]) => places.some((place) => shown.includes(place))).map(([text]) => text);
-  return [...needed, shown.length < group.methods.length && ifFiltered].filter(Boolean).join(" ");
-}
-
-/** The shown methods' rows of an `Export`, which exports.py has written. */
-function exported([opening, caption, blocks, most], group) {
-  const left = visibleMethods(group);
-  let text = "";
-  while (left.length) {
-    const places = left.splice(0, most);
-    text += opening + captionOf(caption, group);
-    for (const [head, rows, foot] of blocks) text += head + places.map((place) => rows[place]).join("") + foot;
-  }
-  return text;
-}
-
-/** Saves what is shown as a .csv, .md or .tex file. */
+/** Saves the comparison as a .csv, .md or .tex file. */
 function download(suffix) {
-  const [start, exports] = DATA.exports[suffix];
-  const text = start + DATA.groups.map((group) => exported(exports[group.number], group)).join("");
-  element("a", { href: URL.createObjectURL(new Blob([text])), download: `comparison${suffix}` }).click();
+  element("a", { href: URL.createObjectURL(new Blob([DATA.exports[suffix]])), download: `comparison${suffix}` }).click();
 }
 
 /** Shows the runs that pass the filter, in the chosen order. */
@@ -83,12 +60,9 @@ function drawBoards() {
     group.section.hidden = !runs.length;
     group.titles.forEach((title, i) => { title.ariaSort = i === column ? (sign > 0 ? "ascending" : "descending") : null; });
     group.body.replaceChildren(...runs.map(boardRow));
-    group.standard.replaceChildren(group.standard.tHead, ...visibleMethods(group).map((place) => group.methods[place]));
-    group.section.querySelector(".caption").textContent = captionOf(group.caption, group);
     scroller.scrollTo(scrollLeft, scrollTop);
   }
   const isEmpty = DATA.groups.every((group) => group.section.hidden);
   byId("nothing").hidden = !isEmpty;
   byId("nothing").textContent = `No run matches “${address().get("filter")}”.`;
-  for (const button of document.querySelectorAll("[data-export]")) button.disabled = isEmpty;
 }

@@ -65,9 +65,3 @@ function visible(group) {
   const { column, sign } = sortOf(group);
   return sign ? runs.sort((one, other) => sign * inOrder(one.cells[column], other.cells[column])) : runs;
 }
-
-/** The places in the standard table of the visible runs, and then of any quoted rows. */
-function visibleMethods(group) {
-  const runs = visible(group).map((run) => run.place);
-  return runs.length ? [...runs, ...positions(group.methods).slice(group.runs.length)] : [];
-}
