@@ -61,6 +61,7 @@ nav:
       - datasets.md
       - training.md
       - extending.md
+      - recipes.md
       - two-stages.md
       - protocols.md
       - sweeps.md

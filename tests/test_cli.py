@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 import sys
 import zipfile
 
@@ -36,3 +37,9 @@ def test_evaluate_asks_for_a_missing_model(capsys):
 
 def test_builtin_as_the_model_to_train_names_its_preset(faces, refusal):
     assert "--config finetune" in refusal("train", "--model=builtin", f"--data.root={faces[0]}")
+
+
+def test_a_mistyped_flag_is_refused_before_torch_is_imported():
+    words = sys.executable, "-X", "importtime", "-m", "mer_lightning", "train", "--trainer.max_epoch", "3"
+    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    assert "Did you mean trainer.max_epochs?" in done.stderr and " torch\n" not in done.stderr

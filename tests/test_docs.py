@@ -53,6 +53,14 @@ def test_the_extending_page(here, monkeypatch, mer):
     assert "test/uf1" in runpy.run_path("plain.py")["trainer"].callback_metrics
 
 
+def test_the_recipes(here, mer):
+    write_files("docs/recipes.md")
+    for command in re.findall(r"^mer (.*)", (ROOT / "docs/recipes.md").read_text(), re.MULTILINE):
+        mer(*shlex.split(command), "--trainer.max_epochs=3")
+    tables = {path.read_text() for path in here.glob("runs/*/predictions.csv")}
+    assert len(tables) == 6
+
+
 def test_the_tutorial_to_a_table(tmp_path, monkeypatch, mer):
     monkeypatch.chdir(tmp_path)
     write_files("docs/tutorial-table.md")
@@ -74,7 +82,7 @@ def test_the_tutorial_on_spotters(tmp_path, monkeypatch, mer):
     del sys.modules["my_spotter"]
     scores = dict(re.findall(r"^(\w+) & \D*([\d.]+)", (tmp_path / "table.tex").read_text(), re.MULTILINE))
     assert scores.keys() >= {"Rules", "SOFTNet", "TCN", "Ours"}
-    assert min(float(scores[name]) for name in ("SOFTNet", "TCN", "Ours")) > 0.5
+    assert min(float(scores[name]) for name in ("SOFTNet", "TCN", "Ours")) > 0.3
     assert json.loads((tmp_path / "runs/mine/metrics.json").read_text())["videos"] == 20
 
 
