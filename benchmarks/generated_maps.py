@@ -9,7 +9,7 @@ import torch
 from mer_lightning.evaluation.tasks import written
 from mer_lightning.io.files import write_csv
 from mer_lightning.labels import MEGC2019
-from mer_lightning.models.map_svm.generated_motion import ACTIONS, generate
+from mer_lightning.models.map_svm.features import ACTIONS, generate
 
 _VISIBLE = 0.4  # the strength from which a unit is coded, which is the least that an expression's own units have
 

@@ -19,8 +19,8 @@ from mer_lightning.drawn_faces import pulse
 from mer_lightning.evaluation.bootstrap import interval
 from mer_lightning.evaluation.event_matching import match
 from mer_lightning.inference.predict import Predictor
+from mer_lightning.inference.scan import Trace
 from mer_lightning.inference.spot import spot
-from mer_lightning.inference.trace import Trace
 from mer_lightning.io.files import read_csv
 from mer_lightning.io.pictures import read_image
 from mer_lightning.labels import MEGC2019, NO_EXPRESSION

@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from mer_lightning.comparison.collecting import compare
-from mer_lightning.evaluation.metrics import pooled
-from mer_lightning.evaluation.paired import margins
-from mer_lightning.evaluation.predictions import counts_by_fold, counts_by_person
+from mer_lightning.evaluation.metrics import counts_by_fold, counts_by_person, pooled
+from mer_lightning.evaluation.selection import margins
 from mer_lightning.evaluation.tasks import Task
 
 LISTED = 9

@@ -24,7 +24,7 @@ from mkdocs.structure.files import File
 
 import mer_lightning as mer
 from mer_lightning import cli, data, models
-from mer_lightning.config import presets, schema
+from mer_lightning.config import layers, resolve
 from mer_lightning.import_paths import locate
 
 ROOT = Path(__file__).parents[1]
@@ -148,7 +148,7 @@ def _commands():
 
 
 def _settings():
-    for section, actions in groupby(_options(schema.build_parser({})), _section):
+    for section, actions in groupby(_options(resolve.build_parser({})), _section):
         yield f"### {section}"
         yield _table(_SETTING_COLUMNS, _rows(actions))
 
@@ -184,7 +184,7 @@ def _classes(section, package, base, parent):
 
 def _class_rows(section, cls):
     parser = ArgumentParser()
-    schema.add_class(parser, section, cls)
+    resolve.add_class(parser, section, cls)
     return list(_rows(_options(parser)))
 
 
@@ -209,8 +209,8 @@ def _rows(actions):
 
 
 def _presets():
-    for name in presets.presets():
-        lines = presets.config_file(name).read_text(encoding="utf-8").splitlines()
+    for name in layers.presets():
+        lines = layers.config_file(name).read_text(encoding="utf-8").splitlines()
         comment = list(takewhile(lambda line: line.startswith("#"), lines))
         yield f"### {name}"
         yield _text(" ".join(line.lstrip("# ") for line in comment))

@@ -12,7 +12,7 @@ from mer_lightning.progress import log
 from mer_lightning.video import stream
 from mer_lightning.video.backlog import Arrival, Backlog, Pace, Session
 from mer_lightning.video.decoding import Video
-from mer_lightning.video.dropped import TOO_SLOW, DropCounter
+from mer_lightning.video.frames import TOO_SLOW, DropCounter
 from tests.helpers import ffmpeg, save_video, wait_for
 
 TIMES = np.arange(1800) / 30

@@ -8,7 +8,7 @@ import pytest
 
 from mer_lightning import models
 from mer_lightning.import_paths import name_of
-from mer_lightning.models.baselines.rcn import RCNA
+from mer_lightning.models.baselines.shallow import RCNA
 from mer_lightning.models.builtin import shipped
 from mer_lightning.models.checkpoint import read_checkpoint
 from mer_lightning.models.loading import load_models

@@ -11,8 +11,7 @@ from benchmarks.weights.filming import NONE, joined
 from benchmarks.weights.movements import draw_maps
 from mer_lightning.preprocess.inputs.movement import mirror_movements, pulse_over
 from mer_lightning.preprocess.recipe import Tensors
-from mer_lightning.synthetic.maps import smooth
-from mer_lightning.synthetic.skin import factor, uniform
+from mer_lightning.synthetic.skin import factor, smooth, uniform
 
 _FILMED, _LAID_OVER, _MAPS = 52, 12, 48  # in a batch
 _DISTRACTION = 0.25  # the usual share of another clip's motion

@@ -10,9 +10,8 @@ from mer_lightning.preprocess.inputs.movement import of_maps
 from mer_lightning.preprocess.motion.flow import to_unit_range
 from mer_lightning.preprocess.recipe import Tensors
 from mer_lightning.synthetic.expressions import SKIN, draw_expressions
-from mer_lightning.synthetic.maps import as_estimated, framing, head_motion, smooth
 from mer_lightning.synthetic.portrait import MOUTH
-from mer_lightning.synthetic.skin import bell, factor, uniform
+from mer_lightning.synthetic.skin import as_estimated, bell, factor, framing, head_motion, smooth, uniform
 
 _NOISE = 0.2
 _BLINKS, _GLANCES = 0.4, 0.3  # their chances

@@ -14,9 +14,8 @@ from benchmarks.weights.batches import BatchSampler
 from benchmarks.weights.filming import NONE, film_clips, joined
 from mer_lightning.io.files import derived_seed
 from mer_lightning.labels import ACTION_UNITS, MEGC2019
-from mer_lightning.models.builtin.actions import BODIES
+from mer_lightning.models.builtin.actions import BODIES, FEATURES, Courses, body
 from mer_lightning.models.builtin.model import ActionNet
-from mer_lightning.models.builtin.network import FEATURES, Courses, body
 from mer_lightning.models.checkpoint import KEY
 from mer_lightning.models.optimisation import decaying
 from mer_lightning.preprocess.inputs.movement import Movement

@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mer_lightning.api.arguments import PathLike, as_path
-from mer_lightning.api.scope import reading
+from mer_lightning.api.scope import PathLike, as_path, reading
 from mer_lightning.errors import require
 
 if TYPE_CHECKING:
@@ -123,7 +122,7 @@ def write_comparisons(paths: list[Path], choices: Choices, files: list[Path], fi
     check_all(outputs)
     groups = collecting.compare(paths, choices)
     if figures:
-        from mer_lightning.report.paper_folder import PaperFolder  # matplotlib takes half a second to load
+        from mer_lightning.report.figures import PaperFolder  # matplotlib takes half a second to load
 
         folder = PaperFolder(figures, groups)
         check_all([*outputs, *folder.outputs])

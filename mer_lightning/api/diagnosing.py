@@ -5,10 +5,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from mer_lightning.api.arguments import PathLike, as_path
-from mer_lightning.api.scope import reading
-from mer_lightning.diagnostics.checks import Finding, examine
-from mer_lightning.io.opencv import require_opencv
+from mer_lightning.api.scope import PathLike, as_path, reading
+from mer_lightning.diagnostics.machine import Finding, examine
+from mer_lightning.io.pictures import require_opencv
 
 
 def doctor(out: PathLike = "runs", *, on_check: Callable[[dict[str, Any]], None] | None = None) -> dict[str, Any]:
@@ -48,6 +47,6 @@ def _findings(out: Path) -> Iterator[Finding]:
     opencv = examine("OpenCV", lambda: f"It is version {require_opencv()}, with the contrib modules.")
     yield opencv
     if opencv.status == "ok":
-        from mer_lightning.diagnostics.examination import findings
+        from mer_lightning.diagnostics.computing import findings
 
         yield from findings(out)

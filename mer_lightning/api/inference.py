@@ -9,8 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mer_lightning.api.arguments import PathLike, as_path
-from mer_lightning.api.scope import computing, importing
+from mer_lightning.api.scope import PathLike, as_path, computing, importing
 from mer_lightning.errors import NoFace, UnusableClip, require, require_setting
 from mer_lightning.io import folders
 from mer_lightning.io.files import csv_text
@@ -154,7 +153,7 @@ def _requests_for(
 
 def _predict_all(predictor: Predictor, requests: Sequence[Request]) -> list[dict[str, Any]]:
     """Gives each request its result, in order. One that cannot be used is logged, and has an `error`."""
-    from mer_lightning.preprocess.side_by_side import side_by_side, usable_cores
+    from mer_lightning.preprocess.threads import side_by_side, usable_cores
 
     require(not predictor.recipe.is_timed, f"{predictor.path} is a spotter, and classifies no clips. Use mer spot.")
     if (count := len(predictor.model.members)) > 1:

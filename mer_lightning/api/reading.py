@@ -5,8 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mer_lightning.api.arguments import Configs, PathLike, Settings, as_layers, as_path, manifest_file
-from mer_lightning.api.scope import reading
+from mer_lightning.api.scope import Configs, PathLike, Settings, as_layers, as_path, manifest_file, reading
 from mer_lightning.config.layers import Layer
 from mer_lightning.errors import BadSetting, UserError, require, require_setting
 from mer_lightning.import_paths import name_of
@@ -77,7 +76,7 @@ def inspect(
     from mer_lightning.evaluation.tasks import task_of_settings
     from mer_lightning.readers import dataset_class, list_clips, spotting_set, subsets
     from mer_lightning.readers.dataset import root_of, root_variable
-    from mer_lightning.readers.summary import summarise, unit_check
+    from mer_lightning.readers.subsets import summarise, unit_check
 
     with reading():
         _check_names(classes=classes, datasets=datasets)
@@ -191,7 +190,7 @@ def score(
         _check_names(classes=classes)
         task = name_of(task) if isinstance(task, type) else task
         if truth is not None:
-            from mer_lightning.runs.scored_events import score_events
+            from mer_lightning.runs.scored_table import score_events
 
             require_setting(not (allow_leaks or units), "Spotted events are scored without --allow_leaks and --units.")
             require_setting(task in (None, "spotting"), f"--truth scores spotted events. Leave out --task {task}.")

@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mer_lightning.api.arguments import Configs, PathLike, Settings, as_layers, as_path
-from mer_lightning.api.scope import computing
+from mer_lightning.api.scope import Configs, PathLike, Settings, as_layers, as_path, computing
 from mer_lightning.errors import require
 
 if TYPE_CHECKING:
@@ -59,7 +58,7 @@ def reproduce(
     from mer_lightning.papers.paper import Paper
     from mer_lightning.papers.reproduction import Reproduction, outputs
     from mer_lightning.readers import DATASETS
-    from mer_lightning.runs.default_folder import numbered
+    from mer_lightning.runs.configure import numbered
 
     name = os.fspath(as_path(paper))
     folders = {kind: os.fspath(root) for kind, root in (roots or {}).items()}

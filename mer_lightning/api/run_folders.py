@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mer_lightning.api.arguments import PathLike, as_path
-from mer_lightning.api.scope import reading
+from mer_lightning.api.scope import PathLike, as_path, reading
 from mer_lightning.errors import require
 from mer_lightning.io import layout
 from mer_lightning.progress import log

@@ -1,18 +1,17 @@
-"""The functions `spot`, `traces` and `spot_live`."""
+"""The functions `spot`, `traces`, `spot_live` and `check`."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mer_lightning.api.arguments import PathLike, as_path
 from mer_lightning.api.inference import as_table, check_fps, load_predictor, refuse_folder_of_videos
-from mer_lightning.api.scope import computing
+from mer_lightning.api.scope import PathLike, as_path, computing, reading
 from mer_lightning.api.spotting_files import Spotting, list_events, list_videos, spot_files
-from mer_lightning.errors import require_setting
+from mer_lightning.errors import require, require_setting
 from mer_lightning.io.layout import BUILTIN
 from mer_lightning.io.outputs import Output
 from mer_lightning.progress import log
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
 
     from mer_lightning.inference.predict import Predictor
     from mer_lightning.preprocess.spotting.follow import Sample
+    from mer_lightning.report.serving import Server
     from mer_lightning.video.frames import Frame
 
 Events = Generator[dict[str, Any], None, None]
@@ -255,3 +255,41 @@ def live_events(
             if page:
                 page.add(event)
             yield event
+
+
+def check(folder: PathLike = ".", *, tables: Sequence[PathLike] = (), port: int = 0) -> Server:
+    """Serves a study's spotted videos to this machine, so that a person can correct their events in a browser.
+
+    Every edit is written to `corrected.csv` in the folder.
+
+    Args:
+        folder: The folder with the pages that `spot` has written.
+        tables: Tables that pages of release 0.2 have downloaded, to take in beside those in the folder.
+        port: A port of 127.0.0.1, or 0 for any free one.
+
+    Returns:
+        The running server. Its `url` is the address to open. It ends with `close()`, with a `with` block, or with the
+        program.
+
+    Raises:
+        UserError: If the folder has no spotted video, or a table cannot be read.
+
+    Example:
+        >>> import mer_lightning as mer
+        >>> events = mer.spot(["anna.mp4", "ben.mp4"], out="study/index.html")
+        >>> with mer.check("study") as server:
+        ...     address = server.url
+    """
+    from mer_lightning.checking.downloads import take_in
+    from mer_lightning.checking.pages import Study
+    from mer_lightning.report.serving import Server
+
+    path = as_path(folder).absolute()
+    require(path.is_dir(), f"{folder} is no folder. Give the one with the pages that mer spot has written.")
+    with reading():
+        study = Study(path)
+        require(study.table.videos, f"{path} has no page of a video. Run mer spot there first.")
+        take_in(study.table, [as_path(table) for table in tables])
+    server = Server(port, study.answer)
+    server.start()
+    return server

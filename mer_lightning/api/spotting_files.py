@@ -14,8 +14,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mer_lightning.api.arguments import PathLike, as_path
 from mer_lightning.api.inference import check_fps, refuse_folder_of_videos
+from mer_lightning.api.scope import PathLike, as_path
 from mer_lightning.errors import UnusableClip, UserError, require
 from mer_lightning.inference.stored import Spotted, Store
 from mer_lightning.io.files import as_cell, file_hash, from_cell
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from mer_lightning.inference.predict import Predictor
-    from mer_lightning.inference.trace import Trace
+    from mer_lightning.inference.scan import Trace
 
 
 @dataclass(frozen=True)
@@ -105,8 +105,8 @@ def spot_files(
 
     Returns each video's events or `error`, as `mer spot --json` prints them. `keep` is called with each video's trace.
     """
-    from mer_lightning.inference.trace import Trace, make_rows, trace_columns
-    from mer_lightning.preprocess.side_by_side import side_by_side, usable_cores
+    from mer_lightning.inference.scan import Trace, make_rows, trace_columns
+    from mer_lightning.preprocess.threads import side_by_side, usable_cores
     from mer_lightning.report.spot_list import list_page, read_pages
 
     videos = list(spotting.videos)
@@ -169,7 +169,7 @@ def _landmarker(landmarks: bool | PathLike) -> Path | None:
 def _open_store(predictor: Predictor, spotting: Spotting) -> Store | None:
     """Returns where a list's results are kept as they come. Nobody can tell whether the user's own code has changed."""
     from mer_lightning.models.loading import checkpoints_in
-    from mer_lightning.preprocess.spotting.measurement import REVISION
+    from mer_lightning.preprocess.spotting.scanner import REVISION
 
     output = spotting.page or spotting.traces
     if not (output and spotting.is_list) or predictor.model.has_users_code:

@@ -8,8 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mer_lightning.api.arguments import Configs, PathLike, Settings, as_layers, as_path
-from mer_lightning.api.scope import computing, importing
+from mer_lightning.api.scope import Configs, PathLike, Settings, as_layers, as_path, computing, importing
 from mer_lightning.config.layers import Layer
 from mer_lightning.errors import UserError, require
 from mer_lightning.progress import log

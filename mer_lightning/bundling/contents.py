@@ -7,15 +7,13 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from mer_lightning.bundling.anonymity import Giveaways
-from mer_lightning.bundling.stand_ins import StandIns
+from mer_lightning.bundling.anonymity import Giveaways, StandIns
 from mer_lightning.io import layout
 from mer_lightning.io.files import digest, read_csv, write_csv, write_json, write_text
 from mer_lightning.io.settings_files import to_yaml
 from mer_lightning.own_code.copies import read_copy
-from mer_lightning.own_code.definitions import definitions_in
 from mer_lightning.own_code.modules import SourceFile
-from mer_lightning.own_code.script import named_from_script
+from mer_lightning.own_code.script import definitions_in, named_from_script
 from mer_lightning.runs.fold_run import FoldRun
 from mer_lightning.runs.pooling import Results, results, store
 from mer_lightning.runs.run import Run

@@ -7,10 +7,9 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from mer_lightning.bundling.anonymity import Giveaways
+from mer_lightning.bundling.anonymity import Giveaways, StandIns
 from mer_lightning.bundling.contents import AGAIN, RUNS, Member, member, names_for, write_run, write_sweep_of
 from mer_lightning.bundling.readme import notes_on, readme
-from mer_lightning.bundling.stand_ins import StandIns
 from mer_lightning.errors import require
 from mer_lightning.io.files import write_text
 from mer_lightning.progress import log

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import packages_distributions, requires, version
 from pathlib import Path
 
+from mer_lightning.bundling.anonymity import StandIns
 from mer_lightning.bundling.contents import AGAIN, RUNS, Member
-from mer_lightning.bundling.stand_ins import StandIns
 from mer_lightning.io import layout
 from mer_lightning.io.settings_files import flatten
 from mer_lightning.own_code.modules import SourceFile

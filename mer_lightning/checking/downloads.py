@@ -7,8 +7,7 @@ from dataclasses import replace
 from itertools import count, groupby
 from pathlib import Path, PureWindowsPath
 
-from mer_lightning.checking.corrections import Work, mark_deleted
-from mer_lightning.checking.table import Table, read_rows
+from mer_lightning.checking.table import Table, Work, mark_deleted, read_rows
 from mer_lightning.io.sheets import Row
 from mer_lightning.progress import log
 from mer_lightning.readers.checked import drop_invented_subjects, group_rows, is_checked, is_finished

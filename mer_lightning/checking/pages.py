@@ -12,8 +12,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from mer_lightning.checking.corrections import Work, count_open
-from mer_lightning.checking.table import Table
+from mer_lightning.checking.table import Table, Work, count_open
 from mer_lightning.clip import Clip
 from mer_lightning.errors import UserError, require
 from mer_lightning.io.folders import numbered_frames

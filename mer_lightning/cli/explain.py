@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mer_lightning.api.explaining import CLIPS, explain_run
+from mer_lightning.api.trained_models import CLIPS, explain_run
 from mer_lightning.cli import add_trust_code
 from mer_lightning.io.outputs import DefaultPage, Output
 

@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from mer_lightning.api.exporting import export
+from mer_lightning.api.trained_models import export
 from mer_lightning.cli import add_trust_code
 from mer_lightning.io.layout import BUILTIN
 

@@ -1,7 +1,7 @@
 """`mer prepare`: fill the cache and fetch pretrained weights, with the same settings as `mer train`."""
 
 from mer_lightning import api
-from mer_lightning.cli.settings_help import read_settings
+from mer_lightning.cli.train import read_settings
 
 
 def main(arguments: list[str]) -> None:

@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 
 from mer_lightning.api.training import run_sweep
-from mer_lightning.config.layers import from_flags
-from mer_lightning.config.presets import sweeps
+from mer_lightning.config.layers import from_flags, sweeps
 from mer_lightning.io import layout
 from mer_lightning.report.text import print_comparison
 from mer_lightning.training import process

@@ -14,7 +14,7 @@ from mer_lightning.comparison.ranking import ranked
 from mer_lightning.config.defining import defining
 from mer_lightning.errors import NotImportable, require
 from mer_lightning.evaluation.leaks import Namesakes
-from mer_lightning.evaluation.predictions import as_predictions
+from mer_lightning.evaluation.metrics import as_predictions
 from mer_lightning.evaluation.tasks import Task
 from mer_lightning.io import layout
 from mer_lightning.io.folders import search

@@ -10,9 +10,8 @@ from typing import Any
 
 import pandas as pd
 
-from mer_lightning.evaluation.paired import Margins
-from mer_lightning.evaluation.predictions import as_predictions
-from mer_lightning.evaluation.selection import Estimate
+from mer_lightning.evaluation.metrics import as_predictions
+from mer_lightning.evaluation.selection import Estimate, Margins
 from mer_lightning.evaluation.tasks import EMOTION, Table, Task
 from mer_lightning.runs.size import Size
 from mer_lightning.runs.sweep_folder import varied

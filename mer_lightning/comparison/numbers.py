@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mer_lightning.comparison.compared import ComparedRun, Group, Quoted
-from mer_lightning.evaluation.predictions import classes_of, counts_by_seed, of_secondary
+from mer_lightning.evaluation.metrics import classes_of, counts_by_seed, of_secondary
 from mer_lightning.evaluation.tasks import Task
 
 

@@ -11,8 +11,7 @@ import pandas as pd
 from mer_lightning.comparison.compared import ComparedRun, Quoted
 from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation.leaks import Namesakes, dataset_key, name_key
-from mer_lightning.evaluation.metrics import score
-from mer_lightning.evaluation.predictions import classes_of
+from mer_lightning.evaluation.metrics import classes_of, score
 from mer_lightning.evaluation.tasks import Task, task_of
 from mer_lightning.io.sheets import Row, column_key, read_table
 from mer_lightning.runs.scored_table import score_table

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from mer_lightning.comparison.compared import ComparedRun, Group, sweeps
-from mer_lightning.evaluation import paired
-from mer_lightning.evaluation.predictions import counts_by_fold, counts_by_person
+from mer_lightning.evaluation import selection
+from mer_lightning.evaluation.metrics import counts_by_fold, counts_by_person
 from mer_lightning.evaluation.selection import Estimate, corrected_for_selection
 from mer_lightning.readers import dataset_title
 from mer_lightning.runs.sweep_folder import read_sweep, scored_trials
@@ -91,7 +91,7 @@ def _pair(group: Group, counts: list[np.ndarray], sizes: np.ndarray) -> None:
     assert group.reference
     ours = next((entry for entry in entries if entry.settings), entries[0])  # someone's table need not name any folds
     by_fold = counts_by_fold(task, [entry.predictions for entry in entries], ours.predictions)
-    group.margins = paired.margins(task, counts, sizes, by_fold, group.comparisons)
+    group.margins = selection.margins(task, counts, sizes, by_fold, group.comparisons)
     for place, entry in enumerate(entries):
         if entry is not group.reference:
             entry.against_reference = difference(group, place, entries.index(group.reference))

@@ -8,10 +8,9 @@ from typing import Any
 
 from mer_lightning.config.classes import model_class_and_arguments
 from mer_lightning.config.defining import is_default
-from mer_lightning.config.execution import Launch, Slurm
-from mer_lightning.config.tracking import Tracking
+from mer_lightning.config.execution import Launch, Slurm, Tracking
 from mer_lightning.data import ClipDataModule
-from mer_lightning.data.long_videos import LongVideoModule
+from mer_lightning.data.datasets import LongVideoModule
 from mer_lightning.errors import UserError, require_setting
 from mer_lightning.evaluation.folds import Protocol
 from mer_lightning.evaluation.tasks import EMOTION, Spotting, Task, task_of_settings

@@ -12,7 +12,7 @@ from mer_lightning.evaluation.splitters import Fold
 from mer_lightning.import_paths import is_importable
 from mer_lightning.io.files import digest
 from mer_lightning.own_code import Code, probes
-from mer_lightning.own_code.loaded import is_stale
+from mer_lightning.own_code.modules import is_stale
 from mer_lightning.own_code.probes import Probe
 from mer_lightning.preprocess.recipe import INPUTS, input_names
 

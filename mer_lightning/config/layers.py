@@ -8,10 +8,42 @@ from typing import Any
 
 import yaml
 
-from mer_lightning.config.presets import PRESETS, config_file
-from mer_lightning.errors import BadSetting
+from mer_lightning.errors import BadSetting, require_setting
 from mer_lightning.io.settings_files import load_value, read_yaml
 from mer_lightning.upgrade import upgrade_config
+
+_PACKAGE = Path(__file__).parents[1]
+PRESETS = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # a wheel, or a checkout
+TABLES = PRESETS / "tables"
+SWEEPS = PRESETS.with_name("sweeps")
+
+
+def presets() -> list[str]:
+    files = (path for path in PRESETS.rglob("*.yaml") if path.parent != TABLES)
+    return sorted(path.relative_to(PRESETS).with_suffix("").as_posix() for path in files)
+
+
+def sweeps() -> list[str]:
+    return sorted(path.stem for path in SWEEPS.glob("*.yaml"))
+
+
+def sweep_file(name: str) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    shipped = name.removeprefix("sweeps/").removesuffix(".yaml")
+    require_setting(shipped in sweeps(), f"{name} is neither a file nor one of the sweeps: {', '.join(sweeps())}.")
+    return SWEEPS / f"{shipped}.yaml"
+
+
+def config_file(name: str) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    preset = name.removeprefix("conf/").removesuffix(".yaml")
+    require_setting(
+        preset in presets(), f"--config {name} is neither a file nor one of the presets: {', '.join(presets())}."
+    )
+    return PRESETS / f"{preset}.yaml"
+
 
 _SWITCHES = "final", "keep_weights", "leak_gauge", "resume"  # these flags need no value
 LISTS_OF_NAMES = "protocol.only", "protocol.test", "data.classes", "data.datasets", "source.classes", "source.datasets"

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from mer_lightning.config.classes import kind_of
-from mer_lightning.config.layers import Layer, loaded
+from mer_lightning.config.layers import PRESETS, Layer, loaded, presets
 from mer_lightning.config.merge import Tree
-from mer_lightning.config.presets import PRESETS, presets
 from mer_lightning.data import LongManifest, Manifest
-from mer_lightning.data.long_videos import LongVideoModule
+from mer_lightning.data.datasets import LongVideoModule
 from mer_lightning.errors import require_setting
 from mer_lightning.evaluation.tasks import Spotting, task_class
 from mer_lightning.import_paths import locate, name_of, parameters_of

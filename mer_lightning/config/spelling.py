@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from difflib import get_close_matches
 
-from mer_lightning.config.execution import Launch
-from mer_lightning.config.tracking import Tracking
+from mer_lightning.config.execution import Launch, Tracking
 from mer_lightning.errors import BadSetting
 from mer_lightning.evaluation.folds import Protocol
 

@@ -9,14 +9,16 @@ from mer_lightning.data.datasets import (
     MMEW,
     SAMM,
     SMIC,
+    CASMESquared,
     CKPlus,
     FourDME,
+    LongManifest,
     Manifest,
     Maps,
+    Pooled,
+    SAMMLong,
 )
-from mer_lightning.data.long_videos import CASMESquared, LongManifest, SAMMLong
 from mer_lightning.data.module import ClipDataModule
-from mer_lightning.data.pooled import Pooled
 from mer_lightning.data.training_side import TrainingSide
 
 __all__ = [

@@ -1,14 +1,36 @@
 """Each shipped dataset as a DataModule. Its facts are in `readers`, and docs/datasets.md shows its layout."""
 
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
-from mer_lightning.clip import Listing
+from mer_lightning.clip import Clip, Listing
 from mer_lightning.data.module import ClipDataModule
-from mer_lightning.errors import require
-from mer_lightning.readers import casme2, casme3, ckplus, fer2013, four_dme, manifest, maps, meview, mmew, samm, smic
-from mer_lightning.readers.dataset import list_clips
+from mer_lightning.errors import BadSetting, require, require_setting
+from mer_lightning.evaluation.listing import checked
+from mer_lightning.labels import Scheme
+from mer_lightning.preprocess.spotting.scanner import REVISION
+from mer_lightning.readers import (
+    Dataset,
+    casme2,
+    casme3,
+    casme_squared,
+    ckplus,
+    dataset_class,
+    fer2013,
+    four_dme,
+    list_clips,
+    long_manifest,
+    manifest,
+    maps,
+    meview,
+    mmew,
+    samm,
+    smic,
+)
+from mer_lightning.readers.dataset import root_of, root_variable
+from mer_lightning.readers.long_videos import LongVideos
 from mer_lightning.readers.manifest import name_subjects_by_video
 
 
@@ -149,3 +171,101 @@ class Manifest(manifest.Manifest, OwnTable):
         >>> listing, _ = Manifest("clips.csv").listings
         >>> subjects = {clip.subject for clip in listing.clips}
     """
+
+
+class Pooled(ClipDataModule):
+    """Several datasets as one, as in MEGC2019.
+
+    Example:
+        >>> from mer_lightning.data import Pooled
+        >>> data = Pooled({"samm": "datasets/SAMM", "smic": "datasets/SMIC", "casme2": "datasets/CASME2"})
+    """
+
+    kind = "pooled"
+    default_labels = "megc2019"
+
+    def __init__(self, roots: dict[str, str | None] | None = None, **settings: Any) -> None:
+        """Takes the datasets' roots, and the arguments of `ClipDataModule` other than `root`.
+
+        Args:
+            roots: Each dataset's root by its kind or import path, as in --data.roots.samm PATH or
+                --data.roots.my_data.MyLab PATH. Null reads MER_<KIND>_ROOT.
+        """
+        super().__init__(**settings)
+        self.roots = roots or {}
+        self._readers: dict[str, Dataset] = {}  # by `Clip.dataset`
+
+    def left_out(self, clip: Clip, scheme: Scheme) -> str | None:
+        return self._readers[clip.dataset].left_out(clip, scheme)
+
+    def five_classes(self, clip: Clip) -> tuple[str, ...]:
+        return self._readers[clip.dataset].five_classes(clip)
+
+    def _read_all(self, flag: str) -> Listing:
+        require(self.roots and not self.root, f"Name each pooled dataset's root, as in --{flag}.roots.samm PATH.")
+        pooled = Listing()
+        for name, given in sorted(self.roots.items()):
+            dataset = dataset_class(name)()
+            root = root_of(dataset.kind, given)
+            if root is None:
+                raise BadSetting(
+                    f"Where is the {name} data? Give --{flag}.roots.{name} or set {root_variable(dataset.kind)}."
+                )
+            listing = list_clips(dataset, root)
+            names = {clip.dataset for clip in listing.clips}
+            shared = names & {clip.dataset for clip in pooled.clips}
+            require(not shared, f"{flag}.roots has {', '.join(shared)} twice, so its clips would count twice.")
+            self._readers |= dict.fromkeys(names, dataset)
+            pooled.clips += listing.clips
+            pooled.problems += listing.problems
+        return pooled
+
+
+class LongVideoModule(ClipDataModule):
+    """A dataset for the task `spotting`. Its `classes` leave no video out, and only vouch for unusual labels."""
+
+    reader: ClassVar[type[LongVideos]]
+    revision = REVISION
+
+    def __init_subclass__(cls) -> None:
+        cls.kind = cls.reader.kind
+
+    def make_reader(self) -> LongVideos:
+        return self.reader()
+
+    def read(self, root: Path) -> Listing:
+        listings = [video.listed() for video in self.make_reader().videos(root, self.kept_classes or ())]
+        # Preprocessing names the unusable videos, which stay in the data so that their events can count as missed.
+        problems = [problem for one in listings for problem in one.problems if problem.kind != "unusable"]
+        return Listing([clip for one in listings for clip in one.clips], problems)
+
+    @cached_property
+    def listings(self) -> tuple[Listing, Listing]:
+        require_setting(
+            not (self.source or self.labels or self.jitter or self.sampler),
+            "Spotting takes no source, data.labels, data.jitter or data.sampler.",
+        )
+        return checked(self._read_all("data"), self.namesakes, self.kept_datasets), Listing()
+
+
+class SAMMLong(LongVideoModule):
+    """SAMM Long Videos."""
+
+    reader = samm.SAMMLong
+
+
+class CASMESquared(LongVideoModule):
+    """The long videos of CAS(ME)²."""
+
+    reader = casme_squared.CASMESquared
+
+
+class LongManifest(OwnTable, LongVideoModule):
+    """A table of your own long videos, with a row for each event. With `--task spotting`, `Manifest` means this."""
+
+    reader = long_manifest.LongManifest
+
+    def make_reader(self) -> LongVideos:
+        reader = long_manifest.LongManifest()
+        reader.only = self.only
+        return reader

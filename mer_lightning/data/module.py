@@ -11,10 +11,8 @@ from lightning import LightningDataModule
 
 from mer_lightning.clip import Clip, Listing, Problem
 from mer_lightning.data.batch import Batch
-from mer_lightning.data.batches import Batches, labels_of
-from mer_lightning.data.corpus import Corpus, load_corpus, opening_hash
-from mer_lightning.data.samplers import BY_CLASSES
-from mer_lightning.data.store import Store
+from mer_lightning.data.batches import BY_CLASSES, Batches, labels_of
+from mer_lightning.data.corpus import Corpus, Store, load_corpus, opening_hash
 from mer_lightning.data.training_side import TrainingRows, TrainingSide, training_batches
 from mer_lightning.errors import BadSetting, UserError, require, require_setting
 from mer_lightning.evaluation import leaks

@@ -11,8 +11,7 @@ from lightning import LightningDataModule
 from mer_lightning.clip import Clip
 from mer_lightning.data.batch import Batch
 from mer_lightning.data.batches import Batches, TrainingBatches, labels_of, require_shared
-from mer_lightning.data.corpus import Corpus
-from mer_lightning.data.store import Store
+from mer_lightning.data.corpus import Corpus, Store
 from mer_lightning.data.windows import Marked, TrainingWindows, mark_events
 from mer_lightning.errors import Leak
 from mer_lightning.evaluation.leaks import Seen

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import get_args, get_type_hints
 
 import torch
@@ -15,9 +16,11 @@ from mer_lightning.clip import Clip
 from mer_lightning.config.layers import Layer
 from mer_lightning.config.resolve import resolve
 from mer_lightning.data import Manifest
-from mer_lightning.diagnostics.checks import Absent, Check
+from mer_lightning.diagnostics import machine
+from mer_lightning.diagnostics.machine import Absent, Check, Finding, examine
 from mer_lightning.drawn_faces import write_dataset
-from mer_lightning.errors import require
+from mer_lightning.errors import UserError, require
+from mer_lightning.io.files import default_cache
 from mer_lightning.labels import MEGC2019
 from mer_lightning.models import Classifier, Model
 from mer_lightning.models.pretrained import cached_weights, used_by
@@ -26,6 +29,7 @@ from mer_lightning.preprocess.faces import landmarker
 from mer_lightning.preprocess.motion.flow import Flow, optical_flow
 from mer_lightning.preprocess.motion.magnify import Magnify, magnify
 from mer_lightning.preprocess.recipe import INPUTS, Recipe, Tensors
+from mer_lightning.training import devices, process
 from mer_lightning.training.devices import CPU
 
 _TOLERANCE = 0.02  # of a result's spread; rounding gives far less, and a wrong kernel far more
@@ -150,3 +154,31 @@ def _finite(results: Tensors, device: torch.device) -> Tensors:
 def _gap(found: Tensor, expected: Tensor) -> float:
     """The error's root mean square, as a share of the standard deviation of what was expected."""
     return float((found - expected).square().mean().sqrt() / expected.std().clamp(min=1e-30))
+
+
+def findings(out: Path) -> Iterator[Finding]:
+    """Runs the checks, and yields each one's result. `out` is where the user's runs go."""
+    with process.restored(), TemporaryDirectory() as folder:
+        process.configure(None)
+        for name, check in _checks(out, Path(folder)):
+            yield examine(name, check)
+
+
+def _checks(out: Path, scratch: Path) -> Iterator[tuple[str, Check]]:
+    device = _device()
+    yield "video", partial(machine.video, scratch)
+    yield "GPU", machine.driver
+    yield from Computations(device, scratch).checks()
+    yield "all-reduce", partial(machine.all_reduce, device)
+    yield "locks on runs", partial(machine.locks, out)
+    yield "locks on the cache", partial(machine.locks, default_cache())
+    yield "SLURM", machine.slurm
+    yield "W&B", machine.wandb
+
+
+def _device() -> torch.device:
+    """Returns the device that a run would get, or the CPU if that cannot be used. The check of the GPU says why."""
+    try:
+        return devices.usable(torch.device(devices.accelerator("auto")))
+    except UserError:
+        return devices.CPU

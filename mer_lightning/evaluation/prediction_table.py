@@ -9,12 +9,11 @@ import pandas as pd
 
 from mer_lightning.errors import UserError, require
 from mer_lightning.evaluation import leaks
-from mer_lightning.evaluation.predictions import as_predictions
+from mer_lightning.evaluation.metrics import as_predictions
 from mer_lightning.evaluation.tasks import Task
-from mer_lightning.evaluation.tasks.emotion_table import spelling
-from mer_lightning.io.columns import unused_columns
-from mer_lightning.io.sheets import Row, column_key, frame_rows, read_table
-from mer_lightning.readers.predicted import is_of_run
+from mer_lightning.evaluation.tasks.emotion import spelling
+from mer_lightning.io.sheets import Row, column_key, frame_rows, read_table, unused_columns
+from mer_lightning.readers.checked import is_of_run
 
 _WHO = ("subject", "clip")
 _OPTIONAL = ("dataset", "seed", "fold", "split", "person", "duplicate", "collapsed", "tuned")

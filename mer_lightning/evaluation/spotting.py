@@ -18,8 +18,8 @@ from mer_lightning.evaluation.event_matching import match
 from mer_lightning.evaluation.event_videos import VideoEvents, join
 from mer_lightning.evaluation.leaks import Namesakes, distinct_subjects
 from mer_lightning.labels import KNOWN, NO_EXPRESSION, grouped, needs_grouping
+from mer_lightning.readers.checked import classes_with_probabilities
 from mer_lightning.readers.events import KINDS, EventRow, ListedEvent, refuse_odd_events
-from mer_lightning.readers.predicted import classes_with_probabilities
 
 FORMAT_VERSION = 1
 _OTHER_UNIT = 10  # events so many times shorter or longer than the truth's may be counted in seconds or milliseconds

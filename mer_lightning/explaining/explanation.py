@@ -12,10 +12,16 @@ from mer_lightning.clip import Clip
 from mer_lightning.config.classes import model_class_and_arguments
 from mer_lightning.config.config import Config
 from mer_lightning.errors import OtherRun, require
-from mer_lightning.explaining.cases import Case, Prediction, errors_among, examples_of, predictions_of, spread
-from mer_lightning.explaining.evidence import Evidence, evidence
-from mer_lightning.explaining.grids import Grid, grids_of
-from mer_lightning.explaining.run_data import unchanged_data
+from mer_lightning.explaining.cases import (
+    Case,
+    Prediction,
+    errors_among,
+    examples_of,
+    predictions_of,
+    spread,
+    unchanged_data,
+)
+from mer_lightning.explaining.evidence import Evidence, Grid, evidence, grids_of
 from mer_lightning.io import layout
 from mer_lightning.models import Model, Trained
 from mer_lightning.models.loading import load_models

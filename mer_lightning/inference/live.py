@@ -17,11 +17,10 @@ from mer_lightning.io.outputs import new_recording
 from mer_lightning.preprocess.spotting.follow import Sample
 from mer_lightning.progress import log
 from mer_lightning.video.backlog import POLL_SECONDS, Session
-from mer_lightning.video.camera import camera_frames
 from mer_lightning.video.decoding import CutShort
 from mer_lightning.video.footage import open_footage
 from mer_lightning.video.frames import Frame, frames_of
-from mer_lightning.video.stream import stream_frames
+from mer_lightning.video.stream import camera_frames, stream_frames
 
 _NOTABLE_ABSENCE = 1.0  # seconds without the face
 _BETWEEN_DOUBTS = 10.0  # seconds; a head that turns is lost and found again and again

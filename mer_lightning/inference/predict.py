@@ -1,9 +1,10 @@
 """Classifying a new clip with nothing but checkpoints, by the preprocessing that they store."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import fields, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,8 @@ from torch import Tensor
 
 from mer_lightning.clip import Clip, Listing
 from mer_lightning.errors import UnusableClip, UserError, require
-from mer_lightning.inference.evidence import UNSURE
 from mer_lightning.inference.scan import Scan, scan
-from mer_lightning.inference.spot import OTHER_FACES, Spotter
-from mer_lightning.inference.to_and_fro import goes_to_and_fro
-from mer_lightning.inference.units import with_sides
+from mer_lightning.inference.spot import OTHER_FACES, UNSURE, Spotter
 from mer_lightning.io.folders import IMAGE_SUFFIXES
 from mer_lightning.io.layout import BUILTIN
 from mer_lightning.io.pictures import read_image
@@ -33,20 +31,51 @@ from mer_lightning.preprocess.compute import (
     ready_made,
 )
 from mer_lightning.preprocess.faces.align import Align
-from mer_lightning.preprocess.faces.apex import THUMBNAIL
+from mer_lightning.preprocess.faces.apex import THUMBNAIL, is_still, peak
 from mer_lightning.preprocess.faces.detect import Face
 from mer_lightning.preprocess.faces.extract import spot_apex, thumbnails
-from mer_lightning.preprocess.faces.stillness import is_still
 from mer_lightning.preprocess.faces.track import Finder
 from mer_lightning.preprocess.inputs.flow_map import PUBLISHED_SIZE
 from mer_lightning.preprocess.recipe import Tensors
+from mer_lightning.preprocess.spotting.course import Course
 from mer_lightning.preprocess.spotting.events import Event
+from mer_lightning.preprocess.spotting.follow import motion_in
 from mer_lightning.preprocess.threads import one_torch_thread
 from mer_lightning.progress import log
 from mer_lightning.readers.annotations import add_frames
 from mer_lightning.readers.unlabelled import NO_ANNOTATION, FrameAnnotation
 from mer_lightning.training import devices
 from mer_lightning.video.footage import Excerpt, open_clip, open_footage
+
+
+@one_torch_thread()
+def goes_to_and_fro(clip: Clip, steady: dict[int, Tensor]) -> bool:
+    """Whether a clip's face moves as in speech. `steady` are its `thumbnails`."""
+    faces = list(steady.values())
+    shapes = motion_in(torch.stack([torch.stack(pair) for pair in pairwise([faces[0], *faces])])).cumsum(0)
+    course = Course(shapes, open_clip(clip).times[np.array(list(steady))])
+    return course.goes_to_and_fro(0, peak(torch.stack(faces)), len(faces) - 1)
+
+
+_ONE_SIDED = 0.5  # the other side's probability is under this share of the likelier one's
+
+
+def with_sides(output: Tensors, classes: Sequence[str], thresholds: Sequence[float]) -> dict[str, Any]:
+    """The `units` above their thresholds, written like `4+L12`, and each unit's probability on both `sides`."""
+    names = [name.removeprefix("au") for name in classes]
+    units = list(zip(names, output["units"].tolist(), output["sides"].tolist(), thresholds, strict=True))
+    return {
+        "units": "+".join(_side(pair, threshold) + name for name, p, pair, threshold in units if p > threshold),
+        "sides": {name: {"left": left, "right": right} for name, _, (left, right), _ in units},
+    }
+
+
+def _side(pair: list[float], threshold: float) -> str:
+    left, right = pair
+    if min(left, right) > min(threshold, _ONE_SIDED * max(left, right)):
+        return ""
+    return "L" if left > right else "R"
+
 
 _SURELY_CROPPED = 64  # pixels a side; too small a picture to hold more than the face, or to detect one in
 _SURELY_ONE_EXPRESSION = 1.0  # seconds

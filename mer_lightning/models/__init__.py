@@ -7,24 +7,18 @@ if TYPE_CHECKING:
     from mer_lightning.models.adapters.estimator import Estimator
     from mer_lightning.models.adapters.network import Network
     from mer_lightning.models.baselines.htnet import HTNet
-    from mer_lightning.models.baselines.linear import Linear
-    from mer_lightning.models.baselines.offapexnet import OFFApexNet
-    from mer_lightning.models.baselines.rcn import RCNA
     from mer_lightning.models.baselines.resnet import ResNet18
-    from mer_lightning.models.baselines.sssnet import SSSNet
-    from mer_lightning.models.baselines.ststnet import STSTNet
-    from mer_lightning.models.builtin.appearance import AppearanceNet
-    from mer_lightning.models.builtin.model import ActionNet
+    from mer_lightning.models.baselines.shallow import RCNA, Linear, OFFApexNet, SSSNet, STSTNet
+    from mer_lightning.models.builtin.model import ActionNet, AppearanceNet
     from mer_lightning.models.classifier import Classifier
     from mer_lightning.models.ds3dcnn.model import DS3DCNN
     from mer_lightning.models.inception import Inception
     from mer_lightning.models.landmark_graph import LandmarkGraph
     from mer_lightning.models.map_svm.model import MapSVM
     from mer_lightning.models.model import Model
-    from mer_lightning.models.spotters.finding import Rules
-    from mer_lightning.models.spotters.softnet import SOFTNet
+    from mer_lightning.models.spotters.decoding import Rules
+    from mer_lightning.models.spotters.networks import TCN, SOFTNet
     from mer_lightning.models.spotters.spotter import Spotter
-    from mer_lightning.models.spotters.tcn import TCN
     from mer_lightning.models.swarm.model import SwarmInception
     from mer_lightning.models.trained import Trained
 
@@ -55,27 +49,27 @@ __all__ = [
 ]
 _MODULES = {
     "ActionNet": "builtin.model",
-    "AppearanceNet": "builtin.appearance",
+    "AppearanceNet": "builtin.model",
     "Classifier": "classifier",
     "DS3DCNN": "ds3dcnn.model",
     "Estimator": "adapters.estimator",
     "HTNet": "baselines.htnet",
     "Inception": "inception",
     "LandmarkGraph": "landmark_graph",
-    "Linear": "baselines.linear",
+    "Linear": "baselines.shallow",
     "MapSVM": "map_svm.model",
     "Model": "model",
     "Network": "adapters.network",
-    "OFFApexNet": "baselines.offapexnet",
-    "RCNA": "baselines.rcn",
+    "OFFApexNet": "baselines.shallow",
+    "RCNA": "baselines.shallow",
     "ResNet18": "baselines.resnet",
-    "Rules": "spotters.finding",
-    "SOFTNet": "spotters.softnet",
-    "SSSNet": "baselines.sssnet",
-    "STSTNet": "baselines.ststnet",
+    "Rules": "spotters.decoding",
+    "SOFTNet": "spotters.networks",
+    "SSSNet": "baselines.shallow",
+    "STSTNet": "baselines.shallow",
     "Spotter": "spotters.spotter",
     "SwarmInception": "swarm.model",
-    "TCN": "spotters.tcn",
+    "TCN": "spotters.networks",
     "Trained": "trained",
 }
 

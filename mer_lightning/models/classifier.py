@@ -20,11 +20,10 @@ from mer_lightning.models import optimisation
 from mer_lightning.models.augmentation import Augmentations
 from mer_lightning.models.initial_weights import start_from
 from mer_lightning.models.layers import allowing_one_clip
-from mer_lightning.models.losses import loss_named, of_each_clip, weighted
+from mer_lightning.models.losses import ignores, loss_named, of_each_clip, resampled, weighted
 from mer_lightning.models.model import Model
 from mer_lightning.models.output import Output
 from mer_lightning.models.running_metrics import HeldOutMetrics, TrainingMetrics
-from mer_lightning.models.weighting import ignores, resampled
 from mer_lightning.own_code.modules import is_shipped
 from mer_lightning.preprocess.recipe import Recipe, Tensors
 from mer_lightning.progress import log

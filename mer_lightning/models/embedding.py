@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from mer_lightning.models.adapters import zoo
 from mer_lightning.models.adapters.network import Network
-from mer_lightning.models.baselines.linear import Linear
+from mer_lightning.models.baselines.shallow import Linear
 from mer_lightning.models.builtin.actions import Actions
 from mer_lightning.models.classifier import Classifier
 from mer_lightning.models.model import Model

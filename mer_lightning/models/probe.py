@@ -13,8 +13,7 @@ from mer_lightning.own_code.probes import Probe
 from mer_lightning.preprocess.generated import generated_batch
 from mer_lightning.preprocess.own_inputs import own_inputs, probe_of_input
 from mer_lightning.preprocess.recipe import input_names
-from mer_lightning.preprocess.tf32 import without_tf32
-from mer_lightning.preprocess.threads import one_torch_thread
+from mer_lightning.preprocess.threads import one_torch_thread, without_tf32
 
 if TYPE_CHECKING:
     from mer_lightning.models.model import Model

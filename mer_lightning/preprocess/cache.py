@@ -17,9 +17,9 @@ from mer_lightning.clip import Clip
 from mer_lightning.io.files import digest, file_hash, replacing, stamp
 from mer_lightning.preprocess.compute import ClipFaces, FaceKind, face_kinds, faces_of
 from mer_lightning.preprocess.faces.extract import Faces
-from mer_lightning.preprocess.faces.jitter import Jittered
+from mer_lightning.preprocess.faces.window import Jittered
 from mer_lightning.preprocess.recipe import Recipe, Tensors
-from mer_lightning.preprocess.spotting import measurement
+from mer_lightning.preprocess.spotting import scanner
 from mer_lightning.video.frame_hashes import UsedFrames, pixel_hash
 
 REVISION = 1  # of what all inputs share: the aligned faces, magnification and flow. Each input has its own too.
@@ -96,7 +96,7 @@ class Cache:
             kind: digest([align, kind, (kind == "window" or recipe.has_pair) and window, colour])
             for kind, colour in face_kinds(recipe).items()
         }
-        self._measured = digest([align["yunet"], recipe.timeline.rate, measurement.REVISION])
+        self._measured = digest([align["yunet"], recipe.timeline.rate, scanner.REVISION])
         code: list[Any] = [own_code.code_of(type(part)).hashes for part in recipe.parts]  # with any revision
         code += filter(None, (own_code.files_named_in(recipe.options, "preprocess.options").hashes, variant))
         settings = recipe.used_settings() | {"align.yunet": None}

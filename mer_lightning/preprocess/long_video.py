@@ -17,10 +17,9 @@ from mer_lightning.preprocess.faces.track import Finder
 from mer_lightning.preprocess.inputs.timed import Timed
 from mer_lightning.preprocess.prepare import Prepared
 from mer_lightning.preprocess.recipe import Recipe, Tensors
-from mer_lightning.preprocess.side_by_side import side_by_side, usable_cores
 from mer_lightning.preprocess.spotting.follow import SHORTEST_STEP
-from mer_lightning.preprocess.spotting.measurement import Measurement, count_frames
-from mer_lightning.preprocess.threads import one_thread_each
+from mer_lightning.preprocess.spotting.scanner import Measurement, count_frames
+from mer_lightning.preprocess.threads import one_thread_each, side_by_side, usable_cores
 from mer_lightning.progress import bar
 from mer_lightning.readers.long_videos import check_events
 from mer_lightning.video.footage import open_footage

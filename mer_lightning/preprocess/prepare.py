@@ -16,11 +16,10 @@ from mer_lightning.errors import UnusableClip
 from mer_lightning.io.files import locked, try_lock
 from mer_lightning.preprocess.cache import Cache, CacheEntry, cached_faces
 from mer_lightning.preprocess.compute import inputs_with_alphas, ready_made
-from mer_lightning.preprocess.faces.jitter import variants_of
+from mer_lightning.preprocess.faces.window import variants_of
 from mer_lightning.preprocess.own_inputs import checked_cache
 from mer_lightning.preprocess.recipe import Recipe, Tensors
-from mer_lightning.preprocess.tf32 import without_tf32
-from mer_lightning.preprocess.threads import one_thread_each
+from mer_lightning.preprocess.threads import one_thread_each, without_tf32
 from mer_lightning.progress import bar, log
 from mer_lightning.video.frame_hashes import UsedFrames, all_hashes
 

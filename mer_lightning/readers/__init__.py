@@ -18,8 +18,7 @@ from mer_lightning.readers.manifest import Manifest
 from mer_lightning.readers.maps import Maps
 from mer_lightning.readers.meview import MEVIEW
 from mer_lightning.readers.mmew import MMEW
-from mer_lightning.readers.samm import SAMM
-from mer_lightning.readers.samm_long import SAMMLong
+from mer_lightning.readers.samm import SAMM, SAMMLong
 from mer_lightning.readers.smic import SMIC
 
 __all__ = ["DATASETS", "Counts", "Dataset", "dataset_class", "dataset_title", "in_the_usual_order", "list_clips"]

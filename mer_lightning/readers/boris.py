@@ -7,8 +7,7 @@ from dataclasses import replace
 from mer_lightning.errors import require
 from mer_lightning.io.sheets import Row
 from mer_lightning.labels import KNOWN, NO_EXPRESSION, emotion_name, is_expression
-from mer_lightning.readers.checked import group_rows
-from mer_lightning.readers.only import Only, name_column
+from mer_lightning.readers.checked import Only, group_rows, name_column
 
 COLUMNS = "observationid", "behavior", "start", "end"
 TABULAR_COLUMNS = "time", "behavior"

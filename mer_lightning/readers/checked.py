@@ -1,13 +1,15 @@
-"""The rules of tables that began as a model's events: what a person has checked, who is shown, and what is finished."""
+"""Which rows of a table are the truth: those that a person has checked and chosen, and no model's predictions."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
+from shlex import quote
 
 from mer_lightning.clip import spelling_key
-from mer_lightning.errors import require
-from mer_lightning.io.sheets import Row
+from mer_lightning.errors import UserError, require, require_setting
+from mer_lightning.io.sheets import Row, column_key
 from mer_lightning.labels import NO_EXPRESSION
 
 TRUE = "true", "yes", "y", "1", "1.0", "wahr", "vrai", "verdadero", "vero", "waar"  # as Excel translates it, too
@@ -78,3 +80,83 @@ def settle_videos(rows: Sequence[Row], video_column: str) -> list[Row]:
         for video, its_rows in group_rows(drop_invented_subjects(rows, video_column), video_column).items()
     }
     return [replace(row, cells=row.cells | facts[row[video_column]]) for row in rows]
+
+
+_NAMES = {"behavioralcategory": "category", "observationid": "observation", "behaviour": "behavior"}
+
+
+def name_column(title: str) -> str:
+    """Returns the name by which `--only` knows a column."""
+    return _NAMES.get(column_key(title), column_key(title))
+
+
+class Only:
+    """The chosen values of each column. A value may have `*` for any text, and its capitals do not matter.
+
+    Args:
+        choices: Texts such as `category=Affect`.
+        asks: Whether to refuse rows that may be no expressions, or a second coder's, until the user has chosen.
+    """
+
+    def __init__(self, choices: str | Sequence[str] | None = None, asks: bool = True) -> None:
+        self._asks = asks
+        self.values: dict[str, list[str]] = defaultdict(list)
+        for choice in [choices] if isinstance(choices, str) else choices or ():
+            column, sign, value = choice.partition("=")
+            require_setting(sign, f"--only is '{choice}', but must be COLUMN=VALUE, such as category=Affect.")
+            self.values[name_column(column)].append(value.strip().casefold())
+
+    def allows(self, column: str, value: str) -> bool:
+        value = value.casefold()
+        return any(value == one or fnmatchcase(value, one) for one in self.values.get(column, ["*"]))
+
+    def ask(self, column: str, choices: Collection[str], doubt: str) -> None:
+        """Refuses several `choices`, unless the user has chosen in this column. `doubt` begins the message."""
+        if self._asks and len(choices) > 1 and column not in self.values:
+            flags = "".join(f"\n  --only {quote(f'{column}={choice}')}" for choice in sorted(choices))
+            raise UserError(f"{doubt}. Say which to use (in training, with --data.only):{flags}")
+
+    def require_found(self, rows: Sequence[Row]) -> None:
+        """Refuses a choice that fits no row, since it is a typing mistake."""
+        for column, patterns in self.values.items():
+            found = {row[column] for row in rows} - {""}
+            choices = f"The choices are {', '.join(sorted(found))}." if found else "No row has that column."
+            for pattern in patterns:
+                fits = any(Only(f"{column}={pattern}").allows(column, value) for value in found)
+                require_setting(fits, f"--only {column}={pattern} fits no row. {choices}")
+
+
+PREDICTED_UNITS = (
+    "its column of units stands beside a model's predictions, so it holds what the model found, as in the tables of "
+    "mer spot and mer predict, and is no truth. Rename it to 'predicted_units', and put the units that a person has "
+    "coded in a column 'coded_units'"
+)
+
+
+def classes_with_probabilities(rows: Sequence[Row]) -> list[str]:
+    """The classes that have a column such as `p_surprise`. A model has two or more, so a lone `p_value` is none."""
+    titles = rows[0].titles.values() if rows else ()
+    classes = [title.removeprefix("p_") for title in titles if title.startswith("p_")]
+    return classes if len(classes) > 1 else []
+
+
+def has_predictions(rows: Sequence[Row]) -> bool:
+    """Whether the table has a column `prediction`, or a model's probabilities."""
+    return bool(rows) and ("prediction" in rows[0].titles or bool(classes_with_probabilities(rows)))
+
+
+def is_of_run(rows: Sequence[Row]) -> bool:
+    """Whether the table has the columns of a run's `predictions.csv`."""
+    return bool(classes_with_probabilities(rows)) and {"seed", "fold"} <= rows[0].titles.keys()
+
+
+def units_are_predicted(rows: Sequence[Row]) -> bool:
+    """Whether the column `units` is a model's prediction, as `predict` and `spot` name it, and not the truth."""
+    titles = rows[0].titles if rows else {}
+    title = column_key(titles.get("units", ""))
+    if title in ("", "codedunits") or is_of_run(rows):
+        return False
+    if title == "units" and "predictedunits" not in titles:
+        return has_predictions(rows)
+    # Beside `predicted_units`, or as `action units`, it is the truth, unless all the rest of our table is there too.
+    return "prediction" in titles and bool(classes_with_probabilities(rows))

@@ -20,7 +20,7 @@ from pympi.Elan import Eaf, to_string
 from mer_lightning.errors import UserError, require
 from mer_lightning.io import folders
 from mer_lightning.io.sheets import MAX_BYTES, Row
-from mer_lightning.readers.only import Only
+from mer_lightning.readers.checked import Only
 
 _AUTHOR = "mer-lightning"  # without a version in the files of release 0.2, which named the participant after the video
 _EVENTS = "expression"

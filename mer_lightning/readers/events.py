@@ -13,11 +13,9 @@ from mer_lightning.clip import ListedEvent
 from mer_lightning.errors import UserError, require
 from mer_lightning.io.sheets import MissingColumn, Row, whole_number
 from mer_lightning.labels import NO_EXPRESSION, emotion_name
-from mer_lightning.readers.checked import flag_of, is_checked
+from mer_lightning.readers.checked import Only, flag_of, has_predictions, is_checked
 from mer_lightning.readers.label_checks import refuse_odd_labels
 from mer_lightning.readers.marked import other_columns, path_from, read_marked
-from mer_lightning.readers.only import Only
-from mer_lightning.readers.predicted import has_predictions
 from mer_lightning.readers.seconds import MILLISECONDS, Clock, is_in_seconds, refuse_contradictions
 
 if TYPE_CHECKING:

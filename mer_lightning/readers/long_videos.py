@@ -11,8 +11,7 @@ from mer_lightning.clip import Clip, Listing, Problem, spelling_key
 from mer_lightning.errors import UnusableClip, require
 from mer_lightning.io.sheets import Row
 from mer_lightning.readers.annotations import add_frames
-from mer_lightning.readers.dataset import root_of, root_variable
-from mer_lightning.readers.doubts import odd_length
+from mer_lightning.readers.dataset import odd_length, root_of, root_variable
 from mer_lightning.readers.events import KINDS, ListedEvent, refuse_odd_events, refuse_repeats
 
 

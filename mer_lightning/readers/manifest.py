@@ -12,12 +12,10 @@ from mer_lightning.io import folders
 from mer_lightning.io.sheets import SUFFIXES, Row
 from mer_lightning.labels import Scheme, emotion_name
 from mer_lightning.readers.annotations import add_frames, add_video
-from mer_lightning.readers.checked import flag_of, group_rows, is_checked
+from mer_lightning.readers.checked import PREDICTED_UNITS, Only, flag_of, group_rows, is_checked, units_are_predicted
 from mer_lightning.readers.dataset import Dataset
 from mer_lightning.readers.elan import eaf_files
 from mer_lightning.readers.marked import fps_of, implied_rates, is_corrected, other_columns, path_from, read_marked
-from mer_lightning.readers.only import Only
-from mer_lightning.readers.predicted import PREDICTED_UNITS, units_are_predicted
 from mer_lightning.readers.seconds import Clock, has_seconds, is_in_seconds, refuse_contradictions
 from mer_lightning.readers.units import UnknownUnits, with_units
 

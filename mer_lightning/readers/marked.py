@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mer_lightning.errors import require
-from mer_lightning.io.columns import unused_columns
-from mer_lightning.io.sheets import MissingColumn, Row, frame_rows, read_table
+from mer_lightning.io.sheets import MissingColumn, Row, frame_rows, read_table, unused_columns
 from mer_lightning.readers import boris, elan
-from mer_lightning.readers.checked import group_rows, settle_videos
-from mer_lightning.readers.only import Only
+from mer_lightning.readers.checked import Only, group_rows, settle_videos
 from mer_lightning.readers.seconds import implied_rate, is_in_seconds
 
 if TYPE_CHECKING:

@@ -10,9 +10,8 @@ from mer_lightning.errors import UserError, require
 from mer_lightning.io.sheets import SUFFIXES, Row, read_table, whole_number
 from mer_lightning.progress import log
 from mer_lightning.readers import manifest
-from mer_lightning.readers.checked import drop_invented_subjects, find_subject, flag_of, group_rows
+from mer_lightning.readers.checked import Only, drop_invented_subjects, find_subject, flag_of, group_rows
 from mer_lightning.readers.marked import fps_of, other_columns, path_from, read_marked
-from mer_lightning.readers.only import Only
 
 if TYPE_CHECKING:
     import pandas as pd

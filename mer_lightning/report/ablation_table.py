@@ -5,8 +5,7 @@ import re
 from dataclasses import dataclass
 
 from mer_lightning.comparison.compared import Ablation, ComparedRun, Group
-from mer_lightning.report.exports import STACKED_SPREAD, markdown_table, markdown_text
-from mer_lightning.report.latex import latex_text
+from mer_lightning.report.exports import STACKED_SPREAD, latex_text, markdown_table, markdown_text
 from mer_lightning.report.tables import signed
 
 _TICK = "✓"

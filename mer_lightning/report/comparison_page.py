@@ -16,13 +16,13 @@ from mer_lightning.report.ablation_table import ablation_table
 from mer_lightning.report.exports import as_text
 from mer_lightning.report.page import render_page
 from mer_lightning.report.setting_axis import setting_axis
-from mer_lightning.report.standard_table import (
+from mer_lightning.report.tables import (
     headings,
+    leaderboard,
     row_title,
     says_more_than_the_leaderboard,
     standard_table,
 )
-from mer_lightning.report.tables import leaderboard
 
 _VERDICTS = {
     "better": "A is better than B",

@@ -18,8 +18,7 @@ from matplotlib.lines import Line2D
 from mer_lightning.comparison.compared import ComparedRun
 from mer_lightning.io import layout
 from mer_lightning.io.files import read_csv
-from mer_lightning.runs.embeddings import FoldEmbeddings, has_embeddings, read_embeddings
-from mer_lightning.runs.fold_run import FoldRun
+from mer_lightning.runs.fold_run import FoldEmbeddings, FoldRun, has_embeddings, read_embeddings
 from mer_lightning.runs.run import Run
 
 _WIDTH = 3.3  # inches

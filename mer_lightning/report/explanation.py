@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from mer_lightning.explaining.cases import spread
+from mer_lightning.explaining.evidence import Grid
 from mer_lightning.explaining.explanation import ClassMean, Explained, Explanation
-from mer_lightning.explaining.grids import Grid
 from mer_lightning.preprocess.cache import Cache, cached_faces
 from mer_lightning.preprocess.inputs.base import ALIGNED_FACES, Strip
 from mer_lightning.report.page import render_page

@@ -4,13 +4,36 @@ import json
 import math
 import re
 import textwrap
+import unicodedata
 from collections.abc import Sequence
+
+from pylatexenc.latexencode import unicode_to_latex
 
 from mer_lightning.comparison.compared import Group
 from mer_lightning.comparison.numbers import as_rows
 from mer_lightning.io.files import csv_text
-from mer_lightning.report.latex import latex_text
-from mer_lightning.report.standard_table import Cell, Column, Row, StandardTable, headings, standard_table
+from mer_lightning.report.tables import Cell, Column, Row, StandardTable, headings, standard_table
+
+# Brackets and a star would be read as options after a line break, and the default font has a dash in place of the bar.
+_SIGNS = {"[": "{[}", "]": "{]}", "*": "{*}", "|": r"\textbar{}"}
+# For other letters, such as Cyrillic ones, pylatexenc gives commands that need a package.
+_PRINTABLE = re.compile("(?![«»ÐðÞþĄąĐđĘęĮįŉŊŋŲų])[!-~¡-žΑ-ΡΣ-ω\u2013\u2014\u2018\u2019\u201c\u201d†•…€→−∞≈≠≤≥]")
+_LONGEST_WORD = 14
+
+
+def latex_text(text: str) -> str:
+    """The text as LaTeX. A letter that its fonts lack is written as its code, and a long word may break anywhere."""
+    words = re.sub(r"(?<!\S)'", "`", unicodedata.normalize("NFC", text)).split()
+    words = [(r"\allowbreak{}" if len(word) > _LONGEST_WORD else "").join(map(_letter, word)) for word in words]
+    return " ".join(words).replace("--", "-{}-")  # a flag's two hyphens are no dash
+
+
+def _letter(letter: str) -> str:
+    """One letter as LaTeX, or as its code, such as U+559C."""
+    if not _PRINTABLE.fullmatch(letter):
+        return rf"\allowbreak{{}}(U+{ord(letter):04X})"
+    return _SIGNS.get(letter) or unicode_to_latex(letter, unknown_char_policy="unihex", unknown_char_warning=False)
+
 
 STACKED_SPREAD = r"\begin{{tabular}}[t]{{@{{}}c@{{}}}}{}\\[-2pt]{{\tiny$\pm${}}}\end{{tabular}}"
 _MOST_COLUMNS = 8  # which, with a name of `_NAME_LETTERS`, fit the 345 pt of LaTeX's article

@@ -17,8 +17,7 @@ from mer_lightning.preprocess.spotting.follow import Sample
 from mer_lightning.progress import log
 from mer_lightning.report.page import render_page
 from mer_lightning.report.serving import Request, Server
-from mer_lightning.video.dropped import tallied
-from mer_lightning.video.frames import Frame
+from mer_lightning.video.frames import Frame, tallied
 
 _MOST_EVENTS = 200  # and stretches with dropped frames
 _MOST_NOTES = 3

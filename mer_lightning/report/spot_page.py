@@ -19,8 +19,7 @@ from mer_lightning.models.adapters.estimator_settings import extends
 from mer_lightning.preprocess.faces.align import fineness_for, similarity, usual_eyes, warp
 from mer_lightning.preprocess.spotting.follow import Sample
 from mer_lightning.report.page import render_page
-from mer_lightning.report.spot_list import FORMAT_VERSION
-from mer_lightning.report.spot_player import packed_times, player_of
+from mer_lightning.report.spot_list import FORMAT_VERSION, packed_times, player_of
 from mer_lightning.video.frames import frames_of
 
 _PHASES = "onset", "apex", "offset"

@@ -132,8 +132,7 @@ def print_spotting(metrics: dict[str, Any]) -> None:
 
 def print_comparison(groups: "Sequence[Group]") -> None:
     from mer_lightning.report.ablation_table import ablation_table
-    from mer_lightning.report.standard_table import says_more_than_the_leaderboard, standard_table
-    from mer_lightning.report.tables import leaderboard
+    from mer_lightning.report.tables import leaderboard, says_more_than_the_leaderboard, standard_table
 
     for group in groups:
         findings = [finding for finding in group.findings if finding not in group.background]

@@ -1,13 +1,19 @@
-"""A fold's folder, and whether what it holds is whole and belongs to its run."""
+"""A run's folds as they are stored: the split, each fold's folder, and its embeddings."""
 
+import json
 import zipfile
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from mer_lightning.errors import UserError
+import numpy as np
+import pandas as pd
+
+from mer_lightning.errors import Damaged, UserError, require
+from mer_lightning.evaluation.splitters import Fold
 from mer_lightning.io import layout
 from mer_lightning.io.files import (
     checksums,
@@ -15,9 +21,11 @@ from mer_lightning.io.files import (
     file_hash,
     is_intact,
     read_json,
+    replacing,
     stamp,
     try_lock,
     write_json,
+    write_text,
 )
 from mer_lightning.upgrade import upgrade_fold
 
@@ -126,3 +134,96 @@ def _is_intact(binary: Path, recorded: dict[str, Any] | None) -> bool:
     if recorded is None:
         return zipfile.is_zipfile(binary)
     return list(stamp(binary)[:2]) == recorded["stamp"] or file_hash(binary).hex() == recorded["hash"]
+
+
+def as_plain(folds: Iterable[Fold]) -> dict[str, Any]:
+    """Returns folds as `folds.json` holds them: by each fold's name, the positions of its clips among all the run's."""
+    return {fold.name: {side: list(getattr(fold, side)) for side in layout.CLIPS} for fold in folds}
+
+
+def store_folds(folder: Path, record: Mapping[str, Any], folds: Sequence[Fold]) -> None:
+    """Writes the folds unless the run has its own. A damaged file is made again only from the very same folds."""
+    if _read(folder, record) is not None:
+        return
+    if digest(as_plain(folds)) != record["folds_hash"]:
+        raise Damaged(
+            f"{folder / layout.FOLDS} is damaged or missing, and the protocol now gives other folds than it held. "
+            "Restore it from a copy, or use another --out."
+        )
+    write_text(folder / layout.FOLDS, json.dumps(as_plain(folds)) + "\n")
+
+
+def stored_folds(folder: Path, record: Mapping[str, Any]) -> list[Fold]:
+    plain = _read(folder, record)
+    if plain is None:
+        raise Damaged(f"{folder / layout.FOLDS} is damaged or missing. Repeat its command with --resume.")
+    return [Fold(name, **{side: tuple(rows) for side, rows in sides.items()}) for name, sides in plain.items()]
+
+
+def _read(folder: Path, record: Mapping[str, Any]) -> dict[str, Any] | None:
+    with suppress(FileNotFoundError, Damaged):
+        plain = read_json(folder / layout.FOLDS)
+        if digest(plain) == record.get("folds_hash"):
+            return plain
+    return None
+
+
+def clips_hash(names: Iterable[Iterable[object]]) -> str:
+    """A hash of clips, each given by its dataset, subject and own name, in any order."""
+    return digest(sorted([str(part or "") for part in name] for name in names))
+
+
+class FoldEmbeddings(NamedTuple):
+    """Points in the space of one fold's model, which no other fold shares.
+
+    Attributes:
+        test: (clips, D), in the order of the fold's predictions.
+        centres: (classes, D), each the mean of some training clips of a class.
+        classes: Their names, (classes,).
+    """
+
+    test: np.ndarray
+    centres: np.ndarray
+    classes: np.ndarray
+
+
+def write_embeddings(fold_run: FoldRun, embeddings: FoldEmbeddings) -> None:
+    with replacing(fold_run.folder / layout.EMBEDDINGS) as partial, partial.open("wb") as file:
+        np.savez(file, **embeddings._asdict())
+
+
+def has_embeddings(fold_run: FoldRun) -> bool:
+    return (fold_run.folder / layout.EMBEDDINGS).exists() and "embeddings" in fold_run.record() and fold_run.finished
+
+
+def read_embeddings(fold_run: FoldRun) -> FoldEmbeddings:
+    path = fold_run.folder / layout.EMBEDDINGS
+    again = "Delete the fold's folder and repeat its command with --resume, which trains it again."
+    require(
+        fold_run.finished,
+        f"{fold_run.folder} is damaged or missing, so its embeddings cannot be read. {again}",
+        Damaged,
+    )
+    require(
+        has_embeddings(fold_run),
+        f"{fold_run.folder} has no embeddings. A network of your own gives them by returning "
+        "{'logits': ..., 'features': ...} from forward. Train it again into another --out, as also if an "
+        "earlier release made the run, or the file was deleted or left out of a bundle. Estimators, MapSVM, Linear and "
+        "a mean of several models have none.",
+    )
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            return FoldEmbeddings(*(arrays[name] for name in FoldEmbeddings._fields))
+    except (zipfile.BadZipFile, ValueError, KeyError) as error:
+        raise Damaged(f"{path} is damaged. {again}") from error
+
+
+def embeddings_table(fold_runs: list[FoldRun], predictions: pd.DataFrame, label: str) -> pd.DataFrame:
+    """Returns a table with a row for each prediction: its names, its column `label`, and `feature_0` and so on."""
+    names = predictions.reindex(columns=[*CLIP_COLUMNS, "seed", "fold", label])
+    by_name = {(fold_run.seed, fold_run.fold): fold_run for fold_run in fold_runs}
+    parts = [
+        pd.DataFrame(read_embeddings(by_name[seed, fold]).test, rows.index)
+        for (seed, fold), rows in names.groupby(["seed", "fold"], sort=False)
+    ]
+    return names.join(pd.concat(parts).add_prefix("feature_")) if parts else names

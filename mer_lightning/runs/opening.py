@@ -16,9 +16,8 @@ from mer_lightning.io.settings_files import to_yaml
 from mer_lightning.own_code import Code
 from mer_lightning.own_code.copies import write_copy
 from mer_lightning.own_code.script import script_files, script_of
-from mer_lightning.runs.fold_run import FoldRun
+from mer_lightning.runs.fold_run import FoldRun, as_plain, store_folds
 from mer_lightning.runs.run import Run, environment
-from mer_lightning.runs.stored_folds import as_plain, store_folds
 from mer_lightning.runs.sweep_folder import NESTED, is_sweep
 from mer_lightning.upgrade import FORMAT_VERSION, is_current
 

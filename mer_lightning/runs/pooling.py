@@ -9,15 +9,13 @@ from typing import Any
 import pandas as pd
 
 from mer_lightning.errors import Damaged, require
-from mer_lightning.evaluation.metrics import score, unlearnable_scores
-from mer_lightning.evaluation.predictions import as_predictions
+from mer_lightning.evaluation.metrics import as_predictions, score, unlearnable_scores
 from mer_lightning.io import layout
 from mer_lightning.io.files import checksums, is_intact, locked, read_csv, read_json, write_csv, write_json
 from mer_lightning.runs.applied_alpha import summarised
-from mer_lightning.runs.fold_run import CLIP_COLUMNS, FoldRun
+from mer_lightning.runs.fold_run import CLIP_COLUMNS, FoldRun, clips_hash
 from mer_lightning.runs.run import Run
 from mer_lightning.runs.size import size_of
-from mer_lightning.runs.stored_folds import clips_hash
 from mer_lightning.runs.tuned import why_trial_is_tuned, why_tuned
 
 _POOLED = (layout.METRICS, layout.PREDICTIONS, layout.CURVES)

@@ -14,8 +14,7 @@ from mer_lightning.evaluation.tasks import Task, task_of_settings
 from mer_lightning.io import layout
 from mer_lightning.io.files import read_csv, read_json, require_format
 from mer_lightning.own_code.copies import use_copy
-from mer_lightning.runs.embeddings import embeddings_table
-from mer_lightning.runs.fold_run import CLIP_COLUMNS, FoldRun
+from mer_lightning.runs.fold_run import CLIP_COLUMNS, FoldRun, embeddings_table
 from mer_lightning.runs.spotting_run import SpottingRun
 from mer_lightning.upgrade import FORMAT_VERSION, upgrade_run
 

@@ -1,4 +1,4 @@
-"""Anyone's table of predictions, scored as a run's are."""
+"""Anyone's table of predictions or of spotted events, scored as a run is."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,10 +7,11 @@ from typing import Any
 import pandas as pd
 
 from mer_lightning.errors import Leak, require
-from mer_lightning.evaluation import metrics, prediction_table
+from mer_lightning.evaluation import metrics, prediction_table, spotting
 from mer_lightning.evaluation.leaks import Namesakes
 from mer_lightning.evaluation.tasks import TASKS, Task, task_class, task_of
 from mer_lightning.progress import log
+from mer_lightning.readers.events import read_events
 from mer_lightning.runs.pooling import metrics_of_table
 from mer_lightning.runs.tuned import AS_MARKED
 
@@ -65,3 +66,21 @@ def _likely_tasks(of_run: dict[str, Any] | None, has_units: bool, known: Sequenc
     """The tasks that a table may be of. With `has_units`, only those that take the setting `units`."""
     tasks = [type(task_of(of_run))] if of_run and not has_units else [*TASKS.values(), *map(type, known)]
     return [cls for cls in dict.fromkeys(tasks) if not has_units or "units" in cls().settings()]
+
+
+def score_events(
+    events: "Path | pd.DataFrame",
+    truth: "Path | pd.DataFrame",
+    classes: Sequence[str] = (),
+    namesakes: Namesakes | None = None,
+    only: Sequence[str] | str | None = None,
+) -> dict[str, Any]:
+    of_events: list[str] = []
+    of_truth: list[str] = []
+    spotted = read_events(events, spotted=True, notes=of_events)
+    metrics = spotting.score(spotted, read_events(truth, notes=of_truth, only=only), classes, namesakes)
+    for table, notes in (("events", of_events), ("truth", of_truth)):
+        metrics["notes"] += [f"In the {table}, {note}." for note in notes]
+    for note in metrics["notes"]:
+        log.warning("%s", note)
+    return metrics

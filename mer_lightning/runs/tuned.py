@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 from mer_lightning.config.defining import defining
-from mer_lightning.config.presets import PRESETS
+from mer_lightning.config.layers import PRESETS
 from mer_lightning.errors import UserError
 from mer_lightning.evaluation.leaks import dataset_key
 from mer_lightning.runs.run import Run

@@ -4,15 +4,14 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from mer_lightning.config.tracking import Tracking
+from mer_lightning.config.execution import Tracking
 from mer_lightning.errors import UserError
 from mer_lightning.io import layout
 from mer_lightning.io.files import read_csv
 from mer_lightning.progress import bar
 from mer_lightning.runs.run import Run
 from mer_lightning.tracking.login import leaving_no_variables
-from mer_lightning.tracking.mirror import Mirror, destination, logs_folds
-from mer_lightning.tracking.summary import summary_curves, summary_values
+from mer_lightning.tracking.mirror import Mirror, destination, logs_folds, summary_curves, summary_values
 
 
 def upload_settings(run: Run, project: str | None, entity: str | None, tags: list[str] | None) -> Tracking:

@@ -20,9 +20,9 @@ from mer_lightning.models import Classifier, checkpoint
 from mer_lightning.progress import log
 from mer_lightning.runs.fold_run import FoldRun
 from mer_lightning.training import callbacks
+from mer_lightning.training.callbacks import ResumeCheck, named_callbacks
 from mer_lightning.training.fold_rows import Rows
 from mer_lightning.training.plan import Plan
-from mer_lightning.training.user_callbacks import ResumeCheck, named_callbacks
 
 # Each new Trainer would search all installed packages for plug-ins, which takes as long as a small model's epoch.
 registry.entry_points = cache(registry.entry_points)  # type: ignore[assignment]

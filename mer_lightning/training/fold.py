@@ -4,35 +4,123 @@ Each fold has a new model, Trainer, seed and folder, so that none can affect ano
 """
 
 import os
+import random
 import socket
 import time
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from statistics import mode
+from typing import Any
+
+import numpy as np
+from torch import Tensor
 
 from mer_lightning.config.defining import defining
-from mer_lightning.data import TrainingSide
+from mer_lightning.data import Batch, TrainingSide
 from mer_lightning.errors import Diverged, OtherRun, require
+from mer_lightning.evaluation.tasks.spotting import Found, write_events
 from mer_lightning.evaluation.trained_on import named_by_folds
 from mer_lightning.io import layout
 from mer_lightning.io.files import derived_seed, write_csv, write_text
 from mer_lightning.models import Classifier, Model
+from mer_lightning.models.size import count
+from mer_lightning.models.spotters.decoding import apply_rules, find_events, make_event
+from mer_lightning.preprocess.generated import generated_batch
+from mer_lightning.preprocess.long_video import Video
 from mer_lightning.preprocess.recipe import Tensors
-from mer_lightning.preprocess.tf32 import with_tf32
+from mer_lightning.preprocess.threads import with_tf32
 from mer_lightning.progress import bar, log
-from mer_lightning.runs.embeddings import write_embeddings
-from mer_lightning.runs.fold_run import CLIP_COLUMNS, FoldRun
+from mer_lightning.runs.fold_run import CLIP_COLUMNS, FoldEmbeddings, FoldRun, write_embeddings
 from mer_lightning.runs.run import environment
+from mer_lightning.runs.size import Size, size_of
 from mer_lightning.training import callbacks, devices
-from mer_lightning.training.determinism import deterministic
-from mer_lightning.training.event_rows import predict_baselines, predict_events
+from mer_lightning.training.devices import deterministic
 from mer_lightning.training.fit_network import Fitted, fit_network, resume_point
-from mer_lightning.training.fold_extras import embeddings_of, size_record
-from mer_lightning.training.fold_rows import Rows, has_collapsed, names_of, outputs_of, prediction_rows
+from mer_lightning.training.fold_rows import Rows, describe_clips, has_collapsed, names_of, outputs_of, prediction_rows
 from mer_lightning.training.plan import Plan
 from mer_lightning.training.ranks import Ranks
 from mer_lightning.training.tracking import WandbRuns
+
+_CLIPS_A_CENTRE = 32  # so that the centres cost a small part of one epoch
+
+
+def embeddings_of(model: Model, side: TrainingSide, test: Tensor) -> FoldEmbeddings:
+    """Returns the `test` clips' features (clips, D), with the centre of each class of the fold's training clips."""
+    rows = side.scored_rows()
+    random.Random(0).shuffle(rows)  # they are sorted by subject
+    members = defaultdict(list)
+    for row, clip in zip(rows, side.clips(rows), strict=True):
+        for name in side.task.primary.classes_in(str(side.task.label(clip))):
+            members[name].append(row)
+    classes = [name for name in model.classes if name in members]
+    features = [outputs_of(model, side.batches(members[name][:_CLIPS_A_CENTRE]))["features"] for name in classes]
+    centres = np.array([one.float().mean(0).numpy() for one in features], np.float32)
+    values = test.float().reshape(len(test), -1).numpy()
+    return FoldEmbeddings(values, centres.reshape(len(classes), values.shape[1]), np.array(classes, str))
+
+
+def size_record(model: Model, plan: Plan, fold_run: FoldRun) -> dict[str, Any]:
+    """Returns the model's `size` for `fold.json`, unless another fold has it. The model is left on the CPU."""
+    if size_of(plan.run).classes >= max(len(model.classes), 1):
+        return {}
+    fold = plan.folds[fold_run.fold]
+    recipe = plan.data.recipe
+    (batch,) = [generated_batch(recipe, 1)] if recipe.is_timed else plan.data.batches((fold.test or fold.train)[:1])
+    clip = Batch({name: values.to("cpu", copy=True) for name, values in batch.items()})
+    try:
+        parameters, flops = count(model.cpu(), clip)
+    except Exception as error:  # the user's code may need a GPU, and a trained fold is not lost for that
+        fold_run.note(f"its parameters and FLOPs could not be counted: {error!r}")
+        parameters = flops = None
+    return {"size": Size(parameters, flops, max(len(model.classes), 1))._asdict()}
+
+
+_MOST_POINTS = 1500  # of a curve in the table
+
+
+def predict_events(model: Model, plan: Plan, fold_run: FoldRun, rows: Sequence[int], are_named: bool = False) -> Rows:
+    videos = [plan.data.load().video(row) for row in rows]
+    found = find_events(model.to(plan.ranks.device), videos)
+    events = [its_events for its_events, _ in found]
+    if are_named and plan.recogniser:
+        events = [plan.recogniser.name(plan.data.load(), row, one) for row, one in zip(rows, events, strict=True)]
+    table = _make_rows(plan, fold_run, rows, events)
+    for row, video, (_, curves) in zip(table, videos, found, strict=True):
+        row |= {"first": video.number(0), "last": int(video.measured["numbers"][-1]), "curve": _thin(video, curves)}
+    return table
+
+
+def predict_baselines(plan: Plan, fold_run: FoldRun, side: TrainingSide) -> dict[str, Rows]:
+    """Returns the rows of the `rules`, if there are videos, and of a `guess`, if there are training events.
+
+    The guess ignores the face. It puts one event into each video, where the training videos' median event lies.
+    """
+    rows = plan.folds[fold_run.fold].test
+    videos = [plan.data.load().video(row) for row in rows]
+    events = {} if side.recipe.names == ["features"] else {"rules": list(map(apply_rules, videos))}
+    trained = side.videos(side.fold.train + side.fold.validation)
+    if marked := [(one, len(video)) for video, its in trained for one in its]:
+        start, end = np.median([(one.start / length, one.end / length) for one, length in marked], 0)
+        kind, label = mode(one.kind for one, _ in marked), mode(one.label for one, _ in marked)
+        places = [(video, start * len(video), end * len(video), start * len(video)) for video in videos]
+        events["guess"] = [[make_event(*one, 1, kind)._replace(label=label)] for one in places]
+    return {name: _make_rows(plan, fold_run, rows, its_events) for name, its_events in events.items()}
+
+
+def _make_rows(plan: Plan, fold_run: FoldRun, rows: Sequence[int], events: Sequence[list[Found]]) -> Rows:
+    parts = zip(describe_clips(plan.data, rows, fold_run), plan.data.clips(rows), events, strict=True)
+    return [row | {"true_events": plan.data.task.label(clip), "events": write_events(its)} for row, clip, its in parts]
+
+
+def _thin(video: Video, curves: np.ndarray) -> str:
+    """Writes the highest curve in hundredths, thinned to its peaks, with an x where no face is seen."""
+    curve = np.where(video.inputs["face"], curves.max(1, initial=0), -1)
+    peaks = np.maximum.reduceat(curve, np.linspace(0, len(curve), min(len(curve), _MOST_POINTS), False, dtype=int))
+    return " ".join("x" if value < 0 else f"{100 * value:.0f}" for value in peaks)
+
 
 _POLL_SECONDS = 2
 

@@ -27,18 +27,17 @@ from mer_lightning.own_code import Code
 from mer_lightning.own_code.probes import Probe
 from mer_lightning.progress import log
 from mer_lightning.runs.applied_alpha import applied_in_words, summarised
-from mer_lightning.runs.default_folder import free_folder
+from mer_lightning.runs.configure import free_folder
+from mer_lightning.runs.fold_run import clips_hash, stored_folds
 from mer_lightning.runs.opening import check, check_early, open_run, refuse_stored_work
 from mer_lightning.runs.pooling import pool
 from mer_lightning.runs.run import Run
-from mer_lightning.runs.stored_folds import clips_hash, stored_folds
 from mer_lightning.training import devices
-from mer_lightning.training.first_stage import FirstStage
+from mer_lightning.training.callbacks import named_callbacks, refuse_ignored_hooks
+from mer_lightning.training.first_stage import FirstStage, Recogniser
 from mer_lightning.training.fold_rows import names_of
 from mer_lightning.training.preparing import fetch_weights, has_much_to_prepare, probe_new_model, trial_model
 from mer_lightning.training.ranks import Ranks
-from mer_lightning.training.recogniser import Recogniser
-from mer_lightning.training.user_callbacks import named_callbacks, refuse_ignored_hooks
 
 _ASKS = 12  # after which a random choice of one subject in three is unlikely to have repeated itself
 

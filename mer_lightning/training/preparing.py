@@ -18,7 +18,7 @@ from mer_lightning.own_code import probes
 from mer_lightning.own_code.probes import Probe
 from mer_lightning.preprocess.cache import Cache
 from mer_lightning.preprocess.compute import ready_made
-from mer_lightning.preprocess.faces.jitter import variants_of
+from mer_lightning.preprocess.faces.window import variants_of
 from mer_lightning.preprocess.own_inputs import checked_cache
 from mer_lightning.training import devices, process
 from mer_lightning.training.ranks import Ranks

@@ -15,7 +15,7 @@ from typing import Any
 
 import yaml
 
-from mer_lightning.config.tracking import Tracking
+from mer_lightning.config.execution import Tracking
 from mer_lightning.errors import UserError, require
 from mer_lightning.progress import log
 from mer_lightning.runs.fold_run import FoldRun

@@ -3,9 +3,10 @@
 import glob
 import json
 import logging
+import os
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import optuna
+from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from mer_lightning.clip import Clip
@@ -20,10 +22,10 @@ from mer_lightning.config.config import Config
 from mer_lightning.config.defining import differing
 from mer_lightning.config.identity import changed_outputs, code_named_by
 from mer_lightning.config.layers import Layer
-from mer_lightning.errors import Diverged, OtherRun, UserError, require
+from mer_lightning.errors import Damaged, Diverged, OtherRun, UserError, require
 from mer_lightning.evaluation.folds import Protocol, make_folds
 from mer_lightning.io import layout
-from mer_lightning.io.files import try_lock
+from mer_lightning.io.files import locked, try_lock
 from mer_lightning.launch import crew
 from mer_lightning.launch.local import started, train
 from mer_lightning.launch.spread import Machine, has_one_thread, spread_of_trials
@@ -31,8 +33,7 @@ from mer_lightning.own_code.copies import use_copy
 from mer_lightning.processes import Work
 from mer_lightning.progress import log
 from mer_lightning.report.run_report import write_report
-from mer_lightning.runs.configure import configure
-from mer_lightning.runs.default_folder import numbered
+from mer_lightning.runs.configure import configure, numbered
 from mer_lightning.runs.opening import check_early, readable_run, refuse_stored_work
 from mer_lightning.runs.pooling import caveats, is_complete
 from mer_lightning.runs.run import Run
@@ -40,9 +41,43 @@ from mer_lightning.runs.sweep_folder import NESTED, is_sweep, note_scored_trial,
 from mer_lightning.training import devices
 from mer_lightning.training.preparing import probe_new_model
 from mer_lightning.training.ranks import Ranks
-from mer_lightning.tuning.journal import locked_study
 from mer_lightning.tuning.sweep_file import SweepFile
 from mer_lightning.upgrade import is_current
+
+
+class _Unlocked:
+    """A lock that does nothing, since our own guards the journal.
+
+    Optuna's is a file that a killed process leaves behind.
+    """
+
+    def acquire(self) -> bool:
+        return True
+
+    def release(self) -> None:
+        pass
+
+
+@contextmanager
+def locked_study(folder: Path) -> Iterator[optuna.Study]:
+    optuna.logging.set_verbosity(logging.ERROR)
+    path = folder / layout.TRIALS
+    with locked(folder / layout.LOCK):
+        journal = JournalFileBackend(str(path), _Unlocked())  # type: ignore[arg-type]
+        _drop_torn_line(path)
+        try:
+            storage = JournalStorage(journal)
+            study = optuna.create_study(storage=storage, study_name="sweep", direction="maximize", load_if_exists=True)
+        except (ValueError, KeyError, TypeError, AssertionError) as error:
+            raise Damaged(f"{path} is damaged. Delete it, and --resume finds the trials again.") from error
+        yield study
+
+
+def _drop_torn_line(path: Path) -> None:
+    """Removes the half line that a power cut can leave, which Optuna would join to its next."""
+    text = path.read_bytes()
+    if not text.endswith(b"\n"):
+        os.truncate(path, text.rfind(b"\n") + 1)
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,7 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from mer_lightning.config.layers import Layer, from_flags
-from mer_lightning.config.presets import SWEEPS, sweep_file
+from mer_lightning.config.layers import SWEEPS, Layer, from_flags, sweep_file
 from mer_lightning.errors import UserError, require
 from mer_lightning.import_paths import name_of
 from mer_lightning.io.files import digest

@@ -1,17 +1,21 @@
-"""Decoding a video that can be read only once, such as a pipe, into frames that are counted and timed as a file's."""
+"""Live sources: a pipe, or a camera."""
 
 import heapq
 import math
 import os
 import select
 import stat
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
+from fractions import Fraction
 from functools import cache, partial
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
 import av
+import cv2
+import numpy as np
 from av.container import InputContainer
 from av.video import VideoFrame
 from av.video.reformatter import VideoReformatter
@@ -30,8 +34,7 @@ from mer_lightning.video.decoding import (
     picture_of,
     stated_rate,
 )
-from mer_lightning.video.dropped import DAMAGED, TOO_SLOW, DropCounter
-from mer_lightning.video.frames import Frame, on_the_beat
+from mer_lightning.video.frames import DAMAGED, TOO_SLOW, DropCounter, Frame, on_the_beat
 
 _PROBED_MICROSECONDS = 500_000  # FFmpeg would wait for five seconds of the stream
 _MOST_THREADS = 4  # each holds a frame back
@@ -258,3 +261,78 @@ class _Decoder:
         check_size(self._name, picture.height, picture.width)
         shown = partial(as_shown, picture, self._aspect, self._converter)
         return Frame(self._count - 1, self._time, cache(partial(shown, False)), cache(partial(shown, True)))
+
+
+# Reading a camera's frames. OpenCV does it, since PyAV's wheels are built without cameras.
+
+_MILLISECOND = Fraction(1, 1000)
+
+
+def camera_frames(
+    camera: int | str, fps: float | None, session: Session, copy: BinaryIO | None
+) -> Generator[Frame, None, None]:
+    """Yields a camera's frames, timed as they come.
+
+    `camera` is a number or a device's path, and `fps` the rate to ask it for. The frames also go to the file `copy`, as
+    H.264 in Matroska.
+    """
+    with ExitStack() as stack:
+        capture = cv2.VideoCapture(camera)
+        stack.callback(capture.release)
+        require(
+            capture.isOpened(),
+            f"Camera {camera} cannot be opened. Check that it is plugged in, that no other program is using it, and "
+            "that you may use it.",
+        )
+        if fps:
+            capture.set(cv2.CAP_PROP_FPS, fps)
+        record = stack.enter_context(_recording(copy)) if copy else None
+        backlog = stack.enter_context(Backlog(_arrivals(capture, camera, session, record), session))
+        dropped = DropCounter(TOO_SLOW, session.clock)
+        stack.callback(dropped.report)
+        for position, (arrival, decision) in enumerate(backlog):
+            if decision == "use":
+                converted = cache(partial(cv2.cvtColor, arrival.content))
+                grey, colours = (partial(converted, code) for code in (cv2.COLOR_BGR2GRAY, cv2.COLOR_BGR2RGB))
+                yield Frame(position, arrival.time, grey, colours)
+            else:
+                dropped.add()
+
+
+def _arrivals(
+    capture: cv2.VideoCapture, camera: int | str, session: Session, record: Callable[[Arrival], None] | None
+) -> Iterator[Arrival[np.ndarray]]:
+    """Yields the camera's pictures, (H, W, 3) in BGR, until the session stops."""
+    first = 0.0
+    milliseconds = -1
+    for position in count():
+        if session.stop.is_set():
+            return
+        has_come, picture = capture.read()
+        if not has_come:
+            raise UnusableClip(f"camera {camera} gives no more pictures after {position}")
+        now = session.clock()
+        first = first if position else now
+        milliseconds = max(milliseconds + 1, round(1000 * (now - first)))
+        arrival = Arrival(milliseconds / 1000, picture.nbytes, True, picture)
+        if record:
+            record(arrival)
+        yield arrival
+
+
+@contextmanager
+def _recording(file: BinaryIO) -> Iterator[Callable[[Arrival], None]]:
+    with av.open(file, "w", "matroska") as container:
+        stream = container.add_stream("libx264", options={"preset": "ultrafast", "tune": "zerolatency", "crf": "16"})
+        stream.codec_context.time_base = _MILLISECOND
+
+        def record(arrival: Arrival) -> None:
+            frame = av.VideoFrame.from_ndarray(arrival.content, "bgr24")
+            frame.pts = round(arrival.time / _MILLISECOND)
+            frame.time_base = _MILLISECOND
+            if not frame.pts:
+                stream.codec_context.width = frame.width // 2 * 2
+                stream.codec_context.height = frame.height // 2 * 2
+            container.mux(stream.encode(frame))  # with no latency, the encoder holds nothing back
+
+        yield record

@@ -8,7 +8,7 @@ import torch
 
 import mer_lightning as mer
 from mer_lightning.data import Manifest, Maps
-from mer_lightning.explaining.grids import grids_of
+from mer_lightning.explaining.evidence import grids_of
 from mer_lightning.models import Trained
 from mer_lightning.preprocess.inputs import Input
 from mer_lightning.preprocess.motion.magnify import Magnify

@@ -6,7 +6,7 @@ import torch
 import yaml
 
 from mer_lightning.cli import main
-from mer_lightning.config.presets import presets
+from mer_lightning.config.layers import presets
 from mer_lightning.errors import UserError
 from mer_lightning.io.settings_files import flatten, to_yaml
 from tests.helpers import parse

@@ -9,7 +9,7 @@ from sklearn import metrics as sklearn
 from torchmetrics.functional.classification import multiclass_f1_score, multiclass_recall
 
 from mer_lightning.evaluation import metrics
-from mer_lightning.evaluation.predictions import as_predictions
+from mer_lightning.evaluation.metrics import as_predictions
 from tests.helpers import write_rows
 
 Prediction = namedtuple("Prediction", "seed dataset subject clip label prediction")

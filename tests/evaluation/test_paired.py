@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mer_lightning.evaluation import bootstrap
-from mer_lightning.evaluation.paired import margins
+from mer_lightning.evaluation.selection import margins
 from mer_lightning.evaluation.tasks import EMOTION
 
 PEOPLE = 60

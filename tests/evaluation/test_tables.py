@@ -10,7 +10,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 from mer_lightning.errors import UserError
-from mer_lightning.evaluation import predictions
+from mer_lightning.evaluation import metrics as scoring
 from mer_lightning.readers.label_checks import refuse_odd_labels
 from tests.evaluation.test_metrics import guesses, score
 from tests.helpers import MER, rows, run, write_rows
@@ -154,7 +154,7 @@ def test_marks_in_frames_are_read_and_other_columns_listed(own_faces, tmp_path, 
 def test_merging_people_with_equal_outcomes_changes_no_score(monkeypatch):
     many = guesses(0, subjects=900, clips=1500) + guesses(1, subjects=900, clips=1500, name="1")
     apart = score(many)
-    monkeypatch.setattr(predictions, "_MOST_PLACES", 10)
+    monkeypatch.setattr(scoring, "_MOST_PLACES", 10)
     merged = score(many)
     for name, interval in merged.pop("intervals").items():
         assert interval == pytest.approx(apart["intervals"][name], abs=0.003)

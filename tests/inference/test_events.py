@@ -15,9 +15,8 @@ from mer_lightning.preprocess.faces.align import usual_eyes
 from mer_lightning.preprocess.faces.apex import cell_places
 from mer_lightning.preprocess.faces.detect import Face
 from mer_lightning.preprocess.recipe import Recipe
-from mer_lightning.preprocess.spotting.events import Detector, Event, Needed
+from mer_lightning.preprocess.spotting.events import Detector, Event, Needed, RestingFace
 from mer_lightning.preprocess.spotting.follow import Sample
-from mer_lightning.preprocess.spotting.held import RestingFace
 from mer_lightning.video.frames import Frame
 
 ROWS = cell_places()[:, :1]

@@ -20,8 +20,8 @@ import mer_lightning as api
 from mer_lightning.cli import main
 from mer_lightning.clip import Clip
 from mer_lightning.inference import spot
-from mer_lightning.inference.trace import Trace
-from mer_lightning.preprocess import side_by_side
+from mer_lightning.inference.scan import Trace
+from mer_lightning.preprocess import threads
 from mer_lightning.preprocess.faces import head
 from mer_lightning.preprocess.spotting.follow import Sample
 from mer_lightning.video.footage import Footage
@@ -50,7 +50,7 @@ def here(recordings, tmp_path, monkeypatch):
 
 def test_bad_files_are_named_and_the_rest_get_a_table_and_pages(final, here, capsys, monkeypatch, mer, browse):
     alone = [mer("spot", final, video, "--cropped", "--out=alone.html").splitlines() for video in VIDEOS]
-    monkeypatch.setattr(side_by_side, "usable_cores", lambda: 2)
+    monkeypatch.setattr(threads, "usable_cores", lambda: 2)
     with pytest.raises(SystemExit, match=r"2 of 4 videos could not be read:\n  gone.mp4: it does not exist\n  <i>"):
         main(["spot", str(final), "gone.mp4", VIDEOS[0], "<i>broken.mp4", VIDEOS[1], VIDEOS[1], "--cropped"])
     table = capsys.readouterr().out
@@ -184,7 +184,7 @@ def test_mistakes(words, message, here, refusal):
 
 
 def test_a_job_goes_on_without_repeating_a_finished_video(here, mer, monkeypatch):
-    monkeypatch.setattr(side_by_side, "usable_cores", lambda: 1)
+    monkeypatch.setattr(threads, "usable_cores", lambda: 1)
     spotted, real = [], spot.spot
 
     def counted(predictor, video, *others):

@@ -17,8 +17,7 @@ from mer_lightning.preprocess.faces.align import usual_eyes
 from mer_lightning.preprocess.faces.detect import Face
 from mer_lightning.preprocess.spotting.follow import Sample
 from mer_lightning.report.live_page import LivePage
-from mer_lightning.video.dropped import DAMAGED, TOO_SLOW, DropCounter
-from mer_lightning.video.frames import Frame
+from mer_lightning.video.frames import DAMAGED, TOO_SLOW, DropCounter, Frame
 
 MODEL = SimpleNamespace(path="<i>m")
 SOON = {"timeout": 30_000}

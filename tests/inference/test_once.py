@@ -13,7 +13,7 @@ import torch
 from mer_lightning.api.inference import predict_files
 from mer_lightning.errors import UserError
 from mer_lightning.inference import predict
-from mer_lightning.preprocess import side_by_side
+from mer_lightning.preprocess import threads
 from mer_lightning.preprocess.faces import detect
 from mer_lightning.readers.unlabelled import NO_ANNOTATION
 from mer_lightning.video import decoding as video
@@ -48,7 +48,7 @@ def test_results_keep_their_order_though_the_first_ends_last(device):
         time.sleep(0.3 * (number == 0))
         return number, (os.getpid(), threading.get_ident())
 
-    with side_by_side.side_by_side(work, range(6), device, workers=2) as results:
+    with threads.side_by_side(work, range(6), device, workers=2) as results:
         numbers, workers = zip(*results, strict=True)
     assert numbers == tuple(range(6))
     assert len(set(workers)) == 2
@@ -60,7 +60,7 @@ def test_a_workers_error_is_raised(device):
         if number == 2:
             raise UserError("the third fails")
 
-    with pytest.raises(UserError, match="third"), side_by_side.side_by_side(work, range(6), device, 2) as results:
+    with pytest.raises(UserError, match="third"), threads.side_by_side(work, range(6), device, 2) as results:
         list(results)
 
 
@@ -68,7 +68,7 @@ def test_workers_give_the_results_of_one_process(builtin, tmp_path, monkeypatch)
     files = [smile(tmp_path / "a.avi"), tmp_path / "missing.avi", smile(tmp_path / "b.avi", seed=1)]
     results = {}
     for cores in (1, 2):
-        monkeypatch.setattr(side_by_side, "usable_cores", lambda cores=cores: cores)
+        monkeypatch.setattr(threads, "usable_cores", lambda cores=cores: cores)
         results[cores] = predict_files(builtin, files, None, True, NO_ANNOTATION)
     assert results[2] == results[1]
     assert ["error" in result for result in results[2]] == [False, True, False]

@@ -10,8 +10,7 @@ import torch
 import mer_lightning as mer
 from mer_lightning.api.inference import load_predictor
 from mer_lightning.clip import Clip
-from mer_lightning.inference.evidence import judge_event
-from mer_lightning.inference.spot import spot, unsure_at
+from mer_lightning.inference.spot import judge_event, spot, unsure_at
 from mer_lightning.preprocess.compute import compute_inputs
 from mer_lightning.preprocess.faces import appearance, track
 from mer_lightning.preprocess.faces.track import Finder

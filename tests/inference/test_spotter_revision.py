@@ -1,12 +1,12 @@
 """A folder of spotted videos is resumed only by the same revision of the spotter, so other events need a new one.
 
-If a change moves these events on purpose, raise `REVISION` in preprocess/spotting/measurement.py, and list them here.
+If a change moves these events on purpose, raise `REVISION` in preprocess/spotting/scanner.py, and list them here.
 """
 
 import pytest
 
 import mer_lightning as api
-from mer_lightning.preprocess.spotting.measurement import REVISION
+from mer_lightning.preprocess.spotting.scanner import REVISION
 from tests.helpers import save_video
 from tests.inference.drawn import expressing
 

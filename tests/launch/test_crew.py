@@ -9,7 +9,7 @@ import torch
 
 import mer_lightning as mer
 from mer_lightning import progress
-from mer_lightning.launch import crew, memory
+from mer_lightning.launch import crew
 from mer_lightning.launch.spread import Spread
 from mer_lightning.models import Linear
 from mer_lightning.processes import can_fork
@@ -36,8 +36,8 @@ def card():
 
 def test_each_gpu_gets_as_many_workers_as_fit_on_it(monkeypatch):
     free = {"3": 70 * GB, "5": 5 * GB, "6": GB}
-    monkeypatch.setattr(memory, "_of_the_gpu", lambda: (2 * GB, free[card()]))
-    monkeypatch.setattr(memory, "available", lambda: 100 * GB)
+    monkeypatch.setattr(crew, "_of_the_gpu", lambda: (2 * GB, free[card()]))
+    monkeypatch.setattr(crew, "available", lambda: 100 * GB)
 
     def work(parent):
         with progress.bar("seed_0/fold", 1) as advance:

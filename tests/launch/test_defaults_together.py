@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from joblib import cpu_count
 
-from mer_lightning.config.presets import presets
+from mer_lightning.config.layers import presets
 from mer_lightning.io.settings_files import flatten
 from mer_lightning.processes import can_fork
 from mer_lightning.runs.run import Run

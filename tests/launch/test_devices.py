@@ -11,7 +11,7 @@ import torch
 
 from mer_lightning.errors import UserError
 from mer_lightning.launch.spread import Machine
-from mer_lightning.training import devices, gpus
+from mer_lightning.training import devices
 from mer_lightning.training.ranks import Ranks
 from tests.helpers import MER, background, parse, wait_for
 from tests.launch.old_driver import pretend_gpus
@@ -62,7 +62,7 @@ def test_an_old_driver_is_named(command, old_driver, tiny, tmp_path, refusal):
 def test_the_wheel_that_fits_is_named(driver, capability, expected, monkeypatch):
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"])
-    found = gpus.mismatch([gpus.GPU("0", "GPU-0", "Some GPU", driver, capability)])
+    found = devices.mismatch([devices.GPU("0", "GPU-0", "Some GPU", driver, capability)])
     assert re.search(expected, found) if expected else found is None
 
 
@@ -70,9 +70,12 @@ def test_an_old_display_card_is_not_blamed_for_another_cards_failure(monkeypatch
     def run_out(*arguments, **options):
         raise RuntimeError("CUDA error: out of memory")
 
-    cards = [gpus.GPU("0", "GPU-0", "Display card", "580.65", 6.1), gpus.GPU("1", "GPU-1", "New card", "580.65", 8.0)]
+    cards = [
+        devices.GPU("0", "GPU-0", "Display card", "580.65", 6.1),
+        devices.GPU("1", "GPU-1", "New card", "580.65", 8.0),
+    ]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
-    monkeypatch.setattr(gpus, "listed", lambda: cards)
+    monkeypatch.setattr(devices, "listed", lambda: cards)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_80"])
     monkeypatch.setattr(torch, "ones", run_out)

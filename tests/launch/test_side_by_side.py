@@ -7,7 +7,7 @@ import sys
 import pytest
 from joblib import cpu_count
 
-from mer_lightning.launch import memory
+from mer_lightning.launch import crew
 from mer_lightning.processes import can_fork
 from tests.helpers import rows, run
 
@@ -94,8 +94,8 @@ def test_a_workers_exception_is_raised_with_its_traceback(ran):
 def test_a_control_groups_limit_counts_also_from_above(line, file, tmp_path, monkeypatch):
     (tmp_path / "cgroup").write_text(f"3:cpuset:/\n{line}\n")
     (tmp_path / file).with_name("step").mkdir(parents=True)
-    (tmp_path / file).write_text(f"{memory.resident() + 10**8}\n")
+    (tmp_path / file).write_text(f"{crew.resident() + 10**8}\n")
     (tmp_path / file).with_name("step").joinpath("memory.max").write_text("max\n")
-    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "cgroup")
-    assert memory.available() == pytest.approx(10**8, rel=0.3)
+    monkeypatch.setattr(crew, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(crew, "_OWN_GROUPS", tmp_path / "cgroup")
+    assert crew.available() == pytest.approx(10**8, rel=0.3)

@@ -3,7 +3,7 @@
 import pytest
 
 from mer_lightning.config.execution import Launch
-from mer_lightning.launch.memory import Need, room_for
+from mer_lightning.launch.crew import Need, room_for
 from mer_lightning.launch.spread import Machine, Spread, advice_for_one_worker, spread, spread_of_trials
 from tests.helpers import parse
 

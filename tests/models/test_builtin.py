@@ -16,7 +16,7 @@ import mer_lightning as mer
 from benchmarks.calibration import calibration_error
 from mer_lightning.models import Trained
 from mer_lightning.models.builtin import shipped
-from mer_lightning.models.builtin.corrections import Corrections
+from mer_lightning.models.builtin.actions import Corrections
 from mer_lightning.preprocess.faces.window import Window, choose_frames
 from tests import drawn_faces
 from tests.helpers import ROOT, ffmpeg, rows, run, save_video, write_rows

@@ -8,9 +8,8 @@ from torch.utils.data import DataLoader
 
 from benchmarks.literal import LiteralDS3DCNN
 from mer_lightning.models import DS3DCNN
-from mer_lightning.models.ds3dcnn.conv_pool import ConvPool
+from mer_lightning.models.ds3dcnn.layers import ConvPool, FactoredSGD
 from mer_lightning.models.ds3dcnn.model import Dropout
-from mer_lightning.models.ds3dcnn.wide_linear import FactoredSGD
 from mer_lightning.preprocess.faces.align import Align
 from mer_lightning.preprocess.recipe import Recipe
 

@@ -7,17 +7,17 @@ from mer_lightning.data import Manifest
 from mer_lightning.labels import MEGC2019
 from mer_lightning.models import MapSVM
 from mer_lightning.models.map_svm.features import (
+    ACTIONS,
     SHIPPED,
     MotionNet,
     _known,
     file_name,
+    generate,
     pretrained_weights,
     remembered,
     symmetric,
 )
-from mer_lightning.models.map_svm.generated_motion import ACTIONS, generate
-from mer_lightning.models.map_svm.model import NOISE, STEPS
-from mer_lightning.models.map_svm.one_vs_one import fit_one_vs_one, held_out_margins, worst_margins
+from mer_lightning.models.map_svm.model import NOISE, STEPS, fit_one_vs_one, held_out_margins, worst_margins
 from mer_lightning.preprocess.motion.flow import centred
 from mer_lightning.preprocess.recipe import Recipe
 

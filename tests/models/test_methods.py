@@ -19,10 +19,9 @@ import mer_lightning as mer
 from mer_lightning.data import Batch
 from mer_lightning.evaluation.tasks import EMOTION, Table, Task, Units
 from mer_lightning.models import Classifier
-from mer_lightning.models.losses import loss_named
-from mer_lightning.models.weighting import resampled
+from mer_lightning.models.losses import loss_named, resampled
 from mer_lightning.report.run_report import write_report
-from mer_lightning.tracking.summary import summary_tables, summary_values
+from mer_lightning.tracking.mirror import summary_tables, summary_values
 
 CLASSES = ["negative", "negative", "negative", "negative", "positive", "surprise"]
 UNITS = {"negative": "4", "positive": "12", "surprise": "1+2"}

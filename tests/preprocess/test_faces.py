@@ -11,7 +11,7 @@ from mer_lightning.preprocess.faces.detect import find_face
 from mer_lightning.preprocess.faces.extract import extract_faces
 from mer_lightning.preprocess.faces.track import Finder, first_face
 from mer_lightning.preprocess.faces.window import Window
-from mer_lightning.preprocess.motion.lucas_kanade import lucas_kanade
+from mer_lightning.preprocess.motion.flow import lucas_kanade
 from mer_lightning.video.footage import open_clip
 from tests.helpers import portrait, save_image, texture
 

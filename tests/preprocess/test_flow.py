@@ -4,9 +4,7 @@ import pytest
 import torch
 
 from mer_lightning.preprocess.inputs.streams import flow_stream
-from mer_lightning.preprocess.motion.farneback import farneback
-from mer_lightning.preprocess.motion.flow import Flow, optical_flow
-from mer_lightning.preprocess.motion.lucas_kanade import lucas_kanade
+from mer_lightning.preprocess.motion.flow import Flow, farneback, lucas_kanade, optical_flow
 from tests.helpers import shifted, texture
 
 

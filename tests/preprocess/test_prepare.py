@@ -13,7 +13,7 @@ from mer_lightning.preprocess import cache as module
 from mer_lightning.preprocess.compute import inputs_with_alphas
 from mer_lightning.preprocess.faces.align import Align
 from mer_lightning.preprocess.faces.window import Window
-from mer_lightning.preprocess.motion.lucas_kanade import lucas_kanade
+from mer_lightning.preprocess.motion.flow import lucas_kanade
 from mer_lightning.preprocess.motion.magnify import Magnify
 from mer_lightning.preprocess.prepare import prepare
 from mer_lightning.preprocess.recipe import Recipe

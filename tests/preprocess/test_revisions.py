@@ -18,7 +18,7 @@ from mer_lightning.clip import Clip
 from mer_lightning.data import ClipDataModule
 from mer_lightning.models import MapSVM
 from mer_lightning.models.map_svm import features
-from mer_lightning.models.map_svm.generated_motion import generate
+from mer_lightning.models.map_svm.features import generate
 from mer_lightning.preprocess import cache
 from mer_lightning.preprocess.faces.align import Align, usual_eyes
 from mer_lightning.preprocess.faces.apex import peak

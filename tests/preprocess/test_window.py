@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from mer_lightning.models.swarm.region_motion import apex_among
 from mer_lightning.preprocess.faces.apex import furthest, peak
 from mer_lightning.preprocess.faces.window import Window, choose_frames
-from mer_lightning.preprocess.motion.lucas_kanade import lucas_kanade
+from mer_lightning.preprocess.motion.flow import lucas_kanade
 from tests.helpers import shifted, texture
 
 

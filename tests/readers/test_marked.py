@@ -13,8 +13,8 @@ import mer_lightning as api
 from mer_lightning import readers
 from mer_lightning.data import Manifest
 from mer_lightning.readers import elan
+from mer_lightning.readers.checked import Only
 from mer_lightning.readers.long_manifest import LongManifest
-from mer_lightning.readers.only import Only
 from mer_lightning.readers.unlabelled import read_requests
 from tests import layouts
 from tests.helpers import rows, write_rows

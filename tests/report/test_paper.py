@@ -12,9 +12,9 @@ from sklearn.metrics import f1_score, recall_score
 
 import mer_lightning as mer
 from mer_lightning.comparison.collecting import compare
+from mer_lightning.report.exports import latex_text
 from mer_lightning.report.figures import STYLE
 from mer_lightning.report.figures import figures as planned_figures
-from mer_lightning.report.latex import latex_text
 from mer_lightning.runs.sweep_folder import write_sweep
 from tests.helpers import parse, run
 from tests.report.invented import CLASSES, ODD, invent_run

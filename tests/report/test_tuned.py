@@ -9,7 +9,7 @@ import mer_lightning as api
 from benchmarks.generated_maps import write_maps
 from mer_lightning.io.files import checksums
 from mer_lightning.runs.tuned import why_tuned
-from mer_lightning.tracking.summary import summary_values
+from mer_lightning.tracking.mirror import summary_values
 from tests.helpers import ROOT, parse, rows, write_rows
 from tests.report.invented import invent_run
 

@@ -17,7 +17,7 @@ import pytest
 import mer_lightning as mer
 from mer_lightning.cli import main
 from mer_lightning.errors import UserError
-from mer_lightning.own_code.definitions import definitions_in
+from mer_lightning.own_code.script import definitions_in
 from tests.helpers import MER, ROOT, rows, run, write_rows
 from tests.runs.test_own_code import TASK
 

@@ -21,7 +21,7 @@ from mer_lightning.preprocess.generated import generated_batch
 from mer_lightning.preprocess.recipe import Recipe
 from mer_lightning.report.embedding_figure import embedding_figure, folds_to_draw, similarities
 from mer_lightning.report.text import print_comparison
-from mer_lightning.runs.embeddings import FoldEmbeddings, read_embeddings
+from mer_lightning.runs.fold_run import FoldEmbeddings, read_embeddings
 
 CLASSES = ["negative", "positive", "surprise"]
 PARAMETERS, FLOPS = 41 * 8 + 9 * 3, 2 * (40 * 8 + 8 * 3)

@@ -7,7 +7,7 @@ import torch
 
 from mer_lightning.clip import Clip
 from mer_lightning.models import Linear
-from mer_lightning.tracking.summary import summary_values
+from mer_lightning.tracking.mirror import summary_values
 
 PAPER = """\
 title: A paper

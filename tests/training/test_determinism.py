@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 from mer_lightning.progress import showing_messages
-from mer_lightning.training.determinism import deterministic
+from mer_lightning.training.devices import deterministic
 
 
 def switches():

@@ -16,7 +16,7 @@ import mer_lightning as mer
 from mer_lightning.data import ClipDataModule, Manifest
 from mer_lightning.models.augmentation import Augmentations
 from mer_lightning.preprocess.recipe import Recipe
-from mer_lightning.training.user_callbacks import refuse_ignored_hooks
+from mer_lightning.training.callbacks import refuse_ignored_hooks
 from tests.helpers import MER, ROOT, run, save_image, texture, weights, write_rows
 from tests.models.test_methods import OwnStep, Plain, Subclass, probabilities, table, train  # noqa: F401
 

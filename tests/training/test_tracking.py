@@ -13,7 +13,7 @@ import yaml
 
 import mer_lightning as api
 from mer_lightning.cli import main
-from mer_lightning.config.tracking import Tracking
+from mer_lightning.config.execution import Tracking
 from mer_lightning.runs.run import Run
 from mer_lightning.tracking.login import login_state
 from mer_lightning.training import callbacks, fold

@@ -11,7 +11,7 @@ from torch import nn
 
 import mer_lightning as mer
 from mer_lightning.models import Classifier
-from mer_lightning.models.tensor_names import places_for
+from mer_lightning.models.initial_weights import places_for
 from tests.helpers import weights, write_rows
 
 STILL = {"model.lr": 1e-9}

@@ -3,7 +3,7 @@
 import pytest
 
 import mer_lightning as api
-from mer_lightning.tracking.summary import summary_values
+from mer_lightning.tracking.mirror import summary_values
 from mer_lightning.tuning.sweep import Sweep
 from mer_lightning.tuning.sweep_file import SweepFile
 

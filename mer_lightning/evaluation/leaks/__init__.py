@@ -1,14 +1,14 @@
 """The one rule, "the test subject is unseen": who is the same person, what is the same clip, and what weights saw."""
 
-from mer_lightning.evaluation.leaks.coincidences import coincidences
-from mer_lightning.evaluation.leaks.copies import refuse_copies, refuse_shared_files, repeated_clips
-from mer_lightning.evaluation.leaks.names import dataset_key, name_key
-from mer_lightning.evaluation.leaks.namesakes import (
+from mer_lightning.evaluation.leaks.copies import coincidences, refuse_copies, refuse_shared_files, repeated_clips
+from mer_lightning.evaluation.leaks.names import (
     Namesakes,
     UnclearNamesakes,
     check_answer,
+    dataset_key,
     distinct_subjects,
     first_names,
+    name_key,
     require_answer,
 )
 from mer_lightning.evaluation.leaks.people import (

@@ -8,8 +8,7 @@ from typing import TypeVar
 from mer_lightning.clip import Clip, Listing, Problem
 from mer_lightning.errors import Leak, UserError, require
 from mer_lightning.evaluation.leaks.copies import refuse_shared_files
-from mer_lightning.evaluation.leaks.names import UNNAMED, Name, person_key
-from mer_lightning.evaluation.leaks.namesakes import Namesakes, ask, first_names, namesakes_among
+from mer_lightning.evaluation.leaks.names import UNNAMED, Name, Namesakes, ask, first_names, namesakes_among, person_key
 
 _Person = TypeVar("_Person")
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from mer_lightning.clip import Clip
 from mer_lightning.errors import Leak, require
-from mer_lightning.evaluation.leaks.names import UNNAMED, Name, keys_of, namesake_keys, person_key
-from mer_lightning.evaluation.leaks.namesakes import Namesakes, ask
+from mer_lightning.evaluation.leaks.names import UNNAMED, Name, Namesakes, ask, keys_of, namesake_keys, person_key
 from mer_lightning.evaluation.leaks.people import names_in, names_of, require_subjects
 from mer_lightning.io.files import digest
 

@@ -8,8 +8,7 @@ from mer_lightning.evaluation.tasks.base import Head, Task, Weights
 from mer_lightning.evaluation.tasks.details import Table
 from mer_lightning.evaluation.tasks.emotion import EMOTION, Emotion, EmotionAndUnits
 from mer_lightning.evaluation.tasks.spotting import Spotting
-from mer_lightning.evaluation.tasks.unit_table import written
-from mer_lightning.evaluation.tasks.units import CD6ME, Units
+from mer_lightning.evaluation.tasks.units import CD6ME, Units, written
 from mer_lightning.import_paths import subclass_named
 
 __all__ = [

@@ -4,17 +4,115 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import normalize, pad
 
 from mer_lightning.evaluation.tasks import Task
 from mer_lightning.import_paths import parameters_of
 from mer_lightning.labels import ACTION_UNITS, MEGC2019, NO_EXPRESSION, is_expression
-from mer_lightning.models.builtin.corrections import Corrections
-from mer_lightning.models.builtin.network import FEATURES, Courses, body
+from mer_lightning.models.layers import MAP_FEATURES, map_convolutions
 from mer_lightning.models.model import Model
 from mer_lightning.preprocess.recipe import Tensors
+
+FEATURES = 96
+_CHANNELS = 10
+_USUAL_SIZE = 0.005  # of the mean motion over a face, in eye distances
+
+
+class Courses(nn.Module):
+    """Sums up each point's path, for a window of any number of frames. It has nothing to learn."""
+
+    weights: Tensor
+
+    def __init__(self, frames: int) -> None:
+        super().__init__()
+        rising = np.sin(np.pi * np.linspace(0, 1, frames).clip(max=0.5)) ** 2
+        courses = np.stack([rising, rising[::-1], np.ones(frames)], 1)
+        fit = np.linalg.pinv(courses)
+        weights = np.vstack([fit[:2], np.eye(frames) - courses @ fit])[:, 1:]  # the first frame has not moved
+        self.register_buffer("weights", torch.tensor(weights, dtype=torch.float32), persistent=False)
+
+    def forward(self, movement: Tensor, measured: Tensor) -> Tensor:
+        """The input `movement` -> (B, 10, H, W).
+
+        In both directions, they are how far the apex lies from the onset and from the offset, what those two share,
+        and the unrest that they leave. Then follow the movement's size, and whether that is known.
+        """
+        parts = (self.weights @ movement.flatten(3)).unflatten(3, movement.shape[3:])
+        rise = parts[:, :, 0]
+        fall = parts[:, :, 1]
+        shared = torch.minimum(rise, fall).relu() - (-torch.maximum(rise, fall)).relu()
+        unrest = 2 * parts[:, :, 2:].square().mean(2).clamp(min=1e-16).sqrt()
+        # A blink can be many times the expression, so all is scaled by its usual size, and compressed.
+        size = ((rise.abs() + fall.abs()) / 2).mean((2, 3), keepdim=True).clamp(min=1e-5)
+        measured = measured[:, :, None, None]
+        size = torch.where(measured > 0, size.mean(1, keepdim=True), size)  # a map's directions are scaled apart
+        fields = [torch.asinh(0.7 * field / size) for field in (rise, fall, shared, unrest)]
+        facts = torch.cat([measured * (size[:, :1] / _USUAL_SIZE).log(), measured], 1)
+        return torch.cat([*fields, facts.expand_as(rise)], 1).contiguous(memory_format=torch.channels_last)
+
+
+def body() -> nn.Module:
+    """From `Courses` of 28x28 to (B, FEATURES)."""
+    return nn.Sequential(
+        *map_convolutions(_CHANNELS),
+        nn.Flatten(),
+        nn.Linear(MAP_FEATURES, FEATURES, bias=False),
+        nn.BatchNorm1d(FEATURES),
+        nn.ReLU(),
+    )
+
+
+_REACH = 0.35  # the farthest that a correction holds, between features of length 1
+_ALIKE = 0.05  # nearer clips cannot be told apart
+
+
+class Corrections(nn.Module):
+    """Training clips that the network gets wrong. Each decides the clips that are measured nearly alike, and no other.
+
+    Attributes:
+        examples: Their features (N, F), of length 1.
+        answers: Their classes (N, classes), as ones and zeros.
+        reaches: How far each holds (N,), which is never as far as a training clip of another class.
+    """
+
+    examples: Tensor
+    answers: Tensor
+    reaches: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        for name in ("examples", "answers", "reaches"):
+            self.register_buffer(name, torch.empty(0))
+
+    def _load_from_state_dict(self, weights: dict[str, Tensor], prefix: str, *others: Any) -> None:
+        for name, buffer in list(self.named_buffers()):
+            stored = weights.setdefault(prefix + name, torch.empty(0))  # the built-in weights have none
+            setattr(self, name, buffer.new_empty(stored.shape))
+        super()._load_from_state_dict(weights, prefix, *others)
+
+    def remember(self, features: Tensor, answers: Tensor, is_wrong: Tensor) -> int:
+        """Keeps the wrong ones of all training clips. Returns how many of them it cannot tell from another class."""
+        features = normalize(features.float())
+        is_other = answers[is_wrong] @ answers.T == 0
+        reaches = torch.cdist(features[is_wrong], features).where(is_other, _REACH).amin(1).clamp(max=_REACH)
+        is_apart = reaches > _ALIKE
+        self.examples, self.answers = features[is_wrong][is_apart], answers[is_wrong][is_apart]
+        self.reaches = reaches[is_apart]
+        return int((~is_apart).sum())
+
+    def forward(self, features: Tensor, outputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Moves the `probabilities` and `none` of clips (B, F) towards the answer of a correction that is near."""
+        if not len(self.reaches):
+            return outputs
+        distances = (normalize(features.float())[:, None] - self.examples).norm(dim=2)
+        nearness, nearest = (1 - distances / self.reaches).max(1)
+        share = (2 * nearness).clamp(0, 1)
+        probabilities = outputs["probabilities"] * (1 - share[:, None]) + self.answers[nearest] * share[:, None]
+        return outputs | {"probabilities": probabilities, "none": outputs["none"] * (1 - share)}
+
 
 BODIES = 8
 _WIDTH = BODIES * FEATURES + len(MEGC2019)

@@ -10,8 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from mer_lightning.data import TrainingSide
 from mer_lightning.errors import require_setting
 from mer_lightning.models.classifier import Classifier
-from mer_lightning.models.ds3dcnn.conv_pool import ConvPool
-from mer_lightning.models.ds3dcnn.wide_linear import FactoredSGD, WideLinear
+from mer_lightning.models.ds3dcnn.layers import ConvPool, FactoredSGD, WideLinear
 from mer_lightning.models.layers import Dropout
 from mer_lightning.preprocess.recipe import Tensors
 

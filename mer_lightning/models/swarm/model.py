@@ -13,9 +13,9 @@ from mer_lightning.models.inception import Inception
 from mer_lightning.models.swarm import colony
 from mer_lightning.models.swarm.region_motion import REGIONS, RegionMotion, apex_among
 from mer_lightning.preprocess.motion.filters import sample
-from mer_lightning.preprocess.motion.lucas_kanade import lucas_kanade
+from mer_lightning.preprocess.motion.flow import lucas_kanade
 from mer_lightning.preprocess.recipe import Tensors
-from mer_lightning.preprocess.tf32 import without_tf32
+from mer_lightning.preprocess.threads import without_tf32
 
 _EMPHASIS = 0.8  # the share of the cost that a training clip gives to the region it tries out
 

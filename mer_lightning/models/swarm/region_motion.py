@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mer_lightning.preprocess.faces.align import EYE_DISTANCE, EYE_LINE
 from mer_lightning.preprocess.faces.apex import LEAST_RETURN, there_and_back
-from mer_lightning.preprocess.motion.lucas_kanade import halve, lucas_kanade
+from mer_lightning.preprocess.motion.flow import halve, lucas_kanade
 
 # Half-width, top and bottom, in eye distances from the point between the eyes.
 REGIONS = {"brows": (0.85, -0.55, -0.15), "eyes": (0.85, -0.15, 0.2), "lips": (0.6, 0.8, 1.45)}

@@ -16,13 +16,22 @@ from torch import Tensor
 from mer_lightning.clip import Clip
 from mer_lightning.errors import UnusableClip
 from mer_lightning.io.pictures import is_blank
-from mer_lightning.preprocess.faces.align import Align, fineness_for, levelling, resize, stretch, usual_eyes, warp
+from mer_lightning.preprocess.faces.align import (
+    Align,
+    denoised,
+    even_exposure,
+    fineness_for,
+    is_dim,
+    levelling,
+    resize,
+    stretch,
+    usual_eyes,
+    warp,
+)
 from mer_lightning.preprocess.faces.apex import THUMBNAIL, furthest, peak
 from mer_lightning.preprocess.faces.detect import Face
-from mer_lightning.preprocess.faces.exposure import denoised, even_exposure, is_dim
-from mer_lightning.preprocess.faces.jitter import Jittered
 from mer_lightning.preprocess.faces.track import Finder, Tracker, first_face
-from mer_lightning.preprocess.faces.window import Window, choose_frames, end_of_rise
+from mer_lightning.preprocess.faces.window import Jittered, Window, choose_frames, end_of_rise
 from mer_lightning.video.footage import Footage, open_clip
 from mer_lightning.video.frame_hashes import Recorder, UsedFrames
 

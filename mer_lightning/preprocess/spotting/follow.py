@@ -9,10 +9,9 @@ from torch import Tensor
 
 from mer_lightning.io.pictures import is_blank
 from mer_lightning.labels import MEGC2019, NO_EXPRESSION
-from mer_lightning.preprocess.faces.align import Align, fineness_for, levelling, similarity, warp
+from mer_lightning.preprocess.faces.align import Align, even_exposure, fineness_for, levelling, similarity, warp
 from mer_lightning.preprocess.faces.apex import THUMBNAIL, cell_motion
 from mer_lightning.preprocess.faces.detect import Face
-from mer_lightning.preprocess.faces.exposure import even_exposure
 from mer_lightning.preprocess.faces.register import likeness_of
 from mer_lightning.preprocess.faces.track import Finder, Tracker
 from mer_lightning.preprocess.threads import one_torch_thread
