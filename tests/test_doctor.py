@@ -21,8 +21,8 @@ import mer_lightning as api
 from mer_lightning import models
 from mer_lightning.cli import main
 from mer_lightning.diagnostics import machine
+from mer_lightning.diagnostics.checks import examine
 from mer_lightning.diagnostics.computing import Computations
-from mer_lightning.diagnostics.machine import examine
 from mer_lightning.training.devices import CPU
 from tests import pretend_device
 from tests.launch.old_driver import pretend_gpus

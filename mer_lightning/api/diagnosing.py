@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mer_lightning.api.scope import PathLike, as_path, reading
-from mer_lightning.diagnostics.machine import Finding, examine
+from mer_lightning.diagnostics.checks import Finding, examine
 from mer_lightning.io.pictures import require_opencv
 
 

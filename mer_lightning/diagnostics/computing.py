@@ -17,7 +17,7 @@ from mer_lightning.config.layers import Layer
 from mer_lightning.config.resolve import resolve
 from mer_lightning.data import Manifest
 from mer_lightning.diagnostics import machine
-from mer_lightning.diagnostics.machine import Absent, Check, Finding, examine
+from mer_lightning.diagnostics.checks import Absent, Check, Finding, examine
 from mer_lightning.drawn_faces import write_dataset
 from mer_lightning.errors import UserError, require
 from mer_lightning.io.files import default_cache

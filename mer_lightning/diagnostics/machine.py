@@ -1,17 +1,12 @@
 """Checks of the video decoder, the driver, the ranks, the file systems, SLURM and W&B."""
 
-import os
-import re
 import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
 
 import av
 import cv2
@@ -19,6 +14,7 @@ import numpy as np
 import psutil
 import torch
 
+from mer_lightning.diagnostics.checks import Absent
 from mer_lightning.errors import UserError, require
 from mer_lightning.io import layout
 from mer_lightning.io.files import try_lock
@@ -26,50 +22,6 @@ from mer_lightning.tracking.login import default_mode, login_state
 from mer_lightning.training import devices
 from mer_lightning.training.ranks import can_run_ranks
 from mer_lightning.video.decoding import Video
-
-# Running one check of the machine. A check that passes returns what it found, and one that fails raises.
-
-Check = Callable[[], str]
-_SECRET_VARIABLES = re.compile(r"KEY|TOKEN|SECRET|PASSW|JWT")
-# The login within an address, and the keys of W&B and Hugging Face.
-_SECRETS = re.compile(r"(?<=://)[^/\s@]+(?=@)|\b[0-9a-f]{40}\b|\b(?:wandb_v1|hf)_[\w-]{30,}")
-
-
-class Absent(Exception):
-    """The thing to be checked is not here, and runs can do without it."""
-
-
-@dataclass(frozen=True)
-class Finding:
-    """The result of one check, with a sentence of `detail`."""
-
-    name: str
-    status: Literal["ok", "absent", "failed"]
-    detail: str
-    seconds: float
-
-
-def examine(name: str, check: Check) -> Finding:
-    started = time.perf_counter()
-    status: Literal["ok", "absent", "failed"]
-    try:
-        status, detail = "ok", check()
-    except Absent as error:
-        status, detail = "absent", str(error)
-    except UserError as error:
-        status, detail = "failed", str(error)
-    except Exception as error:
-        status, detail = "failed", f"{type(error).__name__}: {error}"
-    return Finding(name, status, _without_secrets(detail), round(time.perf_counter() - started, 2))
-
-
-def _without_secrets(text: str) -> str:
-    """Hides keys and passwords, since findings quote other programs' errors and are pasted into bug reports."""
-    for name, value in os.environ.items():
-        if _SECRET_VARIABLES.search(name.upper()) and len(value) >= 8:
-            text = text.replace(value, "***")
-    return _SECRETS.sub("***", text)
-
 
 _RANKS_SECONDS = 180
 _SLURM_SECONDS = 30

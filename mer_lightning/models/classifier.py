@@ -77,7 +77,7 @@ class Classifier(Model, LightningModule):
         initial_weights: str | None = None,
         loss: str | dict[str, Any] | None = None,
         units_weight: float | None = None,
-        warmup: float = 0.0,
+        warmup: float | None = None,
         classes: Sequence[str] = MEGC2019,
         recipe: dict[str, Any] | None = None,
         adaptation: bool = False,
@@ -111,7 +111,7 @@ class Classifier(Model, LightningModule):
         """
         super().__init__(classes, recipe, adaptation, task_name, secondary_classes)
         require_setting(0 < lr < math.inf, f"model.lr is {lr}, but must be positive.")
-        require_setting(0 <= warmup < 1, f"model.warmup is {warmup}, but must be a share of the steps, below 1.")
+        require_setting(0 <= (warmup or 0) < 1, f"model.warmup is {warmup}, but must be a share of the steps, below 1.")
         require_setting(min(momentum, weight_decay) >= 0, "model.momentum and model.weight_decay must be 0 or more.")
         require_setting(
             0 <= label_smoothing < 1, f"model.label_smoothing is {label_smoothing}, but must be from 0 to below 1."

@@ -55,7 +55,7 @@ def schedule(optimizer: Optimizer, settings: Mapping[str, Any], trainer: "Traine
 
     Torch's schedulers step once an epoch, except for the two that are made for every step.
     """
-    setting, warmup = settings["schedule"], settings["warmup"]
+    setting, warmup = settings["schedule"], settings["warmup"] or 0
     if setting == "constant" and not warmup:
         return []
     steps = int(trainer.estimated_stepping_batches)

@@ -73,8 +73,10 @@ def test_a_spotting_folder_opens(expected, mer):
     assert api.SpottingRun("spotting").events["apex"].tolist() == [int(row["apex"]) for row in expected["events"]]
 
 
-def test_a_corrected_table_scores_as_it_did(expected):
-    assert api.score("spotted.csv", truth="corrected.csv")["tp"] == expected["hits"] == 2
+def test_a_corrected_table_opens_whole_and_its_finished_video_is_scored(expected):
+    scores = api.score("spotted.csv", truth="corrected.csv")
+    assert (scores["tp"], scores["videos"], scores["unfinished"]) == (1, 1, 1)
+    assert api.inspect("manifest", "corrected.csv")["clips"] == expected["hits"] == 2
 
 
 @pytest.mark.parametrize(

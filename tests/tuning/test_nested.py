@@ -12,7 +12,7 @@ import mer_lightning as api
 from tests.helpers import rows, write_rows
 
 SETTINGS = {"model": "sklearn.svm.SVC", "protocol.validation": 0.4, "keep_weights": False, "launch.workers": 1}
-SPACE = {"model.gamma": [0.001, 0.3, 30]}
+SPACE = {"model.gamma": [0.01, 0.1, 0.5]}
 
 
 @pytest.fixture(scope="module")
