@@ -45,7 +45,8 @@ def test_inspect_imports_no_torch(tmp_path):
 @pytest.mark.parametrize("command", ["compare", "status"])
 def test_reading_a_run_imports_no_torch(command, tiny, tmp_path, mer):
     mer("train", *tiny, f"--out={tmp_path / 'run'}")
-    assert not imported_by(command, tmp_path / "run") & {"torch", *FOR_TRAINING}
+    page = [f"--out={tmp_path / 'page.html'}"] if command == "compare" else []
+    assert not imported_by(command, tmp_path / "run", *page) & {"torch", *FOR_TRAINING}
 
 
 @pytest.mark.parametrize("command", ["predict", "spot"])

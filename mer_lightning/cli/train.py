@@ -20,7 +20,7 @@ from mer_lightning.io.settings_files import to_yaml
 from mer_lightning.progress import log
 from mer_lightning.report.run_report import print_result
 from mer_lightning.runs.configure import configure
-from mer_lightning.runs.opening import readable_run
+from mer_lightning.runs.run import readable_run
 from mer_lightning.runs.sweep_folder import read_sweep, write_sweep
 from mer_lightning.tracking.mirror import destination
 from mer_lightning.training import devices, process

@@ -30,9 +30,8 @@ from mer_lightning.papers.paper import Paper, checked_claims, claims_report
 from mer_lightning.progress import log
 from mer_lightning.report.comparison_page import comparison_page
 from mer_lightning.runs.fold_run import CLIP_COLUMNS
-from mer_lightning.runs.opening import readable_run
 from mer_lightning.runs.pooling import results
-from mer_lightning.runs.run import Run
+from mer_lightning.runs.run import Run, readable_run
 from mer_lightning.training import process
 
 _TIMED_STEPS = 6

@@ -19,8 +19,8 @@ from mer_lightning.io.files import digest
 from mer_lightning.io.settings_files import flatten
 from mer_lightning.own_code.copies import use_copy
 from mer_lightning.progress import log
-from mer_lightning.runs.opening import check, readable_run
-from mer_lightning.runs.run import Run
+from mer_lightning.runs.opening import check
+from mer_lightning.runs.run import Run, readable_run
 from mer_lightning.upgrade import is_current
 
 _DIGITS = 8

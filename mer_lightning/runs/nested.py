@@ -12,9 +12,8 @@ from mer_lightning.io import layout
 from mer_lightning.io.files import digest, locked, read_csv, write_json
 from mer_lightning.progress import log
 from mer_lightning.runs.fold_run import FoldRun
-from mer_lightning.runs.opening import readable_run
 from mer_lightning.runs.pooling import is_complete, pool, results
-from mer_lightning.runs.run import Run
+from mer_lightning.runs.run import Run, readable_run
 from mer_lightning.runs.sweep_folder import NESTED, is_sweep
 from mer_lightning.runs.tuned import AS_A_TRIAL
 

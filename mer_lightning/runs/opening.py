@@ -9,7 +9,7 @@ from typing import Any
 from mer_lightning import own_code
 from mer_lightning.config.defining import differing
 from mer_lightning.config.identity import Identity
-from mer_lightning.errors import Damaged, OtherRun, require
+from mer_lightning.errors import OtherRun, require
 from mer_lightning.io import layout
 from mer_lightning.io.files import digest, locked, write_json, write_text
 from mer_lightning.io.settings_files import to_yaml
@@ -17,7 +17,7 @@ from mer_lightning.own_code import Code
 from mer_lightning.own_code.copies import write_copy
 from mer_lightning.own_code.script import script_files, script_of
 from mer_lightning.runs.fold_run import FoldRun, as_plain, store_folds
-from mer_lightning.runs.run import Run, environment
+from mer_lightning.runs.run import Run, environment, readable_run
 from mer_lightning.runs.sweep_folder import NESTED, is_sweep
 from mer_lightning.upgrade import FORMAT_VERSION, is_current
 
@@ -26,17 +26,6 @@ _FILES = (
     *(layout.METRICS, layout.PREDICTIONS, layout.PROBLEMS, layout.CURVES, layout.REPORT),
 )
 _FOLD_FILES = layout.WEIGHTS, layout.EMBEDDINGS, layout.RESUME, layout.LOG, layout.ERROR, *layout.FOLD_TABLES
-
-
-def readable_run(folder: Path) -> Run | None:
-    """Opens a run, or returns None if its `run.json` is missing or damaged.
-
-    The folds' own identities then say whose folder it is.
-    """
-    try:
-        return Run(folder) if Run.exists(folder) else None
-    except Damaged:
-        return None
 
 
 def check_early(folder: Path, settings: dict[str, Any], code: Code) -> None:

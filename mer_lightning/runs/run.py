@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from mer_lightning.errors import require
+from mer_lightning.errors import Damaged, require
 from mer_lightning.evaluation.tasks import Task, task_of_settings
 from mer_lightning.io import layout
 from mer_lightning.io.files import read_csv, read_json, require_format
@@ -184,6 +184,17 @@ class Run:
         """Returns the SLURM `job` and its `log` for each fold of the latest submission."""
         path = self.folder / layout.SLURM
         return read_json(path) if path.exists() else {}
+
+
+def readable_run(folder: Path) -> Run | None:
+    """Opens a run, or returns None if its `run.json` is missing or damaged.
+
+    The folds' own identities then say whose folder it is.
+    """
+    try:
+        return Run(folder) if Run.exists(folder) else None
+    except Damaged:
+        return None
 
 
 def refuse_spotting(folder: Path) -> None:

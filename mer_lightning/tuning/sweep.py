@@ -34,9 +34,9 @@ from mer_lightning.processes import Work
 from mer_lightning.progress import log
 from mer_lightning.report.run_report import write_report
 from mer_lightning.runs.configure import configure, numbered
-from mer_lightning.runs.opening import check_early, readable_run, refuse_stored_work
+from mer_lightning.runs.opening import check_early, refuse_stored_work
 from mer_lightning.runs.pooling import caveats, is_complete
-from mer_lightning.runs.run import Run
+from mer_lightning.runs.run import Run, readable_run
 from mer_lightning.runs.sweep_folder import NESTED, is_sweep, note_scored_trial, read_sweep, write_sweep
 from mer_lightning.training import devices
 from mer_lightning.training.preparing import probe_new_model
