@@ -247,8 +247,8 @@ def _take_unparsed(values: dict[str, Any], is_network: bool, *path: str) -> Iter
     for name in list(values):
         key = ".".join((*path, name))
         if key in ("data.roots", "source.roots"):
-            roots = values.pop(name) or {}
-            yield (*path, name), {kind: _path(f"{key}.{kind}", root) for kind, root in roots.items()}
+            roots = values.pop(name)
+            yield (*path, name), roots and {kind: _path(f"{key}.{kind}", root) for kind, root in roots.items()}
         elif matches(key, TEXT):
             yield (*path, name), _path(key, values.pop(name))
         elif key in _FREE_FORM:

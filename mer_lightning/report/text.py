@@ -137,7 +137,11 @@ def print_comparison(groups: "Sequence[Group]") -> None:
     for group in groups:
         findings = [finding for finding in group.findings if finding not in group.background]
         print("\n".join([*(textwrap.fill(text, _WIDTH) for text in (group.title, *findings)), ""]))
-        print_table(*_narrow(*leaderboard(group)), width=_WIDTH)
+        header, rows = leaderboard(group)
+        shown, rows = _narrow(header, rows)
+        print_table(shown, rows, width=_WIDTH)
+        if hidden := [key for key in group.differing if key in header and key not in shown]:
+            print(textwrap.fill(f"The page also shows how they differ in {', '.join(hidden)}.", _WIDTH))
         print()
         table = standard_table(group)
         if says_more_than_the_leaderboard(table, group):

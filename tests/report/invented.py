@@ -22,7 +22,7 @@ def invent_run(
     folds = [f"held_out_s{i}" for i in range(subjects)] if validation is None else ["official"]
     numbers = list(range(settings["seed"], settings["seed"] + seeds))
     plan = {"data_id": "", "seeds": numbers, "folds": folds, "classes": CLASSES, "trained_on": "d"}
-    plan["protocol"] = {"title": "leave-one-subject-out", "has_own_validation": validation is not None}
+    plan["protocol"] = {"title": settings["protocol"]["name"], "has_own_validation": validation is not None}
     run = open_run(folder, Identity(settings, Code(), "", {}, {}), plan, may_reuse=True)
     rng = random.Random(folder.name)
     for fold_run in run.fold_runs[:finished]:

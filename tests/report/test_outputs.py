@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import mer_lightning as api
+from mer_lightning import progress
 from mer_lightning.errors import UserError
 from mer_lightning.io.outputs import DefaultPage, Output
 from tests.helpers import parse, run, save_video, texture
@@ -173,14 +174,16 @@ def test_videos_of_one_name_keep_a_page_each_also_when_the_project_has_moved(tmp
         assert pages == {"interview.avi.spot.html": False, "p2_interview.avi.spot.html": True}
 
 
-def test_default_names_differ_in_more_than_case_and_step_aside_for_the_users_files(caplog):
+def test_default_names_differ_in_more_than_case_and_step_aside_for_the_users_files(capsys):
+    progress.show_messages()
     theirs(Path("run.explain.html"))
     sources = "a/run", "x/a/run", "y/a/run", "a/Run"
     pages = [DefaultPage.about(Path(source), "explain").write(source) for source in sources * 2]
     assert pages[:4] == pages[4:]
     assert len({name.casefold() for name in names(Path())}) == 5
     assert Path("run.explain.html").read_text() == THEIRS
-    assert f"run.explain.html is taken by another file, so this one is saved as {pages[0]}." in caplog.text
+    said = " ".join(capsys.readouterr().err.split())
+    assert f"run.explain.html is taken by another file, so this one is saved as {pages[0]}." in said
 
 
 def unsealed_page():

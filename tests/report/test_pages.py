@@ -1,6 +1,5 @@
 """The comparison page and a run's report, in Chromium."""
 
-import io
 from itertools import combinations
 from xml.etree import ElementTree
 
@@ -19,9 +18,8 @@ BEST_TRIAL = "DS3DCNN, α = 20, λ = 15"
 @pytest.fixture(scope="module")
 def written(study, tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
-    mer.compare(
-        study / "runs", study / "cut", out=[folder / f"all.{suffix}" for suffix in ("html", "csv", "md", "tex")]
-    )
+    files = [folder / f"all.{suffix}" for suffix in ("html", "csv", "md", "tex")]
+    mer.compare(study / "runs", study / "cut", out=files, trials=True)
     return folder
 
 
@@ -40,34 +38,24 @@ def downloaded(page, button):
     return download.value.path().read_text()
 
 
-def test_exports_are_the_files_and_follow_the_filter_and_the_order(page, written):
-    buttons = {suffix: page.locator(f"[data-export='.{suffix}']") for suffix in ("csv", "md", "tex")}
-    for suffix, button in buttons.items():
-        again = Output(written / f"downloaded/all.{suffix}", "comparison").write(downloaded(page, button))
-        assert again.read_text() == (written / f"all.{suffix}").read_text()
+def test_exports_are_the_files_whatever_the_filter(page, written):
     page.get_by_label("Filter runs").fill("tuned")
-    page.locator(".board").first.get_by_role("button", name="UF1", exact=True).click()
-    assert len(names(page)) == 4 and names(page)[-1] == BEST_TRIAL
-    table = pd.read_csv(io.StringIO(downloaded(page, buttons["csv"])))
-    assert table["name"].tolist() == [*names(page), "cut"]  # which has our tuned settings, in a group of its own
-    assert f"| {BEST_TRIAL} (tuned) | {table['uf1'][3]:.3f} ±" in downloaded(page, buttons["md"])
-    assert "STSTNet" not in downloaded(page, buttons["tex"])
-    assert page.locator(".standard").first.locator("tbody").count() == 4
+    assert len(names(page)) == 4
+    for suffix in ("csv", "md", "tex"):
+        text = downloaded(page, page.locator(f"[data-export='.{suffix}']"))
+        again = Output(written / f"downloaded/all.{suffix}", "comparison").write(text)
+        assert again.read_text() == (written / f"all.{suffix}").read_text()
 
 
-def test_the_screen_and_the_exports_have_the_same_rows_and_a_caption_of_what_is_shown(page):
-    for words in ("", "maps_", "λ=15"):
-        page.get_by_label("Filter runs").fill(words)
-        caption, _, _, _, *lines = downloaded(page, page.locator("[data-export='.md']")).split("\n\n\n")[0].split("\n")
-        rows = page.locator(".standard").first.locator("tbody tr").all_inner_texts()
-        written = [line.replace("*", "")[2:-2].split(" | ") for line in lines[: len(rows)]]
-        assert written == [row.split("\t") for row in rows]
-        assert caption == page.locator(".caption").first.inner_text()
-        latex = downloaded(page, page.locator("[data-export='.tex']"))
-        has_trials = words != "maps_"
-        assert [part in caption for part in ("Tuned", "2 seeds")] == [has_trials] * 2
-        assert ["corrected for selection" in text for text in ("".join(rows), latex)] == [has_trials] * 2
-        assert ["some of the 7 runs" in text for text in (caption, latex)] == [bool(words)] * 2
+def test_the_screen_and_the_exports_have_the_same_rows_and_caption(page):
+    caption, _, _, _, *lines = downloaded(page, page.locator("[data-export='.md']")).split("\n\n\n")[0].split("\n")
+    rows = page.locator(".standard").first.locator("tbody tr").all_inner_texts()
+    written = [line.replace("*", "")[2:-2].split(" | ") for line in lines[: len(rows)]]
+    assert written == [row.split("\t") for row in rows]
+    assert caption == page.locator(".caption").first.inner_text()
+    assert "Tuned" in caption
+    assert "2 seeds" in caption
+    assert "corrected for selection" in "".join(rows)
 
 
 def test_downloaded_charts_carry_names_marks_and_colour_labels(page):

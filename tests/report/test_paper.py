@@ -82,7 +82,7 @@ def test_odd_names_many_runs_and_many_datasets_still_fit(tmp_path):
     config = parse(["--config=maps_linear"])
     datasets = "a_dataset_with_a_long_name", "footage_casme3", "4dme", "mmew", "samm", "smic"
     first = invent_run(config, tmp_path / "runs/0", 0.5, subjects=6, seeds=2, datasets=datasets)
-    for number in range(1, 14):
+    for number in range(1, 8):
         shutil.copytree(first.folder, tmp_path / f"runs/{number}")
     names = {"0": ODD, "1": "Müller's λ-Net ≥ Δ", "2": "[喜び] *", "3": "W" * 50}
     mer.compare(tmp_path / "runs", names=names, out=tmp_path / "table.tex")

@@ -178,7 +178,7 @@ def test_runs_that_read_other_marks_or_frames_are_marked(project, own_faces, mer
     clip = own_faces.parent / table[0]["path"]
     shutil.copy(clip / "001.png", clip / f"{int(table[0]['apex']):03}.png")
     mer(*command, "--out=frames")
-    assert "other onsets, apexes" in mer("compare", "first", "marks")
+    assert "offsets or rates than first" in mer("compare", "first", "marks")
     assert "other pixels" in mer("compare", "first", "frames")
 
 
