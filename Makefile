@@ -23,7 +23,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 docs: setup
-	$(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --clean --strict
 
 # The tests of logic: readers, folds, scores, batches, preprocessing and the spotter's rules. They train next to nothing.
 quick: lint

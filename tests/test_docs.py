@@ -12,6 +12,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from benchmarks.reference import make_pages
 from tests.helpers import ROOT, program, rows, run, write_rows
 
 OWN_METHOD = ROOT / "examples/own_method.py"
@@ -165,3 +166,9 @@ def test_links_outside_the_manual_lead_somewhere():
 def test_the_page_on_two_stages(here):
     write_files("docs/two-stages.md")
     assert runpy.run_path("two_stages.py")["second"].trained_on == "drawn, from weights trained on drawn"
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="argparse words its help differently in each Python")
+def test_the_reference_is_current():
+    for path, text in make_pages().items():
+        assert path.read_text() == text, "run python -m benchmarks.reference"
