@@ -24,9 +24,9 @@ from mer_lightning.config import layers, resolve
 from mer_lightning.import_paths import locate
 
 ROOT = Path(__file__).parents[1]
-_RETURNED = ((,)
-    "mer_lightning.exporting.writing.Exported",
+_RETURNED = (
     "mer_lightning.explaining.explanation.Explanation",
+    "mer_lightning.exporting.writing.Exported",
     "mer_lightning.papers.reproduction.Reproduction",
 )
 # By the paths from which users import them.

@@ -137,12 +137,13 @@ def test_a_smile_under_a_mask_gets_no_emotion(real_data, tmp_path):
     assert events["warning"].str.contains("covered").all()
 
 
-@pytest.mark.parametrize(("face", "first"), [(None, None), ("right", "positive"), ("540,200", "positive")])
-def test_the_user_chooses_whom_to_follow(face, first, real_data, tmp_path):
+@pytest.mark.parametrize("face", [None, "right", "540,200"])
+def test_the_user_chooses_whom_to_follow(face, real_data, tmp_path):
     both = "-i", real_data / "expressions/d18.mp4", "-i", real_data / "expressions/d19.mp4", "-t", "3.6"
     side_by_side = "[0]scale=360:360[l];[1]scale=300:300,pad=360:360:30:30[r];[l][r]hstack"
     events = mer.spot(ffmpeg(*both, "-filter_complex", side_by_side, tmp_path / "gallery.mp4"), face=face)
-    assert (events["prediction"].tolist() == ["positive"] * 3) == bool(first)
+    smiles_on_the_right = pytest.approx([0.5, 1.7, 3.0], abs=0.3)
+    assert (events["time"].tolist() == smiles_on_the_right) == bool(face)
     assert events["warning"].str.contains("several faces").all() == (face is None)
 
 

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 
 import cv2
 import numpy as np
@@ -64,6 +65,7 @@ def test_the_built_in_model_is_the_default_and_its_table_can_be_scored(long_vide
 
 
 def test_its_page_shows_them_though_no_browser_plays_the_video(final, long_video, tmp_path, mer, browse):
+    shutil.copy(long_video, tmp_path)  # the page also looks beside itself, and a miss would count as an error
     result = json.loads(mer("spot", final, long_video, "--cropped", "--json", f"--out={tmp_path / 'p.html'}"))
     page = browse(tmp_path / "p.html")
     assert "<b>.avi" in page.inner_text("h1") and f"{final} (DS3DCNN)" in page.inner_text("#about")

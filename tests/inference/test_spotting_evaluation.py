@@ -140,7 +140,7 @@ def test_a_users_files_and_wrong_settings(command, manifest, tmp_path, refusal):
     assert "protocol.name" in refusal(*command, "--protocol.name=kfold")
     shutil.copy(manifest.parent / "cy.avi", manifest.parent / "di.avi")
     write_rows(manifest, [*rows(manifest), {"path": "di.avi", "subject": "di", "cropped": "true"}])
-    assert "count twice" in refusal(*command)
+    assert "is a copy of" in refusal(*command)
 
 
 def test_frames_that_the_model_has_seen_are_refused(command, manifest, faces, refusal):

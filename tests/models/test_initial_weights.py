@@ -14,6 +14,12 @@ STILL = {"final": True, "trainer.max_epochs": 1, "model.lr": 1e-9}
 FOUR = ["p_negative", "p_none", "p_positive", "p_surprise"]
 
 
+@pytest.fixture
+def no_memory(monkeypatch):
+    """Keeps a fine-tuned model from remembering its errors, which would hide the weights that it started from."""
+    monkeypatch.setattr(ActionNet, "_remember_errors", lambda self, data: None)
+
+
 def relabelled(manifest, *labels):
     return write_rows(manifest, [row | {"label": labels[n % len(labels)]} for n, row in enumerate(rows(manifest))])
 
@@ -27,7 +33,9 @@ def saved(run):
 
 
 @pytest.mark.parametrize("freeze", [True, False])
-def test_with_its_four_classes_builtin_is_the_start_and_so_is_a_model_tuned_from_it(freeze, own_faces, tmp_path):
+def test_with_its_four_classes_builtin_is_the_start_and_so_is_a_model_tuned_from_it(
+    freeze, own_faces, tmp_path, no_memory
+):
     relabelled(own_faces, "negative", "none", "positive", "surprise")
     expected = predicted(own_faces, "builtin")[FOUR].to_numpy()
     start = "builtin"
@@ -37,7 +45,7 @@ def test_with_its_four_classes_builtin_is_the_start_and_so_is_a_model_tuned_from
         assert predicted(own_faces, start)[FOUR].to_numpy() == pytest.approx(expected, abs=1e-5)
 
 
-def test_beside_classes_of_the_users_none_starts_as_builtins(own_faces, tmp_path, capfd):
+def test_beside_classes_of_the_users_none_starts_as_builtins(own_faces, tmp_path, capfd, no_memory):
     run = mer.train("finetune", STILL | {"data.root": relabelled(own_faces, "none", "wink", "positive")}, out=tmp_path)
     assert "starts anew for wink." in capfd.readouterr().err
     expected = predicted(own_faces, "builtin")["p_none"].to_numpy()
