@@ -121,8 +121,8 @@ def write_videos(folder: str | Path, subjects: int, videos: int, seed: int = 0) 
 def _save_video(path: Path, frames: list[np.ndarray]) -> None:
     with av.open(str(path), "w") as container:
         stream = container.add_stream("ffv1", rate=30)
-        stream.height, stream.width = frames[0].shape
-        stream.pix_fmt = "gray"
+        stream.cctx.height, stream.cctx.width = frames[0].shape
+        stream.cctx.pix_fmt = "gray"
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
         container.mux(stream.encode())

@@ -199,6 +199,10 @@ def _child(work: Work, parent: Parent, gate: Any, level: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
     threading.Thread(target=_die_with_parent, daemon=True).start()
     progress.leave_to_parent(QueueHandler(parent), level)  # type: ignore[arg-type]
+    # A killed worker leaves its run open in a shared W&B service, which can then block the next for good.
+    # So each starts its own service, unless it must reach a run that the user has open.
+    if not getattr(sys.modules.get("wandb"), "run", None):
+        os.environ.pop("WANDB_SERVICE", None)
     if gate:
         gate.acquire()
     try:

@@ -129,8 +129,14 @@ class BestEpoch(_Remembering):
     def is_changed_in(self, model: LightningModule) -> bool:
         """Whether the model has other weights than the chosen epoch's, by more than rounding."""
         now = model.state_dict()
-        chosen = self.state.get("weights", {})
-        return not all(name in now and one.allclose(now[name].to(one), atol=1e-6) for name, one in chosen.items())
+        for name, chosen in self.state.get("weights", {}).items():
+            if not chosen.numel():  # a buffer that is filled when training ends
+                continue
+            if name not in now or now[name].shape != chosen.shape:
+                return True
+            if not chosen.allclose(now[name].to(chosen), atol=1e-6):
+                return True
+        return False
 
 
 class LeakGauge(_Remembering):

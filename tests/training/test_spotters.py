@@ -152,7 +152,7 @@ def test_it_is_swept_compared_and_bundled(tables, trained, tmp_path):
     grid = {"method": "grid", "parameters": {"model.width": {"values": [4, 8]}}}
     settings = {"data.root": tables, "preprocess.inputs": "features", "trainer.max_epochs": 2}
     trials = api.sweep(grid, settings, config="spot_tcn", out=tmp_path / "sweep")
-    assert len(trials) == 2
+    assert len(trials.query("name != 'nested'")) == 2
     api.compare(tmp_path / "sweep", trained.folder, out=[tmp_path / "page.html"], figures=tmp_path / "paper")
     assert "micro F1" in (tmp_path / "paper/results_table.tex").read_text()
     with zipfile.ZipFile(api.bundle(tmp_path / "sweep", out=tmp_path / "bundle.zip")) as bundle:
@@ -180,6 +180,7 @@ def test_the_report_draws_every_video(trained, browse):
 
 def test_mer_spot_finds_what_its_fold_found(tcn, videos, tmp_path, mer, refusal, browse):
     video, fold = videos.parent / "s1_2.avi", tcn.folder / "seed_0/held_out_manifest_s1"
+    shutil.copy(video, tmp_path)  # the page also looks beside itself, and a miss would count as an error
     found = api.spot(video, fold, cropped=True, out=tmp_path / "page.html", traces=tmp_path / "traces.csv")
     columns = ["onset", "offset", "kind", "prediction", "confidence"]
     assert found[columns].values.tolist() == tcn.events.query("video == 's1_2.avi'")[columns].values.tolist() != []
