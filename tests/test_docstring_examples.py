@@ -8,7 +8,7 @@ import pytest
 
 MODULES = [
     *("clip", "errors", "evaluation.splitters", "evaluation.tasks.base", "runs.run"),
-    *("data.batch", "data.datasets", "data.module", "data.pooled", "data.training_side"),
+    *("data.batch", "data.datasets", "data.module", "data.training_side"),
     *("models.classifier", "models.model", "models.output", "preprocess.inputs.base", "preprocess.recipe"),
 ]
 

@@ -13,7 +13,7 @@ import pytest
 
 import mer_lightning as api
 from mer_lightning.cli import main
-from mer_lightning.io.pictures import require_opencv
+from mer_lightning.io.opencv import require_opencv
 from tests import layouts
 from tests.helpers import run
 

@@ -30,9 +30,10 @@ def test_maps_of_another_framing_are_refused_until_they_are_cut(real_data, tmp_p
     assert cut.metrics["uf1"] > 0.74
 
 
-def test_a_model_takes_two_sets_of_maps_and_refuses_one(real_data, tmp_path, mer, refusal):
+def test_a_model_takes_two_sets_of_maps_and_refuses_one(real_data, tmp_path, mer):
     roots = f"[{real_data / 'megc2019'}, {real_data / 'megc2019_causalnet'}]"
     mer("train", "--config=maps_best", "--data.root", roots, "--protocol.name=kfold", f"--out={tmp_path / 'both'}")
     assert api.Run(tmp_path / "both").metrics["uf1"] > 0.76
     mer("train", "--config", tmp_path / "both/config.yaml", f"--out={tmp_path / 'both'}")
-    assert "reads 2 sets of maps" in refusal("predict", tmp_path / "both", next(real_data.glob("megc2019/*/*.png")))
+    with pytest.raises(api.UserError, match="reads 2 sets of maps"):
+        api.predict(next(real_data.glob("megc2019/*/*.png")), tmp_path / "both")

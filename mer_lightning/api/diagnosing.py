@@ -7,7 +7,7 @@ from typing import Any
 
 from mer_lightning.api.scope import PathLike, as_path, reading
 from mer_lightning.diagnostics.checks import Finding, examine
-from mer_lightning.io.pictures import require_opencv
+from mer_lightning.io.opencv import require_opencv
 
 
 def doctor(out: PathLike = "runs", *, on_check: Callable[[dict[str, Any]], None] | None = None) -> dict[str, Any]:

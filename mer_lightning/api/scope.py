@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from mer_lightning import own_code
 from mer_lightning.config.layers import Layer
 from mer_lightning.import_paths import importing_from_here
-from mer_lightning.io.pictures import require_opencv
+from mer_lightning.io.opencv import require_opencv
 from mer_lightning.own_code.copies import trusting
 from mer_lightning.progress import showing_messages
 
