@@ -24,12 +24,12 @@ two_cores = pytest.mark.skipif(sys.platform != "linux" or cpu_count() < 2, reaso
 # Importing it gives any process two pretend GPUs, or those of them that it is told to see.
 CARDS = """
 import importlib, os, pathlib, time, torch
-from mer_lightning.launch import memory
+from mer_lightning.launch import crew
 from mer_lightning.training import devices
 
 importlib.__import__("tests.pretend" + "_device", fromlist=["install"]).install()
 devices.visible_gpus = lambda: os.environ["CUDA_VISIBLE_DEVICES"].split(",")
-memory._of_the_gpu = lambda: (1 << 20, 1 << 36)
+crew._of_the_gpu = lambda: (1 << 20, 1 << 36)
 SCALE = 1.0
 
 def sign_in(tensor):

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(
 SCRIPT = """
 import os, sys, time, pathlib, torch
 import mer_lightning as mer
-from mer_lightning.launch import memory
+from mer_lightning.launch import crew
 from mer_lightning.models import Linear
 
 torch.randn(600, 600).requires_grad_().square().sum().backward()  # OpenMP's threads exist before the fork
@@ -54,7 +54,7 @@ def train(out, **variables):
 train("two", MEET="1")
 train("plain", FAIL="plain")
 train("odd", FAIL="odd")
-memory.available = lambda: 1
+crew.available = lambda: 1
 train("no_memory")
 torch.set_num_threads(1)
 train("one")

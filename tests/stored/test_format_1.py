@@ -80,7 +80,8 @@ def test_a_partial_run_opens_and_is_repeated_to_the_same_predictions(expected, m
 
 def test_a_sweep_opens_and_is_repeated_in_another_folder(expected, mer, refusal):
     trials = [path.parent for path in Path("sweep").glob("*/predictions.csv")]
-    printed = mer("compare", "sweep")
+    mer("compare", "sweep", "--out=table.csv")
+    printed = Path("table.csv").read_text()
     assert [trial.name in printed for trial in trials] == [True, True]
     assert "tuned" in mer("score", trials[0] / "predictions.csv")
     command = "sweep", "sweep.yaml", *DATA, "--keep_weights=false"
