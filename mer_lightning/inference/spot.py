@@ -71,7 +71,7 @@ def _find_objection(event: Event, result: dict[str, Any]) -> str | None:
     has_lip_corners = name == "positive" and "12" in (result.get("units") or "")
     is_plain = odds[place] > _WHOLE_FACE[place] or has_lip_corners
     if needs_eyes and not is_plain and read_upper_half(event.apex.picture)[place] < _UPPER_HALF[place]:
-        return f"the eyes do not look {name}, so it may be speech"
+        return f"the eyes do not agree with the class {name}, so it may be speech"
     return None
 
 
